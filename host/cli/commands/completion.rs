@@ -1,0 +1,24 @@
+use clap::{Args, CommandFactory};
+use clap_complete::Shell;
+
+use crate::cli::Cli;
+use crate::cli::output::Output;
+use crate::error::Result;
+
+/// Print a completion script for your shell
+#[derive(Args)]
+#[command(after_help = "Example:\n  source <(errand completion bash)")]
+pub struct Completion {
+    shell: Shell,
+}
+
+impl Completion {
+    pub fn run(self, output: &Output) -> Result<()> {
+        let mut script = Vec::new();
+        clap_complete::generate(self.shell, &mut Cli::command(), "errand", &mut script);
+        let script = String::from_utf8_lossy(&script);
+        output.result("completion", &serde_json::json!({"script": script}), |page| {
+            _ = page.text(&script)
+        })
+    }
+}

@@ -1,0 +1,148 @@
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand};
+use serde_json::{Value, json};
+
+use crate::cli::args::{TaskArg, key_value};
+use crate::cli::follow::{Interrupts, Stop};
+use crate::cli::output::Output;
+use crate::cli::page::{DIM, Page};
+use crate::cli::render;
+use crate::error::{Code, Result};
+use crate::model::PartKind;
+use crate::ops::{Errand, ExportOptions, ShownArtifact};
+
+#[derive(Subcommand)]
+pub enum Artifact {
+    /// List a task's artifacts
+    #[command(after_help = "Example:\n  errand task artifact list last")]
+    List {
+        #[command(flatten)]
+        task: TaskArg,
+    },
+    /// Print an artifact
+    #[command(after_help = "Example:\n  errand task artifact show last result")]
+    Show {
+        #[command(flatten)]
+        task: TaskArg,
+        artifact: String,
+    },
+    /// Write an artifact to one file
+    #[command(
+        after_help = "Example:\n  errand task artifact save last result --output findings.json"
+    )]
+    Save {
+        #[command(flatten)]
+        task: TaskArg,
+        artifact: String,
+        /// The file to write
+        #[arg(long, short, value_name = "FILE")]
+        output: PathBuf,
+        /// Replace the file if it exists
+        #[arg(long)]
+        force: bool,
+    },
+    Export(Export),
+}
+
+/// Write a task's artifacts to a folder, through an exporter plugin
+#[derive(Args)]
+#[command(after_help = "Example:\n  errand task artifact export last --output-dir out")]
+pub struct Export {
+    #[command(flatten)]
+    task: TaskArg,
+    /// The folder to write in; it is made if it is missing
+    #[arg(long, value_name = "DIR")]
+    output_dir: PathBuf,
+    /// The exporter to use
+    #[arg(long, default_value = "files")]
+    format: String,
+    /// Set one of the exporter's options
+    #[arg(long, value_name = "NAME=VALUE", value_parser = key_value)]
+    option: Vec<(String, String)>,
+    /// Replace files that exist
+    #[arg(long)]
+    force: bool,
+}
+
+impl Artifact {
+    pub async fn run(self, errand: &Errand, output: &Output) -> Result<()> {
+        match self {
+            Self::List { task } => {
+                let artifacts = errand.store()?.artifacts(task.key(errand)?)?;
+                output.result("task_artifact_list", &json!({"artifacts": artifacts}), |page| {
+                    match &artifacts[..] {
+                        [] => _ = page.line("No artifacts."),
+                        artifacts => render::task::artifact_table(page, artifacts),
+                    }
+                })
+            }
+            Self::Show { task, artifact } => {
+                let shown = errand.show_artifact(task.key(errand)?, &artifact)?;
+                output.result("task_artifact_show", &json!({"artifact": shown}), |page| {
+                    show(page, &shown)
+                })
+            }
+            Self::Save { task, artifact, output: file, force } => {
+                let size = errand.save_artifact(task.key(errand)?, &artifact, &file, force)?;
+                let path = file.to_string_lossy();
+                let data = json!({"artifact_id": artifact, "files": [path], "size": size});
+                output.result("task_artifact_save", &data, |page| _ = page.line(&path))
+            }
+            Self::Export(export) => export.run(errand, output).await,
+        }
+    }
+}
+
+impl Export {
+    async fn run(self, errand: &Errand, output: &Output) -> Result<()> {
+        let task = self.task.key(errand)?;
+        let format = self.format.clone();
+        let options = ExportOptions {
+            format,
+            options: self.option,
+            output_dir: self.output_dir,
+            replace: self.force,
+        };
+        // Caught, so that the staged files are cleared away.
+        let Stop::Done(files) =
+            Interrupts::catch()?.race(None, errand.export(task, options)).await?
+        else {
+            return Err(Code::Interrupted.error("interrupted, so nothing was exported"));
+        };
+        let files: Vec<_> = files.iter().map(|file| file.to_string_lossy()).collect();
+        output.result(
+            "task_artifact_export",
+            &json!({"format": self.format, "files": files}),
+            |page| {
+                page.line(&if files.is_empty() {
+                    "The task has nothing to export.".into()
+                } else {
+                    files.join("\n")
+                });
+            },
+        )
+    }
+}
+
+fn show(page: &mut Page, ShownArtifact { json, artifact }: &ShownArtifact) {
+    for (index, part) in artifact.parts.iter().enumerate() {
+        match (part.kind, json["parts"][index].get(<&str>::from(part.kind))) {
+            (PartKind::Text | PartKind::Url, Some(Value::String(text))) => {
+                page.line(text.strip_suffix('\n').unwrap_or(text))
+            }
+            (PartKind::Data, Some(data)) => page.line(&format!("{data:#}")),
+            _ => {
+                let (size, kind) = (
+                    render::size(part.body.size()),
+                    part.media_type.as_deref().unwrap_or(part.kind.into()),
+                );
+                page.styled(
+                    DIM,
+                    &format!("[{size} of {kind}; `errand task artifact save` writes it to a file]"),
+                )
+                .line("")
+            }
+        };
+    }
+}

@@ -1,0 +1,32 @@
+use clap::Args;
+use serde_json::json;
+
+use crate::cli::args::TasksArg;
+use crate::cli::output::Output;
+use crate::cli::render;
+use crate::error::Result;
+use crate::ops::Errand;
+
+/// Cancel tasks, and wait until their processes are gone
+#[derive(Args)]
+#[command(after_help = "Example:\n  errand task cancel last")]
+pub struct Cancel {
+    #[command(flatten)]
+    tasks: TasksArg,
+}
+
+impl Cancel {
+    pub async fn run(self, errand: &Errand, output: &Output) -> Result<()> {
+        let keys = self.tasks.keys(errand)?;
+        if self.tasks.is_single() {
+            let task = errand.cancel_one(keys[0]).await?;
+            return output.result("task_cancel", &json!({"task": task}), |page| {
+                render::task::headline(page, &task)
+            });
+        }
+        let tasks = errand.cancel(&keys).await?;
+        output.result("task_cancel", &json!({"tasks": tasks}), |page| {
+            render::task::table(page, &tasks)
+        })
+    }
+}

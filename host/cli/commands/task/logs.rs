@@ -1,0 +1,38 @@
+use clap::Args;
+use serde_json::json;
+
+use crate::cli::args::TaskArg;
+use crate::cli::output::{Mode, Output};
+use crate::error::Result;
+use crate::ops::Errand;
+
+/// Show what a task's terminal printed
+#[derive(Args)]
+#[command(after_help = "Example:\n  errand task logs last")]
+pub struct Logs {
+    #[command(flatten)]
+    task: TaskArg,
+    /// Print the agent's own bytes, control codes included
+    #[arg(long, conflicts_with_all = ["json", "ndjson"])]
+    raw: bool,
+}
+
+impl Logs {
+    pub fn run(self, errand: &Errand, output: &Output) -> Result<()> {
+        let task = self.task.load(errand)?;
+        let document =
+            |text: &[u8]| json!({"task_id": task.id, "text": String::from_utf8_lossy(text)});
+        let mut whole = Vec::new();
+        errand.read_logs(&task, self.raw, |text| match output.mode {
+            Mode::Human => output.bytes(text),
+            Mode::Ndjson => {
+                output.documents("task_logs", (!text.is_empty()).then(|| document(text)))
+            }
+            Mode::Json => {
+                whole.extend(text);
+                Ok(())
+            }
+        })?;
+        output.documents("task_logs", (output.mode == Mode::Json).then(|| document(&whole)))
+    }
+}

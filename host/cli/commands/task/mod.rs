@@ -1,0 +1,40 @@
+mod artifact;
+mod cancel;
+mod get;
+mod list;
+mod logs;
+mod wait;
+mod watch;
+
+use clap::Subcommand;
+
+use crate::cli::output::Output;
+use crate::error::Result;
+use crate::ops::Errand;
+
+#[derive(Subcommand)]
+pub enum Task {
+    List(list::List),
+    Get(get::Get),
+    Wait(wait::Wait),
+    Watch(watch::Watch),
+    Cancel(cancel::Cancel),
+    Logs(logs::Logs),
+    /// List, show, save and export what a task produced
+    #[command(subcommand)]
+    Artifact(artifact::Artifact),
+}
+
+impl Task {
+    pub async fn run(self, errand: &Errand, output: &Output) -> Result<()> {
+        match self {
+            Self::List(command) => command.run(errand, output),
+            Self::Get(command) => command.run(errand, output),
+            Self::Wait(command) => command.run(errand, output).await,
+            Self::Watch(command) => command.run(errand, output).await,
+            Self::Cancel(command) => command.run(errand, output).await,
+            Self::Logs(command) => command.run(errand, output),
+            Self::Artifact(command) => command.run(errand, output).await,
+        }
+    }
+}

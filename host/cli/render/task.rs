@@ -1,0 +1,132 @@
+use anstyle::Style;
+use jiff::Timestamp;
+
+use super::{data, size, span};
+use crate::cli::page::{BOLD, CYAN, DIM, GREEN, Page, RED, YELLOW, cell};
+use crate::model::{Artifact, State, Task};
+use crate::ops::TaskResult;
+use crate::text::{one_line, shell_word};
+
+const TAIL_LINES: usize = 12;
+const ARTIFACTS_SHOWN: usize = 10;
+
+pub fn state_style(state: State) -> Style {
+    match state {
+        State::Completed => GREEN,
+        State::Failed | State::Rejected => RED,
+        State::InputRequired | State::AuthRequired => YELLOW,
+        State::Submitted | State::Working => CYAN,
+        State::Cancelled | State::Unknown => DIM,
+    }
+}
+
+pub fn headline(page: &mut Page, task: &Task) {
+    page.styled(state_style(task.state).bold(), task.state.into());
+    if let Some(title) = &task.title {
+        page.text("  ").styled(BOLD, title);
+    }
+    let until = if task.state.is_at_rest() { task.updated_at } else { Timestamp::now() };
+    let facts = format!(
+        "task {} · {} · {}",
+        one_line(&task.id, 200),
+        task.agent,
+        span(task.created_at, until)
+    );
+    page.line("").styled(DIM, &facts).line("");
+}
+
+/// What a person wants to read when a task ends.
+pub fn result(page: &mut Page, TaskResult { task, artifacts, result }: &TaskResult) {
+    headline(page, task);
+    if let Some(summary) = &task.summary {
+        page.gap().indented(0, summary);
+    } else if let Some(progress) =
+        task.details.progress.as_ref().filter(|_| !task.state.is_at_rest())
+    {
+        let now: Vec<_> = progress.step.iter().chain(&progress.note).map(String::as_str).collect();
+        page.gap().line(&now.join(": "));
+    }
+    if let Some(url) = &task.details.url {
+        page.gap().line(url);
+    }
+    if let Some(result) = result {
+        data::outline(page.gap(), result, 0);
+    }
+    if let Some(settled) = task.runs.last().and_then(|run| run.settled.as_ref()) {
+        for warning in &settled.warnings {
+            page.gap().styled(YELLOW, "warning: ").line(warning);
+        }
+        let tail: Vec<_> = settled.tail.as_deref().unwrap_or_default().trim_end().lines().collect();
+        if task.state == State::Failed && !tail.is_empty() {
+            page.heading("Last output")
+                .indented(2, &tail[tail.len().saturating_sub(TAIL_LINES)..].join("\n"));
+        }
+    }
+    if !artifacts.is_empty() {
+        artifact_table(page.gap(), &artifacts[..artifacts.len().min(ARTIFACTS_SHOWN)]);
+        if artifacts.len() > ARTIFACTS_SHOWN {
+            page.line(&format!("and {} more", artifacts.len() - ARTIFACTS_SHOWN));
+        }
+        let id = shell_word(&task.id);
+        page.styled(DIM, &format!("errand task artifact export {id} --output-dir out")).line("");
+    }
+}
+
+pub fn facts(page: &mut Page, task: &Task) {
+    let time = |time: Timestamp| Some(format!("{time:.0}"));
+    let facts = [
+        ("definition", task.details.definition.clone()),
+        ("authority", task.details.authority.map(|authority| authority.to_string())),
+        ("project", task.project.as_ref().map(|project| project.display().to_string())),
+        ("context", task.context_id.clone()),
+        ("created", time(task.created_at)),
+        ("updated", time(task.updated_at)),
+    ];
+    let facts = facts.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?)));
+    let runs = task.runs.iter().enumerate().map(|(index, run)| {
+        let how = match (&run.settled, run.supervisor_pid) {
+            (Some(settled), _) => {
+                format!("{}; the agent {}", settled.cause.replace('_', " "), settled.exit)
+            }
+            (None, Some(pid)) => format!("running under supervisor {pid}"),
+            (None, None) => "starting".into(),
+        };
+        (format!("run {}", index + 1), how)
+    });
+    page.gap().table(&[], facts.chain(runs).map(|(name, value)| vec![(DIM, name), cell(value)]));
+}
+
+pub fn table(page: &mut Page, tasks: &[Task]) {
+    let now = Timestamp::now();
+    let rows = tasks.iter().map(|task| {
+        let title = task.title.as_deref().or(task.summary.as_deref()).unwrap_or_default();
+        let state = (state_style(task.state), task.state.to_string());
+        vec![
+            cell(&task.id),
+            state,
+            cell(&task.agent),
+            cell(span(task.created_at, now)),
+            cell(one_line(title, 60)),
+        ]
+    });
+    page.table(&["TASK", "STATE", "AGENT", "AGE", "TITLE"], rows);
+}
+
+pub fn artifact_table(page: &mut Page, artifacts: &[Artifact]) {
+    let rows = artifacts.iter().map(|artifact| {
+        let kinds = artifact
+            .parts
+            .iter()
+            .map(|part| part.media_type.as_deref().unwrap_or(part.kind.into()));
+        let mut kinds: Vec<_> = kinds.collect();
+        kinds.dedup();
+        let name = artifact
+            .name
+            .as_ref()
+            .filter(|name| **name != artifact.id)
+            .map(|name| format!(" ({name})"));
+        let id = format!("{}{}", artifact.id, name.unwrap_or_default());
+        vec![cell(id), cell(size(artifact.size())), cell(one_line(&kinds.join(", "), 60))]
+    });
+    page.table(&["ARTIFACT", "SIZE", "TYPE"], rows);
+}

@@ -1,0 +1,128 @@
+//! The user's `config.toml`.
+
+pub mod edit;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Code, Result};
+use crate::text;
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub default_agent: Option<String>,
+    pub agents: BTreeMap<String, AgentConfig>,
+    pub limits: Limits,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct AgentConfig {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub command: Vec<String>,
+    /// Variables that reach the agent besides the usual ones. A trailing `*` matches a prefix.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub env: Vec<String>,
+}
+
+/// What one call of a plugin may use.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limits {
+    #[serde(with = "crate::duration")]
+    pub brief_time: Duration,
+    #[serde(with = "crate::duration")]
+    pub export_time: Duration,
+    #[serde(with = "crate::duration")]
+    pub compile_time: Duration,
+    pub memory_mib: Mib,
+    pub brief_mib: Mib,
+    pub export_mib: Mib,
+    pub export_files: u32,
+    pub component_mib: Mib,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            brief_time: Duration::from_secs(5),
+            export_time: Duration::from_secs(60),
+            compile_time: Duration::from_secs(180),
+            memory_mib: Mib(256),
+            brief_mib: Mib(1),
+            export_mib: Mib(4096),
+            export_files: 10_000,
+            component_mib: Mib(64),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+pub struct Mib(pub u32);
+
+impl Mib {
+    pub fn bytes(self) -> u64 {
+        u64::from(self.0) << 20
+    }
+}
+
+impl std::fmt::Display for Mib {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} MiB", self.0)
+    }
+}
+
+impl Config {
+    /// A missing file is an empty config.
+    pub fn load(path: &Path) -> Result<Self> {
+        Self::parse(&read(path)?, path)
+    }
+
+    fn parse(source: &str, path: &Path) -> Result<Self> {
+        let check = || {
+            let config: Self = parse_toml(source, path)?;
+            for (name, agent) in &config.agents {
+                agent.check(name).map_err(|error| error.about(path.display()))?;
+            }
+            Ok(config)
+        };
+        check().map_err(|error: crate::error::Error| error.with_code(Code::Config))
+    }
+}
+
+impl AgentConfig {
+    pub fn check(&self, name: &str) -> Result<()> {
+        text::check_name("agent name", name)?;
+        let invalid = |why: String| Code::InvalidInput.error(format!("agent {name}: {why}"));
+        if self.command.first().is_none_or(String::is_empty) {
+            return Err(invalid("it has no command".into()).hint("give it command = [\"PROGRAM\"]"));
+        }
+        if self.env.iter().any(|variable| variable.is_empty() || variable.contains('=')) {
+            return Err(invalid("env takes the names of variables, not their values".into())
+                .hint("export the variable in your shell, and list only its name"));
+        }
+        Ok(())
+    }
+}
+
+fn read(path: &Path) -> Result<String> {
+    if !path.exists() {
+        return Ok(String::new());
+    }
+    text::read_document(path).map_err(|error| error.with_code(Code::Config))
+}
+
+/// Reads TOML. An error names the file and the line, but does not quote it: it may hold a secret.
+pub fn parse_toml<T: serde::de::DeserializeOwned>(source: &str, path: &Path) -> Result<T> {
+    toml::from_str(source).map_err(|error| {
+        let before = error.span().and_then(|span| source.get(..span.start)).unwrap_or_default();
+        let line = before.matches('\n').count() + 1;
+        Code::InvalidInput
+            .error(format!("{}:{line}: {}", path.display(), error.message().trim_end()))
+            .hint("correct that line")
+    })
+}

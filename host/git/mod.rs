@@ -1,0 +1,138 @@
+//! What errand asks of the `git` program.
+
+mod diff;
+
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+
+use serde::Serialize;
+use tokio::process::Command;
+
+use crate::error::{Code, IoContext, Result};
+use crate::text::one_line;
+
+pub use diff::{ChangedFile, Diff};
+
+/// Set when errand is started by a git hook, and they would point git at the wrong place.
+const INHERITED_VARIABLES: &[&str] = &[
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_COMMON_DIR",
+    "GIT_PREFIX",
+    "GIT_DIFF_OPTS",
+];
+
+/// The top of the checkout that holds `dir`, or `dir` itself if there is none.
+pub fn project_root(dir: &Path) -> Result<PathBuf> {
+    let dir = dir.join(".").canonicalize().cannot_at("open the folder", dir);
+    let dir = dir.map_err(|error| error.with_code(Code::InvalidInput))?;
+    Ok(dir.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&dir).into())
+}
+
+#[derive(Serialize)]
+pub struct Commit {
+    commit: String,
+    author: String,
+    date: String,
+    subject: String,
+    body: String,
+}
+
+/// One of the user's repositories.
+#[derive(Clone)]
+pub struct Git {
+    root: PathBuf,
+}
+
+impl Git {
+    pub fn at(root: &Path) -> Result<Self> {
+        if !root.join(".git").exists() {
+            return Err(Code::NotApplicable
+                .error(format!("{} is not in a git repository", root.display()))
+                .hint("run this in a checkout, or name one with -C DIR"));
+        }
+        Ok(Self { root: root.into() })
+    }
+
+    fn command(&self, args: &[&str]) -> Command {
+        let mut command = Command::new("git");
+        command.args(["-c", "core.quotePath=false"]).args(args).current_dir(&self.root);
+        for name in INHERITED_VARIABLES {
+            command.env_remove(name);
+        }
+        command.env("GIT_OPTIONAL_LOCKS", "0").env("GIT_TERMINAL_PROMPT", "0");
+        command
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .kill_on_drop(true);
+        command
+    }
+
+    /// Git's output, or `None` if it quietly answered no.
+    async fn ask(&self, args: &[&str]) -> Result<Option<String>> {
+        run(&mut self.command(args)).await
+    }
+
+    /// The commit that a branch, tag or other revision names.
+    pub async fn resolve(&self, revision: &str) -> Result<String> {
+        let commit = format!("{revision}^{{commit}}");
+        let found =
+            self.ask(&["rev-parse", "--verify", "--quiet", "--end-of-options", &commit]).await?;
+        // `^main` also verifies, and comes back with its caret.
+        let found = found.filter(|id| id.bytes().all(|byte| byte.is_ascii_hexdigit()));
+        found.ok_or_else(|| match revision {
+            "HEAD" => Code::NotApplicable
+                .error("the repository has no commit yet")
+                .hint("make a first commit"),
+            _ => Code::InvalidInput
+                .error(format!("this repository has no branch, tag or commit {revision:?}"))
+                .hint("`git branch --all` lists its branches"),
+        })
+    }
+
+    /// The commit where HEAD left `base`.
+    pub async fn fork_point(&self, base: &str) -> Result<String> {
+        self.ask(&["merge-base", base, "HEAD"]).await?.ok_or_else(|| {
+            Code::NotApplicable
+                .error("the base and HEAD share no history")
+                .hint("in a shallow clone, run `git fetch --unshallow`")
+        })
+    }
+
+    pub async fn branch(&self) -> Result<Option<String>> {
+        self.ask(&["symbolic-ref", "--quiet", "--short", "HEAD"]).await
+    }
+
+    pub async fn untracked(&self) -> Result<Vec<String>> {
+        let listed = self.ask(&["ls-files", "-z", "--others", "--exclude-standard"]).await?;
+        Ok(listed.unwrap_or_default().split_terminator('\0').map(String::from).collect())
+    }
+
+    /// The newest commits of HEAD that `base` lacks.
+    pub async fn commits(&self, base: Option<&str>, max: u32) -> Result<Vec<Commit>> {
+        let range = base.map_or("HEAD".into(), |base| format!("{base}..HEAD"));
+        let (format, max) = ("--format=%H%x00%an%x00%aI%x00%s%x00%b", format!("--max-count={max}"));
+        let args =
+            ["log", "-z", "--no-show-signature", "--encoding=UTF-8", format, &max, &range, "--"];
+        let log = self.ask(&args).await?.unwrap_or_default();
+        let fields: Vec<_> = log.split('\0').collect();
+        let commits = fields.as_chunks().0.iter().map(|fields: &[&str; 5]| {
+            let [commit, author, date, subject, body] = fields.map(String::from);
+            Commit { commit, author, date, subject, body }
+        });
+        Ok(commits.collect())
+    }
+}
+
+async fn run(command: &mut Command) -> Result<Option<String>> {
+    let child = command.spawn().cannot("run git").map_err(|error| error.hint("install git"))?;
+    let output = child.wait_with_output().await.cannot("run git")?;
+    let complaint = one_line(&String::from_utf8_lossy(&output.stderr), 500);
+    match output.status.code() {
+        Some(0) => Ok(Some(String::from_utf8_lossy(&output.stdout).trim_end_matches('\n').into())),
+        Some(1) if complaint.is_empty() => Ok(None),
+        _ => Err(Code::InvalidInput.error(format!("git failed ({}): {complaint}", output.status))),
+    }
+}

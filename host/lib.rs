@@ -1,0 +1,22 @@
+//! errand hands focused jobs to AI agents and stores what they return.
+//!
+//! `docs/architecture.md` shows how these modules fit together. The library is the inside of the
+//! `errand` program, not a stable interface.
+
+mod agent;
+pub mod cli;
+pub mod config;
+mod duration;
+pub mod error;
+mod fifo;
+mod git;
+pub mod home;
+pub mod model;
+pub mod ops;
+pub mod plugin;
+mod private;
+mod run;
+mod schema;
+mod secrets;
+mod store;
+mod text;

@@ -1,0 +1,43 @@
+use jiff::Timestamp;
+use serde::Serialize;
+use serde_json::value::RawValue;
+use strum::{Display, EnumIter, EnumString, IntoStaticStr};
+
+/// One entry in the append-only journal.
+#[derive(Clone, Debug, Serialize)]
+pub struct Event {
+    pub sequence: i64,
+    #[serde(rename = "type")]
+    pub kind: EventType,
+    pub created_at: Timestamp,
+    pub agent: String,
+    pub task_id: Option<String>,
+    pub context_id: Option<String>,
+    pub payload: Box<RawValue>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumIter, EnumString, IntoStaticStr)]
+pub enum EventType {
+    #[strum(serialize = "task.submitted")]
+    TaskSubmitted,
+    /// Cancelled while no run was working on it.
+    #[strum(serialize = "task.cancelled")]
+    TaskCancelled,
+    #[strum(serialize = "run.launched")]
+    RunLaunched,
+    #[strum(serialize = "run.named")]
+    RunNamed,
+    #[strum(serialize = "run.progress")]
+    RunProgress,
+    /// The run's ending is known, and its processes are being stopped.
+    #[strum(serialize = "run.ending")]
+    RunEnding,
+    #[strum(serialize = "run.settled")]
+    RunSettled,
+}
+
+impl Serialize for EventType {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.into())
+    }
+}

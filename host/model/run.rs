@@ -1,0 +1,137 @@
+use std::fmt;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::ser::SerializeMap;
+use serde::{Deserialize, Serialize, Serializer};
+use serde_json::Value;
+use strum::IntoStaticStr;
+
+use super::State;
+
+/// One local process working on a task.
+#[derive(Clone, Debug)]
+pub struct Run {
+    pub id: String,
+    pub started_at: Timestamp,
+    pub supervisor_pid: Option<u32>,
+    pub settled: Option<Settled>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Settled {
+    pub outcome: Outcome,
+    /// Which kind of [`Ending`] it was, for scripts.
+    pub cause: String,
+    /// The same in words. A completed run needs none.
+    pub reason: Option<String>,
+    pub ended_at: Timestamp,
+    #[serde(flatten)]
+    pub exit: Exit,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+    /// The end of what the terminal showed. Lists of tasks leave it out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tail: Option<String>,
+}
+
+impl Serialize for Run {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        #[derive(Serialize)]
+        struct Finished<'a> {
+            id: &'a str,
+            started_at: Timestamp,
+            #[serde(flatten)]
+            settled: &'a Settled,
+        }
+        if let Some(settled) = &self.settled {
+            return Finished { id: &self.id, started_at: self.started_at, settled }
+                .serialize(serializer);
+        }
+        let mut fields = serializer.serialize_map(None)?;
+        fields.serialize_entry("id", &self.id)?;
+        fields.serialize_entry("started_at", &self.started_at)?;
+        fields.serialize_entry("outcome", &())?;
+        fields.serialize_entry("reason", &())?;
+        if let Some(pid) = self.supervisor_pid {
+            fields.serialize_entry("supervisor_pid", &pid)?;
+        }
+        fields.end()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Outcome {
+    Completed,
+    Blocked,
+    Cancelled,
+}
+
+/// How the agent's own process ended, as far as that is known.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Exit {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub exit_code: Option<i32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub signal: Option<i32>,
+}
+
+impl fmt::Display for Exit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.exit_code, self.signal) {
+            (Some(code), _) => write!(f, "exited with code {code}"),
+            (None, Some(signal)) => write!(f, "was killed by signal {signal}"),
+            (None, None) => f.write_str("ended"),
+        }
+    }
+}
+
+/// Why a run ends. The first one stored wins, and decides the settlement.
+#[derive(Clone, Debug, Serialize, Deserialize, IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Ending {
+    Done {
+        summary: String,
+        url: Option<String>,
+        result: Option<Value>,
+    },
+    Blocker {
+        summary: String,
+        url: Option<String>,
+        result: Option<Value>,
+    },
+    Cancelled,
+    NoReport(Exit),
+    StartFailed(String),
+    TimedOut(Duration),
+    /// The supervisor died or was told to stop.
+    Lost(String),
+}
+
+impl Ending {
+    pub fn outcome(&self) -> (Outcome, State) {
+        match self {
+            Self::Done { .. } => (Outcome::Completed, State::Completed),
+            Self::Blocker { .. } => (Outcome::Blocked, State::InputRequired),
+            Self::Cancelled => (Outcome::Cancelled, State::Cancelled),
+            Self::NoReport(_) | Self::StartFailed(_) | Self::TimedOut(_) | Self::Lost(_) => {
+                (Outcome::Blocked, State::Failed)
+            }
+        }
+    }
+
+    pub fn summary(&self) -> String {
+        match self {
+            Self::Done { summary, .. } | Self::Blocker { summary, .. } => summary.clone(),
+            Self::Cancelled => "cancelled by the user".into(),
+            Self::NoReport(exit) => format!("the agent {exit} without a report"),
+            Self::StartFailed(cause) => format!("the agent failed to start: {cause}"),
+            Self::TimedOut(limit) => {
+                format!("the run timed out after {}", crate::duration::show(*limit))
+            }
+            Self::Lost(cause) => format!("the run was lost: {cause}"),
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! Hands a stored task to an exporter.
+
+use std::path::PathBuf;
+
+use serde_json::json;
+
+use super::{Errand, PayloadInput};
+use crate::error::Result;
+use crate::model::{Artifact, Body, Part, TaskKey};
+use crate::plugin::{ExportPart, ExportRequest};
+use crate::secrets::Secrets;
+use crate::store::Store;
+
+pub struct ExportOptions {
+    pub format: String,
+    pub options: Vec<(String, String)>,
+    pub output_dir: PathBuf,
+    pub replace: bool,
+}
+
+impl Errand {
+    /// Returns the files written.
+    pub async fn export(&self, task: TaskKey, export: ExportOptions) -> Result<Vec<PathBuf>> {
+        let exporter = self.catalog.exporter(&export.format)?;
+        let options = PayloadInput { settings: export.options, ..PayloadInput::default() };
+        let options = options.check(&exporter.spec.options);
+        let options = options
+            .map_err(|error| error.about(format_args!("the options of {}", export.format)))?;
+        let plugin = self.load(&self.catalog.package(exporter.plugin)?).await?;
+
+        // The exporter sees one moment of the task, however long it takes.
+        let store = Store::open(self.store()?.dir())?.frozen()?;
+        let (mut summary, artifacts) = (json!(store.task(task)?), store.artifacts(task)?);
+        Secrets::from_environment().hide_in_json(&mut summary);
+        let parts = artifacts
+            .iter()
+            .flat_map(|artifact| artifact.parts.iter().map(|part| describe(artifact, part)));
+        let request = ExportRequest {
+            format: &export.format,
+            options: &options,
+            summary,
+            parts: parts.collect(),
+            open: Box::new(move |body| store.content(body)),
+            output_dir: &export.output_dir,
+            replace: export.replace,
+        };
+        plugin.export(request).await
+    }
+}
+
+fn describe(artifact: &Artifact, part: &Part) -> (ExportPart, Body) {
+    let meta = json!({
+        "artifact_name": artifact.name,
+        "artifact_description": artifact.description,
+        "metadata": part.metadata,
+        "size": part.body.size(),
+    });
+    let described = ExportPart {
+        artifact_id: artifact.id.clone(),
+        kind: part.kind.to_string(),
+        media_type: part.media_type.clone(),
+        filename: part.filename.clone(),
+        meta: meta.to_string(),
+    };
+    (described, part.body.clone())
+}

@@ -1,0 +1,55 @@
+//! What errand does, apart from how it is asked or how the answer is shown.
+
+mod artifacts;
+mod cancel;
+mod export;
+mod follow;
+mod launch;
+mod logs;
+mod payload;
+mod plugins;
+
+use std::cell::OnceCell;
+
+use crate::config::Config;
+use crate::error::Result;
+use crate::home::Home;
+use crate::plugin::{Catalog, Loaded, Package, Runtime};
+use crate::run;
+use crate::store::Store;
+
+pub use artifacts::ShownArtifact;
+pub use export::ExportOptions;
+pub use follow::{Follower, TaskResult, verdict};
+pub use launch::{Prepared, RunRequest};
+pub use payload::PayloadInput;
+
+/// One user's errand. Nothing is opened until a command needs it.
+pub struct Errand {
+    pub home: Home,
+    pub config: Config,
+    pub catalog: Catalog,
+    store: OnceCell<Store>,
+}
+
+impl Errand {
+    pub fn open(home: Home) -> Result<Self> {
+        let (config, catalog) =
+            (Config::load(&home.config_file())?, Catalog::new(home.plugins_dir()));
+        Ok(Self { home, config, catalog, store: OnceCell::new() })
+    }
+
+    /// The store, with any lost run already settled.
+    pub(crate) fn store(&self) -> Result<&Store> {
+        if let Some(store) = self.store.get() {
+            return Ok(store);
+        }
+        let store = Store::open(&self.home.store_dir())?;
+        run::recover(&store)?;
+        Ok(self.store.get_or_init(|| store))
+    }
+
+    pub async fn load(&self, package: &Package) -> Result<Loaded> {
+        Runtime::new(self.home.compiled_dir(), &self.config.limits)?.load(package).await
+    }
+}

@@ -1,0 +1,126 @@
+//! Calls a definition's brief builder.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+use wasmtime::component::Resource;
+
+use super::bindings::{Answer, brief_builder, launch};
+use super::failure::over_limit;
+use super::grants::Grants;
+use super::guest::{Guest, Job};
+use super::manifest::TaskSpec;
+use super::plan::Plan;
+use super::runtime::{Loaded, TimeLimit, fault};
+use super::workspace::Workspace;
+use crate::error::{Code, Result};
+use crate::model::Authority;
+use crate::store::Content;
+
+pub struct BriefRequest<'a> {
+    pub task: &'a TaskSpec,
+    /// Checked, with defaults filled in.
+    pub payload: &'a Value,
+    pub text: Option<&'a str>,
+    pub project: &'a Path,
+    /// errand's own folders, which stay closed.
+    pub state_folders: &'a [PathBuf],
+    /// The commit for each git ref in the payload.
+    pub revisions: HashMap<String, String>,
+    /// The content for each field that names a file.
+    pub files: HashMap<String, Content>,
+}
+
+pub struct Built {
+    pub body: String,
+    pub plan: Plan,
+    pub files_read: Vec<String>,
+    pub log: String,
+}
+
+/// The host's side of one `build` call.
+pub struct Briefing {
+    task_id: String,
+    payload: String,
+    text: Option<String>,
+    files: HashMap<String, Content>,
+    pub revisions: HashMap<String, String>,
+    pub workspace: Workspace,
+    pub plan: Plan,
+}
+
+impl Loaded {
+    pub(super) fn brief_builder(&self) -> Result<brief_builder::GuestIndices> {
+        brief_builder::GuestIndices::new(&self.ready).map_err(|error| {
+            fault(&error).about("its manifest has tasks, but it has no brief builder")
+        })
+    }
+
+    pub async fn build(&self, request: BriefRequest<'_>) -> Result<Built> {
+        let grants = Grants::new(&request.task.reads, request.project, request.state_folders);
+        let mut briefing = Briefing {
+            task_id: request.task.id.clone(),
+            payload: request.payload.to_string(),
+            text: request.text.map(String::from),
+            files: request.files,
+            revisions: request.revisions,
+            workspace: Workspace::new(request.project, grants)?,
+            plan: Plan::declared_by(request.task)?,
+        };
+        if let Some(dir) = &request.task.workdir {
+            briefing.set_workdir(dir).map_err(|error| error.about("the task's workdir"))?;
+        }
+
+        let (builder, limit) = (self.brief_builder()?, self.limits.brief_mib);
+        let time = TimeLimit(self.limits.brief_time, "brief_time");
+        let call = self.call(Job::Brief(briefing.into()), time, async |store, instance| {
+            let (inputs, plan) = (Resource::new_own(0), Resource::new_own(0));
+            let built =
+                builder.load(&mut *store, &instance)?.call_build(store, inputs, plan).await?;
+            if built.as_ref().is_ok_and(|body| body.len() as u64 > limit.bytes()) {
+                return Err(over_limit("its brief is too large", limit, "brief_mib").into());
+            }
+            Ok(built)
+        });
+        let (body, Job::Brief(briefing), log) = call.await? else {
+            unreachable!("a call keeps its job")
+        };
+        let files_read = briefing.workspace.files_read.into_iter().collect();
+        Ok(Built { body, plan: briefing.plan, files_read, log })
+    }
+}
+
+impl launch::Host for Guest {}
+
+type Handle = Resource<launch::Inputs>;
+
+impl launch::HostInputs for Guest {
+    fn task_id(&mut self, _: Handle) -> wasmtime::Result<String> {
+        Ok(self.briefing()?.task_id.clone())
+    }
+
+    fn payload(&mut self, _: Handle) -> wasmtime::Result<String> {
+        Ok(self.briefing()?.payload.clone())
+    }
+
+    fn user_text(&mut self, _: Handle) -> wasmtime::Result<Option<String>> {
+        Ok(self.briefing()?.text.clone())
+    }
+
+    fn authority(&mut self, _: Handle) -> wasmtime::Result<Vec<String>> {
+        let authority: Authority = self.briefing()?.plan.authority;
+        Ok(authority.permissions().map(|permission| permission.to_string()).collect())
+    }
+
+    fn file(&mut self, _: Handle, field: String) -> Answer<Resource<Content>> {
+        let file = self.briefing()?.files.get(&field).cloned();
+        self.hand_over(
+            file.ok_or_else(|| Code::NotFound.error("the user named no file in that field")),
+        )
+    }
+
+    fn drop(&mut self, _: Handle) -> wasmtime::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,52 @@
+//! Native code that this errand compiled, kept so that each plugin is compiled once.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::PathBuf;
+
+use sha2::{Digest, Sha256};
+use wasmtime::Engine;
+use wasmtime::component::Component;
+
+use crate::private;
+
+const SEAL_BYTES: usize = 32;
+
+pub struct Cache {
+    dir: PathBuf,
+    engine_hash: u64,
+}
+
+impl Cache {
+    pub fn new(dir: PathBuf, engine: &Engine) -> Self {
+        let mut hasher = DefaultHasher::new();
+        engine.precompile_compatibility_hash().hash(&mut hasher);
+        Self { dir, engine_hash: hasher.finish() }
+    }
+
+    /// An entry that is damaged, or that belongs to another plugin, counts as missing.
+    pub fn load(&self, engine: &Engine, digest: &str) -> Option<Component> {
+        let entry = std::fs::read(self.path(digest)).ok()?;
+        let (code, stored_seal) = entry.split_last_chunk::<SEAL_BYTES>()?;
+        if *stored_seal != seal(digest, code) {
+            return None;
+        }
+        // SAFETY: these are the bytes that `save` wrote for this digest, in the user's private folder.
+        unsafe { Component::deserialize(engine, code) }.ok()
+    }
+
+    /// A cache that cannot be written only costs time.
+    pub fn save(&self, component: &Component, digest: &str) {
+        if let Ok(mut entry) = component.serialize() {
+            entry.extend(seal(digest, &entry));
+            let _ = private::replace(&self.path(digest), &entry);
+        }
+    }
+
+    fn path(&self, digest: &str) -> PathBuf {
+        self.dir.join(format!("{digest}-{:016x}", self.engine_hash))
+    }
+}
+
+fn seal(digest: &str, code: &[u8]) -> [u8; SEAL_BYTES] {
+    Sha256::new().chain_update(digest).chain_update(code).finalize().into()
+}

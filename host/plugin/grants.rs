@@ -1,0 +1,119 @@
+//! Which project files a plugin may read. Pure policy: nothing here touches the disk.
+
+use std::cell::OnceCell;
+use std::path::{Path, PathBuf};
+
+use globset::{Glob, GlobBuilder, GlobSet};
+
+use crate::error::{Code, Result};
+
+const CLOSED_NAMES: &[&str] = &[
+    ".git",
+    ".git-credentials",
+    ".ssh",
+    ".gnupg",
+    ".aws",
+    ".kube",
+    ".netrc",
+    ".npmrc",
+    ".pypirc",
+    ".pgpass",
+    "credentials.json",
+    ".credentials.json",
+];
+const CLOSED_STARTS: &[&str] = &[".env", "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"];
+const CLOSED_ENDINGS: &[&str] =
+    &[".env", ".pem", ".key", ".p8", ".p12", ".pfx", ".ppk", ".jks", ".keystore", ".kdbx"];
+
+pub struct Grants {
+    reads: Vec<String>,
+    /// Compiled on first use, since most briefs read nothing.
+    globs: OnceCell<GlobSet>,
+    /// errand's own folders, where they lie inside the project.
+    state: Vec<PathBuf>,
+}
+
+impl Grants {
+    pub fn new(reads: &[String], root: &Path, state_folders: &[PathBuf]) -> Self {
+        let state = state_folders.iter().filter_map(|folder| folder.strip_prefix(root).ok());
+        Self { reads: reads.into(), globs: OnceCell::new(), state: state.map(Into::into).collect() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.reads.is_empty()
+    }
+
+    pub fn covers(&self, path: &str) -> bool {
+        let compile = || GlobSet::new(self.reads.iter().filter_map(|read| glob(read).ok()));
+        self.reads.iter().any(|read| read == "**")
+            || self.globs.get_or_init(|| compile().unwrap_or_default()).is_match(path)
+    }
+
+    /// Whether the path stays shut whatever the globs say.
+    pub fn is_closed(&self, path: &str) -> bool {
+        may_hold_secrets(path)
+            || self.state.iter().any(|folder| Path::new(path).starts_with(folder))
+    }
+
+    pub fn check(&self, path: &str) -> Result<()> {
+        if self.is_closed(path) {
+            Err(Code::Denied.error(format!("{path} may hold secrets, so no plugin can read it")))
+        } else if !self.covers(path) {
+            Err(Code::Denied.error(format!("{path} is outside the granted reads {:?}", self.reads)))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+pub fn may_hold_secrets(path: &str) -> bool {
+    path.to_lowercase().split('/').any(is_closed_name)
+}
+
+fn is_closed_name(name: &str) -> bool {
+    CLOSED_NAMES.contains(&name)
+        || CLOSED_STARTS.iter().any(|start| name.starts_with(start))
+        || CLOSED_ENDINGS.iter().any(|ending| name.ends_with(ending))
+}
+
+/// `*` stays within one folder, and `**` crosses folders.
+pub fn glob(pattern: &str) -> Result<Glob> {
+    let invalid =
+        |why: String| Code::InvalidInput.error(format!("{why}; a glob looks like docs/**/*.md"));
+    if pattern.len() > 512 || pattern.split('/').any(|name| matches!(name, "" | "." | "..")) {
+        return Err(invalid(format!(
+            "{:?} is not a relative glob",
+            crate::text::one_line(pattern, 80)
+        )));
+    }
+    GlobBuilder::new(pattern)
+        .literal_separator(true)
+        .build()
+        .map_err(|error| invalid(error.to_string()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn grants(read: &str) -> Grants {
+        Grants::new(&[read.into()], Path::new("/p"), &["/p/state".into(), "/elsewhere".into()])
+    }
+
+    #[test]
+    fn secrets_stay_closed_under_any_glob() {
+        for path in [".env", "a/.ENV.local", ".git/config", "k/server.pem", "id_rsa", "state/x.db"]
+        {
+            assert!(grants("**").check(path).is_err(), "{path}");
+        }
+        for path in ["src/env.rs", ".gitignore", "statement.md", "keys.rs"] {
+            assert!(grants("**").check(path).is_ok(), "{path}");
+        }
+    }
+
+    #[test]
+    fn a_star_stays_in_its_folder() {
+        assert!(grants("docs/*.md").covers("docs/a.md"));
+        assert!(!grants("docs/*.md").covers("docs/deep/a.md"));
+    }
+}

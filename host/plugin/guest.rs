@@ -1,0 +1,163 @@
+//! All that one call of a plugin can reach, and the limits on it.
+
+use std::collections::VecDeque;
+
+use wasmtime::ResourceLimiter;
+use wasmtime::component::{Resource, ResourceTable};
+use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
+
+use super::bindings::{Answer, log, types};
+use super::brief::Briefing;
+use super::clock::Clock;
+use super::export::Exporting;
+use super::failure::over_limit;
+use crate::config::Mib;
+use crate::error::{Code, IoContext, Result};
+use crate::store::Content;
+
+/// Most handles hold a file open, and a process is commonly allowed 1,024.
+pub const MAX_HANDLES: usize = 512;
+const MAX_READ_BYTES: u32 = 4 << 20;
+const MAX_LOG_BYTES: usize = 16 * 1024;
+
+pub enum Job {
+    Brief(Box<Briefing>),
+    Export(Box<Exporting>),
+}
+
+pub struct Guest {
+    pub table: ResourceTable,
+    pub clock: Clock,
+    pub memory: MemoryBudget,
+    pub job: Job,
+    log: VecDeque<u8>,
+    /// Empty: no files, network, environment or terminal. Made only if the plugin uses WASI.
+    wasi: Option<WasiCtx>,
+}
+
+impl Guest {
+    pub fn new(job: Job, clock: Clock, memory_limit: Mib) -> Self {
+        let mut table = ResourceTable::new();
+        table.set_max_capacity(MAX_HANDLES);
+        let memory = MemoryBudget { used: 0, limit: memory_limit };
+        Self { table, clock, memory, job, log: VecDeque::new(), wasi: None }
+    }
+
+    pub fn briefing(&mut self) -> Result<&mut Briefing> {
+        match &mut self.job {
+            Job::Brief(briefing) => Ok(briefing),
+            Job::Export(_) => Err(Code::Denied.error("an exporter cannot read the project")),
+        }
+    }
+
+    pub fn exporting(&mut self) -> Result<&mut Exporting> {
+        match &mut self.job {
+            Job::Export(exporting) => Ok(exporting),
+            Job::Brief(_) => Err(Code::Denied.error("a brief builder cannot export")),
+        }
+    }
+
+    /// Gives the plugin a handle, or the reason why not.
+    pub fn hand_over<T: Send + 'static>(&mut self, value: Result<T>) -> Answer<Resource<T>> {
+        let too_many =
+            |_| Code::PluginLimit.error(format!("it holds more than {MAX_HANDLES} handles open"));
+        match value {
+            Ok(value) => Ok(Ok(self.table.push(value).map_err(too_many)?)),
+            Err(error) => Ok(Err(error.into())),
+        }
+    }
+
+    pub fn take_back<T: 'static>(&mut self, handle: Resource<T>) -> wasmtime::Result<()> {
+        self.table.delete(handle)?;
+        Ok(())
+    }
+
+    pub fn log(&mut self) -> String {
+        String::from_utf8_lossy(self.log.make_contiguous()).into_owned()
+    }
+}
+
+impl WasiView for Guest {
+    fn ctx(&mut self) -> WasiCtxView<'_> {
+        let empty = || {
+            let mut builder = WasiCtx::builder();
+            builder.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
+            builder.max_random_size(MAX_READ_BYTES.into()).build()
+        };
+        WasiCtxView { ctx: self.wasi.get_or_insert_with(empty), table: &mut self.table }
+    }
+}
+
+impl log::Host for Guest {
+    fn write(&mut self, line: String) -> wasmtime::Result<()> {
+        self.log.extend(&line.as_bytes()[line.len().saturating_sub(MAX_LOG_BYTES)..]);
+        self.log.push_back(b'\n');
+        self.log.drain(..self.log.len().saturating_sub(MAX_LOG_BYTES));
+        Ok(())
+    }
+}
+
+impl types::Host for Guest {}
+
+impl types::HostSource for Guest {
+    fn size(&mut self, source: Resource<Content>) -> wasmtime::Result<u64> {
+        Ok(self.table.get(&source)?.size())
+    }
+
+    fn read(&mut self, source: Resource<Content>, offset: u64, max: u32) -> Answer<Vec<u8>> {
+        let read = self.table.get(&source)?.read(offset, max.min(MAX_READ_BYTES).into());
+        Ok(read.cannot("read the source").map_err(Into::into))
+    }
+
+    fn drop(&mut self, source: Resource<Content>) -> wasmtime::Result<()> {
+        self.take_back(source)
+    }
+}
+
+/// One budget for all memories and tables together; wasmtime's own counts each apart.
+pub struct MemoryBudget {
+    used: u64,
+    limit: Mib,
+}
+
+impl MemoryBudget {
+    fn spend(&mut self, bytes: usize) -> wasmtime::Result<bool> {
+        self.used = self.used.saturating_add(bytes as u64);
+        if self.used > self.limit.bytes() {
+            return Err(over_limit("it used too much memory", self.limit, "memory_mib").into());
+        }
+        Ok(true)
+    }
+}
+
+impl ResourceLimiter for MemoryBudget {
+    fn memory_growing(
+        &mut self,
+        current: usize,
+        desired: usize,
+        _: Option<usize>,
+    ) -> wasmtime::Result<bool> {
+        self.spend(desired - current)
+    }
+
+    fn table_growing(
+        &mut self,
+        current: usize,
+        desired: usize,
+        _: Option<usize>,
+    ) -> wasmtime::Result<bool> {
+        self.spend((desired - current).saturating_mul(size_of::<usize>()))
+    }
+
+    fn instances(&self) -> usize {
+        200
+    }
+
+    fn tables(&self) -> usize {
+        200
+    }
+
+    fn memories(&self) -> usize {
+        16
+    }
+}

@@ -1,0 +1,137 @@
+//! What a builder proposes for its run, checked call by call. Nothing here can widen a grant.
+
+use std::collections::BTreeMap;
+
+use wasmtime::component::Resource;
+
+use super::bindings::{Answer, launch};
+use super::brief::Briefing;
+use super::guest::Guest;
+use super::manifest::TaskSpec;
+use super::path::PluginPath;
+use crate::error::{Code, Result};
+use crate::model::{Authority, Step};
+use crate::text::{check_name, one_line};
+
+pub const MAX_TITLE_CHARS: usize = 120;
+const MAX_DONE_WHEN_CHARS: usize = 2000;
+const MAX_STEPS: usize = 32;
+const MAX_VARS: usize = 32;
+const MAX_VAR_BYTES: usize = 8 * 1024;
+
+#[derive(Debug)]
+pub struct Plan {
+    pub title: String,
+    pub done_when: Option<String>,
+    pub steps: Vec<Step>,
+    pub authority: Authority,
+    pub workdir: Option<String>,
+    /// Under the names that the agent sees.
+    pub vars: BTreeMap<String, String>,
+}
+
+impl Plan {
+    pub fn declared_by(task: &TaskSpec) -> Result<Self> {
+        let mut plan = Self {
+            title: one_line(&task.label, MAX_TITLE_CHARS),
+            done_when: task.done_when.as_ref().map(|text| one_line(text, MAX_DONE_WHEN_CHARS)),
+            steps: Vec::new(),
+            authority: task.authority,
+            workdir: None,
+            vars: BTreeMap::new(),
+        };
+        task.steps.iter().try_for_each(|id| plan.add_step(id, id))?;
+        task.vars.iter().try_for_each(|(name, value)| plan.set_var(name, value))?;
+        Ok(plan)
+    }
+
+    fn add_step(&mut self, id: &str, label: &str) -> Result<()> {
+        check_name("step", id)?;
+        let step = Step { id: id.into(), label: one_line(label, MAX_TITLE_CHARS) };
+        match self.steps.iter().position(|known| known.id == id) {
+            Some(index) => self.steps[index] = step,
+            None if self.steps.len() < MAX_STEPS => self.steps.push(step),
+            None => {
+                return Err(
+                    Code::PluginLimit.error(format!("a task has at most {MAX_STEPS} steps"))
+                );
+            }
+        }
+        Ok(())
+    }
+
+    /// A bare name such as `LD_PRELOAD` would run code on the host, hence the prefix.
+    fn set_var(&mut self, name: &str, value: &str) -> Result<()> {
+        let is_word = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        if !is_word || !(1..=64).contains(&name.len()) || value.contains('\0') {
+            let name = one_line(name, 80);
+            return Err(Code::Denied.error(format!(
+                "variable {name:?}: a name is up to 64 letters, digits and '_', and a value has no NUL"
+            )));
+        }
+        let name = format!("TASK_VAR_{}", name.to_ascii_uppercase());
+        if value.len() > MAX_VAR_BYTES
+            || (self.vars.len() == MAX_VARS && !self.vars.contains_key(&name))
+        {
+            return Err(Code::PluginLimit
+                .error(format!("a task has at most {MAX_VARS} variables of 8 KiB")));
+        }
+        self.vars.insert(name, value.into());
+        Ok(())
+    }
+
+    fn waive(&mut self, permission: &str) -> Result<()> {
+        let unknown =
+            |_| Code::InvalidInput.error("the permissions are edit, branch, commit and push");
+        self.authority = self.authority.without(permission.parse().map_err(unknown)?);
+        Ok(())
+    }
+}
+
+impl Briefing {
+    pub fn set_workdir(&mut self, dir: &str) -> Result<()> {
+        self.workspace.check_folder(&PluginPath::new(dir)?)?;
+        self.plan.workdir = Some(dir.into());
+        Ok(())
+    }
+}
+
+impl Guest {
+    fn propose(&mut self, change: impl FnOnce(&mut Briefing) -> Result<()>) -> Answer<()> {
+        Ok(self.briefing().and_then(change).map_err(Into::into))
+    }
+}
+
+type Handle = Resource<launch::Plan>;
+
+impl launch::HostPlan for Guest {
+    fn set_title(&mut self, _: Handle, title: String) -> Answer<()> {
+        self.briefing()?.plan.title = one_line(&title, MAX_TITLE_CHARS);
+        Ok(Ok(()))
+    }
+
+    fn set_done_when(&mut self, _: Handle, condition: String) -> Answer<()> {
+        self.briefing()?.plan.done_when = Some(one_line(&condition, MAX_DONE_WHEN_CHARS));
+        Ok(Ok(()))
+    }
+
+    fn add_step(&mut self, _: Handle, id: String, label: String) -> Answer<()> {
+        self.propose(|briefing| briefing.plan.add_step(&id, &label))
+    }
+
+    fn waive(&mut self, _: Handle, permission: String) -> Answer<()> {
+        self.propose(|briefing| briefing.plan.waive(&permission))
+    }
+
+    fn set_workdir(&mut self, _: Handle, dir: String) -> Answer<()> {
+        self.propose(|briefing| briefing.set_workdir(&dir))
+    }
+
+    fn set_var(&mut self, _: Handle, name: String, value: String) -> Answer<()> {
+        self.propose(|briefing| briefing.plan.set_var(&name, &value))
+    }
+
+    fn drop(&mut self, _: Handle) -> wasmtime::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,156 @@
+//! Loads components and calls them within their limits.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use wasmtime::component::{Component, HasSelf, Instance, InstancePre, Linker};
+use wasmtime::{Engine, Store, Trap};
+
+use super::bindings::{self, types::Failure};
+use super::cache::Cache;
+use super::clock::Clock;
+use super::component::Package;
+use super::failure::over_limit;
+use super::guest::{Guest, Job, MAX_HANDLES};
+use crate::config::Limits;
+use crate::duration;
+use crate::error::{Code, Error, Result};
+use crate::text::one_line;
+
+pub struct Runtime {
+    engine: Engine,
+    cache: Cache,
+    limits: Limits,
+}
+
+/// A plugin that is compiled and linked. Each call gets a fresh instance.
+pub struct Loaded {
+    pub(super) name: String,
+    pub(super) ready: InstancePre<Guest>,
+    pub(super) limits: Limits,
+}
+
+impl Runtime {
+    pub fn new(cache_dir: PathBuf, limits: &Limits) -> Result<Self> {
+        let mut config = wasmtime::Config::new();
+        config.epoch_interruption(true).native_unwind_info(false).memory_init_cow(false);
+        let engine = Engine::new(&config).map_err(|error| fault(&error))?;
+        Ok(Self { cache: Cache::new(cache_dir, &engine), engine, limits: limits.clone() })
+    }
+
+    pub async fn load(&self, package: &Package) -> Result<Loaded> {
+        let name = package.manifest.name.clone();
+        let load = async {
+            let component = match self.cache.load(&self.engine, &package.digest) {
+                Some(component) => component,
+                None => self.compile(package).await?,
+            };
+            let loaded = Loaded {
+                name: name.clone(),
+                ready: self.link(&component)?,
+                limits: self.limits.clone(),
+            };
+            if !package.manifest.tasks.is_empty() {
+                loaded.brief_builder()?;
+            }
+            if !package.manifest.exporters.is_empty() {
+                loaded.exporter()?;
+            }
+            Ok(loaded)
+        };
+        load.await.map_err(|error: Error| error.about(format_args!("plugin {name}")))
+    }
+
+    async fn compile(&self, package: &Package) -> Result<Component> {
+        let (sender, compiled) = tokio::sync::oneshot::channel();
+        let (engine, bytes) = (self.engine.clone(), package.bytes.clone());
+        // Not tokio's pool, which would wait for a compile that has run out of time.
+        std::thread::spawn(move || sender.send(Component::from_binary(&engine, &bytes)));
+        let limit = self.limits.compile_time;
+        let late =
+            |_| over_limit("compiling it took too long", duration::show(limit), "compile_time");
+        let compiled = tokio::time::timeout(limit, compiled).await.map_err(late)?;
+        let compiled =
+            compiled.map_err(|_| Code::PluginFault.error("the compiler crashed on it"))?;
+        let component =
+            compiled.map_err(|error| fault(&error).about("it is not a valid component"))?;
+        self.cache.save(&component, &package.digest);
+        Ok(component)
+    }
+
+    fn link(&self, component: &Component) -> Result<InstancePre<Guest>> {
+        let link = || {
+            let mut linker = Linker::new(&self.engine);
+            bindings::Plugin::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?;
+            // Linking WASI takes longer than a whole call of a small plugin.
+            if component
+                .component_type()
+                .imports(&self.engine)
+                .any(|(name, _)| name.starts_with("wasi:"))
+            {
+                wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
+            }
+            linker.instantiate_pre(component)
+        };
+        link()
+            .map_err(|error| fault(&error).about("it needs something that errand does not provide"))
+    }
+}
+
+/// The time that one kind of call may take, and the config key that sets it.
+pub(super) struct TimeLimit(pub Duration, pub &'static str);
+
+impl Loaded {
+    /// Runs `call` on a fresh instance. Returns its value, the finished job and the plugin's log.
+    pub(super) async fn call<T>(
+        &self,
+        job: Job,
+        TimeLimit(limit, limit_key): TimeLimit,
+        call: impl AsyncFnOnce(&mut Store<Guest>, Instance) -> wasmtime::Result<Result<T, Failure>>,
+    ) -> Result<(T, Job, String)> {
+        let (engine, clock) = (self.ready.engine(), Clock::start(limit));
+        let expiry = clock.expiry(engine);
+        let mut store = Store::new(engine, Guest::new(job, clock, self.limits.memory_mib));
+        store.limiter(|guest| &mut guest.memory);
+        store.set_max_component_handles(4 * MAX_HANDLES);
+        store.set_hostcall_fuel(self.limits.memory_mib.bytes() as usize);
+        store.set_epoch_deadline(1);
+        store.epoch_deadline_async_yield_and_update(1);
+
+        let work = async {
+            let instance = self.ready.instantiate_async(&mut store).await?;
+            call(&mut store, instance).await
+        };
+        let outcome = tokio::select! {
+            biased;
+            () = expiry => None,
+            outcome = work => Some(outcome),
+        };
+        let mut guest = store.into_data();
+        let log = guest.log();
+        let error = match outcome {
+            Some(Ok(Ok(value))) => return Ok((value, guest.job, log)),
+            Some(Ok(Err(failure))) => failure.into(),
+            Some(Err(trap)) => trap.downcast::<Error>().unwrap_or_else(|trap| crash(&trap, &log)),
+            None => over_limit("it ran out of time", duration::show(limit), limit_key),
+        };
+        Err(error.about(format_args!("plugin {}", self.name)))
+    }
+}
+
+pub(super) fn fault(error: &wasmtime::Error) -> Error {
+    Code::PluginFault.error(one_line(&format!("{error:#}"), 600))
+}
+
+/// The end of the log is where a panic leaves its message.
+fn crash(error: &wasmtime::Error, log: &str) -> Error {
+    let cause = error
+        .downcast_ref::<Trap>()
+        .map_or_else(|| error.root_cause().to_string(), Trap::to_string);
+    let mut message = format!("it crashed: {}", one_line(&cause, 600));
+    if !log.is_empty() {
+        let end = &log[log.ceil_char_boundary(log.len().saturating_sub(2000))..];
+        message += &format!("\nits log ends:\n{}", end.trim_end());
+    }
+    Code::PluginFault.error(message).hint("tell the plugin's author")
+}

@@ -1,0 +1,160 @@
+//! Keeps credentials out of the journal and the logs.
+
+use std::borrow::Cow;
+
+use memchr::memmem;
+use serde_json::Value;
+
+pub const HIDDEN: &str = "[redacted]";
+
+/// A shorter value would match ordinary words.
+const MIN_SECRET_BYTES: usize = 8;
+
+const SECRET_ENDINGS: &[&str] = &[
+    "token",
+    "secret",
+    "password",
+    "passwd",
+    "passphrase",
+    "apikey",
+    "accesskey",
+    "secretkey",
+    "privatekey",
+    "credential",
+    "credentials",
+    "authorization",
+    "cookie",
+    "bearer",
+];
+
+/// Whether a JSON key, header or variable with this name holds a credential.
+pub fn is_secret_name(name: &str) -> bool {
+    let ends_with = |ending: &&str| {
+        let mut letters = name.bytes().rev().filter(u8::is_ascii_alphanumeric);
+        ending
+            .bytes()
+            .rev()
+            .all(|byte| letters.next().is_some_and(|b| b.eq_ignore_ascii_case(&byte)))
+    };
+    SECRET_ENDINGS.iter().any(ends_with) && !ends_with(&"pagetoken")
+}
+
+/// The credential values that errand was given.
+#[derive(Clone, Default)]
+pub struct Secrets {
+    /// Longest first, so that one that contains another is hidden whole.
+    values: Vec<String>,
+}
+
+impl Secrets {
+    pub fn from_environment() -> Self {
+        let mut secrets = Self::default();
+        for (name, value) in std::env::vars_os() {
+            let (Some(name), Some(value)) = (name.to_str(), value.to_str()) else { continue };
+            if is_secret_name(name) || name.ends_with("_KEY") || name.ends_with("_PAT") {
+                secrets.add(value);
+            }
+        }
+        secrets
+    }
+
+    /// A terminal rewrites line ends, so each line of a value is hidden on its own.
+    pub fn add(&mut self, value: &str) {
+        let lines = value.lines().map(str::trim).filter(|line| line.len() >= MIN_SECRET_BYTES);
+        self.values.extend(lines.map(String::from));
+        self.values.sort_by_key(|value| std::cmp::Reverse(value.len()));
+    }
+
+    pub fn hide<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        let mut text = Cow::from(text);
+        for value in &self.values {
+            if text.contains(value) {
+                text = text.replace(value, HIDDEN).into();
+            }
+        }
+        text
+    }
+
+    /// Hides known values anywhere, and whatever is under a key that names a credential.
+    pub fn hide_in_json(&self, value: &mut Value) {
+        match value {
+            Value::String(text) => {
+                if let Cow::Owned(hidden) = self.hide(text) {
+                    *text = hidden;
+                }
+            }
+            Value::Array(items) => items.iter_mut().for_each(|item| self.hide_in_json(item)),
+            Value::Object(fields) => {
+                for (name, field) in fields {
+                    if is_secret_name(name) && !field.is_null() && !field.is_boolean() {
+                        *field = HIDDEN.into();
+                    } else {
+                        self.hide_in_json(field);
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Hides known values in part of a stream. Returns how many bytes are ready to pass on: the
+    /// rest may be the start of a secret, and must come again with the bytes that follow.
+    pub fn hide_in_stream(&self, bytes: &mut Vec<u8>) -> usize {
+        let mut undecided = 0;
+        for secret in self.values.iter().map(String::as_bytes) {
+            let mut from = 0;
+            while let Some(at) = memmem::find(&bytes[from..], secret).map(|found| from + found) {
+                bytes.splice(at..at + secret.len(), HIDDEN.bytes());
+                from = at + HIDDEN.len();
+            }
+        }
+        for secret in self.values.iter().map(String::as_bytes) {
+            let end = &bytes[bytes.len().saturating_sub(secret.len())..];
+            let mut starts = memchr::memchr_iter(secret[0], end).map(|at| &end[at..]);
+            undecided = undecided
+                .max(starts.find(|start| secret.starts_with(start)).map_or(0, <[u8]>::len));
+        }
+        bytes.len() - undecided
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn secrets() -> Secrets {
+        let mut secrets = Secrets::default();
+        secrets.add("sk-sk-12345678");
+        secrets
+    }
+
+    #[test]
+    fn a_secret_is_hidden_wherever_the_stream_is_cut() {
+        let text = b"key sk-sk-sk-12345678, again sk-sk-12345678.";
+        for size in 1..=text.len() {
+            let (mut pending, mut log) = (Vec::new(), Vec::new());
+            for chunk in text.chunks(size) {
+                pending.extend(chunk);
+                let ready = secrets().hide_in_stream(&mut pending);
+                log.extend(pending.drain(..ready));
+            }
+            assert_eq!(String::from_utf8(log).unwrap(), "key sk-[redacted], again [redacted].");
+        }
+    }
+
+    #[test]
+    fn prose_and_page_tokens_are_left_alone() {
+        let mut value = json!({
+            "text": "the token is a word; password: none",
+            "nextPageToken": "abc",
+            "max_tokens": 5,
+            "nested": [{"X-Api-Key": "k", "note": "use sk-sk-12345678"}],
+        });
+        let mut expected = value.clone();
+        expected["nested"] = json!([{"X-Api-Key": HIDDEN, "note": "use [redacted]"}]);
+        secrets().hide_in_json(&mut value);
+        assert_eq!(value, expected);
+    }
+}

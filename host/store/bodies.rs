@@ -1,0 +1,152 @@
+//! The bytes of parts. Small ones are in the database, and large ones are files beside it.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::{Store, Survives};
+use crate::error::{Code, IoContext, Result};
+use crate::model::{self, Body};
+use crate::private;
+
+pub(super) const FOLDER: &str = "bodies";
+pub const MAX_INLINE_BYTES: u64 = 64 * 1024;
+
+/// Bytes that can be read from any offset, without holding a large file in memory.
+#[derive(Clone)]
+pub enum Content {
+    Bytes(Arc<[u8]>),
+    File { file: Arc<File>, start: u64, size: u64 },
+}
+
+impl Content {
+    pub fn of_file(file: File, size: u64) -> Self {
+        Self::File { file: Arc::new(file), start: 0, size }
+    }
+
+    pub fn size(&self) -> u64 {
+        match self {
+            Self::Bytes(bytes) => bytes.len() as u64,
+            Self::File { size, .. } => *size,
+        }
+    }
+
+    /// Up to `length` bytes from `offset`; fewer only at the end.
+    pub fn read(&self, offset: u64, length: u64) -> io::Result<Vec<u8>> {
+        let (offset, length) = self.clamp(offset, length);
+        match self {
+            Self::Bytes(bytes) => Ok(bytes[offset as usize..][..length as usize].to_vec()),
+            Self::File { file, start, .. } => {
+                let mut bytes = vec![0; length as usize];
+                file.read_exact_at(&mut bytes, start + offset).map(|()| bytes)
+            }
+        }
+    }
+
+    /// Like [`Self::read`], but between two files the kernel does the copying.
+    pub fn copy(&self, offset: u64, length: u64, to: &mut impl Write) -> io::Result<()> {
+        let (offset, length) = self.clamp(offset, length);
+        let Self::File { file, start, .. } = self else {
+            return to.write_all(&self.read(offset, length)?);
+        };
+        let mut file: &File = file;
+        file.seek(SeekFrom::Start(start + offset))?;
+        if io::copy(&mut file.take(length), to)? < length {
+            return Err(io::Error::new(io::ErrorKind::UnexpectedEof, "the source is cut short"));
+        }
+        Ok(())
+    }
+
+    pub fn clamp(&self, offset: u64, length: u64) -> (u64, u64) {
+        let offset = offset.min(self.size());
+        (offset, length.min(self.size() - offset))
+    }
+}
+
+impl Store {
+    pub fn content(&self, body: &Body) -> Result<Content> {
+        Ok(match body {
+            Body::Bytes(bytes) => Content::Bytes(bytes[..].into()),
+            Body::File { path, size } => {
+                Content::of_file(File::open(path).cannot_at("read", path)?, *size)
+            }
+            Body::Row { key, size } => {
+                let sql = "SELECT body FROM parts WHERE key = ? AND size = ?";
+                let bytes = self.row(sql, [*key, *size as i64], |row| row.get::<_, Vec<u8>>(0))?;
+                let changed = || Code::Store.error("the artifact changed while it was being read");
+                Content::Bytes(bytes.ok_or_else(|| changed().hint("try again"))?.into())
+            }
+        })
+    }
+
+    pub fn bytes(&self, body: &Body) -> Result<Vec<u8>> {
+        self.content(body)?.read(0, u64::MAX).cannot("read the artifact")
+    }
+
+    /// Takes a finished file into the store, durably, before the transaction that will name it.
+    /// The original stays where it is, so that a crash in between loses nothing.
+    pub fn adopt(&self, original: &Path) -> Result<Body> {
+        let folder = self.folder(FOLDER)?;
+        let path = folder.join(model::new_id());
+        let adopt = || {
+            // A file with another name could still be changed through it.
+            if fs::symlink_metadata(original)?.nlink() > 1 {
+                fs::copy(original, &path)?;
+            } else {
+                fs::hard_link(original, &path)?;
+            }
+            fs::set_permissions(&path, fs::Permissions::from_mode(0o600))?;
+            let file = File::open(&path)?;
+            file.sync_all()?;
+            File::open(&folder)?.sync_all()?;
+            file.metadata()
+        };
+        let size = adopt().cannot_at("store", original)?.len();
+        Ok(Body::File { path, size })
+    }
+}
+
+/// The body files that one transaction makes and drops.
+#[derive(Default)]
+pub(super) struct BodyChanges {
+    created: Vec<PathBuf>,
+    dropped: Vec<PathBuf>,
+}
+
+impl BodyChanges {
+    pub fn create(&mut self, store: &Store, bytes: &[u8]) -> Result<PathBuf> {
+        let path = store.folder(FOLDER)?.join(model::new_id());
+        self.created.push(path.clone());
+        private::write(&path, bytes)?;
+        Ok(path)
+    }
+
+    pub fn drop_later(&mut self, path: PathBuf) {
+        self.dropped.push(path);
+    }
+
+    pub fn before_commit(&self, survives: Survives) -> Result<()> {
+        if survives == Survives::PowerLoss {
+            let folder = self.created.first().and_then(|path| path.parent());
+            for path in self.created.iter().map(PathBuf::as_path).chain(folder) {
+                File::open(path).and_then(|file| file.sync_all()).cannot_at("write", path)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn after_commit(&mut self) {
+        self.created = std::mem::take(&mut self.dropped);
+    }
+}
+
+/// Removes what no row names: new files after a rollback, or dropped ones after a commit.
+impl Drop for BodyChanges {
+    fn drop(&mut self) {
+        for path in &self.created {
+            let _ = fs::remove_file(path);
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! The SQLite store, and the only SQL in errand.
+
+mod artifacts;
+mod bell;
+mod bodies;
+mod events;
+mod migrate;
+mod runs;
+mod sql;
+mod tasks;
+mod writer;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rusqlite::config::DbConfig;
+use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior};
+
+use crate::error::{Code, Error, Result};
+use crate::model::{TaskKey, Update};
+use crate::private;
+
+pub use bell::Bell;
+pub use bodies::Content;
+pub use events::EventFilter;
+pub use runs::LiveRun;
+pub use tasks::{NewTask, TaskFilter};
+pub use writer::Writer;
+
+const DATABASE: &str = "errand.db";
+const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
+/// Every command reads the whole log when it opens the store alone, so it is kept short.
+const MAX_IDLE_LOG_BYTES: u64 = 512 * 1024;
+
+/// What a commit must survive.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Survives {
+    Kill,
+    PowerLoss,
+}
+
+pub struct Store {
+    db: Connection,
+    dir: PathBuf,
+}
+
+impl Store {
+    pub fn open(dir: &Path) -> Result<Self> {
+        let path = dir.join(DATABASE);
+        let connect = || {
+            if !path.exists() {
+                migrate::create(&path)?;
+            }
+            let db = Connection::open(&path)?;
+            db.busy_timeout(BUSY_TIMEOUT)?;
+            db.set_prepared_statement_cache_capacity(64);
+            // A checkpoint costs two syncs, too much for every command. See `drop`.
+            db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+            migrate::upgrade(&db)?;
+            Ok(db)
+        };
+        let db = connect().map_err(|error: Error| error.about(path.display()))?;
+        Ok(Self { db, dir: dir.into() })
+    }
+
+    pub fn dir(&self) -> &Path {
+        &self.dir
+    }
+
+    /// Runs `work` in one transaction, then wakes whoever is waiting on the store.
+    pub fn write<T>(
+        &self,
+        survives: Survives,
+        work: impl FnOnce(&mut Writer) -> Result<T>,
+    ) -> Result<T> {
+        self.db.execute_batch(match survives {
+            Survives::Kill => "PRAGMA synchronous = NORMAL",
+            Survives::PowerLoss => "PRAGMA synchronous = FULL",
+        })?;
+        let transaction = Transaction::new_unchecked(&self.db, TransactionBehavior::Immediate)?;
+        let mut writer = Writer::new(self);
+        let value = work(&mut writer)?;
+        writer.bodies.before_commit(survives)?;
+        transaction.commit()?;
+        writer.bodies.after_commit();
+        bell::ring(&self.dir);
+        Ok(value)
+    }
+
+    /// Stores one update. Returns false, and stores nothing, if it came too late to count.
+    pub fn apply(&self, task: TaskKey, update: &Update, survives: Survives) -> Result<bool> {
+        self.write(survives, |writer| writer.apply(task, update))
+    }
+
+    /// Runs `work` on one unchanging view of the store.
+    pub fn read<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let _view = self.db.is_autocommit().then(|| self.db.unchecked_transaction()).transpose()?;
+        work()
+    }
+
+    /// Makes every later read see the store as it is at the first of them.
+    pub fn frozen(self) -> Result<Self> {
+        self.db.execute_batch("BEGIN")?;
+        Ok(self)
+    }
+
+    /// Listen first and read second, so that no change falls between the two.
+    pub fn listen(&self) -> Result<Bell> {
+        Bell::new(&self.dir)
+    }
+
+    /// A private folder of the store's, made on first use.
+    pub fn folder(&self, name: &str) -> Result<PathBuf> {
+        let folder = self.dir.join(name);
+        private::create_dir(&folder)?;
+        Ok(folder)
+    }
+}
+
+impl Drop for Store {
+    fn drop(&mut self) {
+        let log = std::fs::metadata(self.dir.join(format!("{DATABASE}-wal")));
+        if log.is_ok_and(|log| log.len() > MAX_IDLE_LOG_BYTES) {
+            // If this fails, the next command tries again.
+            let _ = self.db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false);
+        }
+    }
+}
+
+impl From<rusqlite::Error> for Error {
+    fn from(error: rusqlite::Error) -> Self {
+        let failure = Code::Store.error(format!("the store failed: {error}"));
+        match error.sqlite_error_code() {
+            Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure) => {
+                failure.hint("free some disk space, then try again; what was stored is safe")
+            }
+            Some(ErrorCode::DatabaseBusy) => failure.hint("another program is holding it open"),
+            Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt) => {
+                failure.hint("restore it from a backup, or use another --profile")
+            }
+            _ => failure,
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! What reaches a person's terminal.
+
+use std::io::Read;
+
+use pty_process::blocking::{Command, Pty, open};
+
+use crate::support::*;
+
+/// errand on a real terminal.
+pub struct Screen {
+    pub pty: Pty,
+    child: std::process::Child,
+    pub seen: String,
+}
+
+impl Screen {
+    pub fn start(world: &World, words: &str) -> Self {
+        let (pty, pts) = open().unwrap();
+        pty.resize(pty_process::Size::new(24, 80)).unwrap();
+        let model = world.program(ERRAND);
+        let env = model.get_envs().map(|(name, value)| (name, value.unwrap()));
+        let command = Command::new(ERRAND)
+            .env_clear()
+            .env("TERM", "xterm")
+            .envs(env)
+            .current_dir(&world.project);
+        Self { pty, child: command.args(split(words)).spawn(pts).unwrap(), seen: String::new() }
+    }
+
+    fn read(&mut self) -> bool {
+        let mut buffer = [0; 65536];
+        let length = self.pty.read(&mut buffer).unwrap_or(0);
+        self.seen += &String::from_utf8_lossy(&buffer[..length]);
+        length > 0
+    }
+
+    #[track_caller]
+    pub fn until(&mut self, wanted: &str) -> &mut Self {
+        while !self.seen.contains(wanted) {
+            assert!(self.read(), "{wanted:?} never came: {}", self.seen);
+        }
+        self
+    }
+
+    pub fn finish(&mut self) -> Option<i32> {
+        while self.read() {}
+        self.child.wait().unwrap().code()
+    }
+}
+
+#[test]
+fn a_person_sees_the_title_steps_and_time_and_then_the_findings() {
+    let world = World::new();
+    world.write("README.md", "changed\n");
+    let result =
+        r#"{"findings":[{"path":"README.md","line":1,"severity":"high","body":"No title"}]}"#;
+    world.bot(&format!(
+        "errand report name 'Look at it'; errand report progress inspect 'on the readme'
+         {GATE}; errand report done 'One problem' --result '{result}'"
+    ));
+    let mut screen = Screen::start(&world, "run review --agent bot");
+    screen
+        .until("Look at it")
+        .until("✓ Understand")
+        .until("▸ Read the changes")
+        .until("on the readme")
+        .until("00:00:0");
+    world.open_gate();
+    assert_eq!(
+        screen.until("One problem").until("README.md:1").until("No title").finish(),
+        Some(0)
+    );
+}
+
+#[test]
+fn colour_and_progress_are_only_for_a_terminal_that_wants_them() {
+    let mut world = World::new();
+    let piped = world.errand("run ask x --agent echo").ok();
+    assert_eq!(piped.stderr, "");
+    assert_lacks(&piped.stdout, "\x1b");
+    Screen::start(&world, "task list").until("\x1b[32mcompleted").finish();
+
+    world.env.push(("NO_COLOR".into(), "1".into()));
+    let mut screen = Screen::start(&world, "task list");
+    screen.until("completed").finish();
+    assert_lacks(&screen.seen, "\x1b");
+}
+
+#[test]
+fn an_agent_s_control_codes_reach_only_raw_logs() {
+    let world = World::new();
+    let script = r#"bad=$(printf 'a\033]0;x\007\033[2J\302\233b'); echo "$bad"; echo "$bad" > "$ERRAND_OUTPUT/$bad"
+        cp "$ERRAND_OUTPUT/$bad" $ERRAND_OUTPUT/plain; errand report name "$bad"; errand report blocked "$bad""#;
+    world.ask(script).exits(83);
+    let commands = [
+        "task get last",
+        "task wait last",
+        "task list",
+        "task logs last",
+        "events list",
+        "task artifact list last",
+        "task artifact show last plain",
+    ];
+    for words in commands.iter().flat_map(|words| [words.to_string(), format!("{words} --json")]) {
+        let outcome = world.errand(&words);
+        let shown = outcome.stdout + &outcome.stderr;
+        assert!(
+            shown.contains('b') && !shown.contains(|c: char| c.is_control() && c != '\n'),
+            "{words}: {shown:?}"
+        );
+    }
+    assert_eq!(world.task("last")["summary"], "a\x1b]0;x\x07\x1b[2J\u{9b}b");
+    world.errand("task logs last --raw").prints("\x1b[2J");
+}

@@ -1,0 +1,97 @@
+"""A private errand, a git project and local servers for each test. Run through run.sh."""
+
+import json
+import os
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+HERE = Path(__file__).parent
+TOOLS = Path(os.environ["TOOLS"])
+PATIENCE = 120
+
+
+class World:
+    def __init__(self, root):
+        self.root = root
+        self.project = root / "project"
+        self.home = root / "home"
+        self.servers = []
+        self.env = {
+            "PATH": f"{TOOLS}/interop-npm/node_modules/.bin:{os.environ['PATH']}",
+            "HOME": str(self.home),
+        }
+        self.home.mkdir()
+        self.project.mkdir()
+        self.git("init -q -b main")
+
+    def run(self, argv, code=0, **options):
+        done = subprocess.run(
+            argv,
+            cwd=self.project,
+            env=self.env,
+            capture_output=True,
+            text=True,
+            timeout=PATIENCE,
+            check=False,
+            **({"stdin": subprocess.DEVNULL} if "input" not in options else {}),
+            **options,
+        )
+        assert done.returncode == code, f"{argv}\n{done.stdout[-4000:]}\n{done.stderr[-4000:]}"
+        return done
+
+    def git(self, words):
+        identity = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
+        return self.run(["git", *identity, *shlex.split(words)]).stdout.rstrip()
+
+    def commit(self, files):
+        for name, content in files.items():
+            (self.project / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.project / name).write_text(content)
+        self.git("add --all")
+        self.git("commit -q -m Change")
+
+    def errand(self, words, code=0, **options):
+        return self.run([os.environ["ERRAND"], *shlex.split(words)], code, **options)
+
+    def json(self, words, code=0):
+        return json.loads(self.errand(f"--json {words}", code).stdout)["data"]
+
+    def start(self, argv, **options):
+        """Starts a process that is killed when the test ends."""
+        process = subprocess.Popen(
+            argv, cwd=self.project, env=self.env, stdout=subprocess.PIPE, text=True, **options
+        )
+        self.servers.append(process)
+        return process
+
+    def model(self, steps):
+        """Starts the scripted model and returns it."""
+        script = self.root / f"steps-{len(self.servers)}.json"
+        script.write_text(json.dumps(steps))
+        log = script.with_suffix(".log")
+        server = self.start([sys.executable, HERE / "mock_model.py", script, "--log", log])
+        return Model(server.stdout.readline().strip(), log)
+
+
+class Model:
+    def __init__(self, url, log):
+        self.url = url
+        self.log = log
+
+    def requests(self):
+        """The bodies of the requests that took a step of the script."""
+        entries = map(json.loads, self.log.read_text().splitlines())
+        return [entry["body"] for entry in entries if not entry["step"].get("side")]
+
+
+@pytest.fixture
+def world(tmp_path):
+    world = World(tmp_path)
+    yield world
+    for server in world.servers:
+        server.kill()
+        server.wait()
