@@ -19,8 +19,8 @@ pub struct AgentInfo {
     pub kind: &'static str,
     pub builtin: bool,
     pub description: String,
-    pub command: Vec<String>,
-    pub env: Vec<String>,
+    #[serde(flatten)]
+    pub config: AgentConfig,
     pub installed: bool,
     pub default: bool,
 }
@@ -79,15 +79,22 @@ pub fn list(config: &Config) -> Vec<AgentInfo> {
     let default = choose(config, None).ok().map(|recipe| recipe.name);
     let added = config.agents.iter().map(|(name, agent)| from_config(name, agent));
     let builtin = builtin().into_iter().filter(|recipe| !config.agents.contains_key(&recipe.name));
-    let info = |recipe: Recipe| AgentInfo {
-        kind: "local",
-        builtin: !config.agents.contains_key(&recipe.name),
-        installed: is_installed(&recipe),
-        default: default.as_ref() == Some(&recipe.name),
-        name: recipe.name,
-        description: recipe.description,
-        command: recipe.command,
-        env: recipe.env,
+    let info = |recipe: Recipe| {
+        let added = config.agents.get(&recipe.name);
+        let url = added.and_then(|agent| agent.url.clone());
+        AgentInfo {
+            kind: if url.is_some() { "remote" } else { "local" },
+            builtin: added.is_none(),
+            installed: url.is_some() || is_installed(&recipe),
+            default: default.as_ref() == Some(&recipe.name),
+            description: url.unwrap_or(recipe.description),
+            config: added.cloned().unwrap_or(AgentConfig {
+                command: recipe.command,
+                env: recipe.env,
+                ..AgentConfig::default()
+            }),
+            name: recipe.name,
+        }
     };
     builtin.chain(added).map(info).collect()
 }
@@ -102,6 +109,6 @@ fn is_installed(recipe: &Recipe) -> bool {
     let runs = |path: &Path| {
         path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
     };
-    let program = &recipe.command[0];
+    let Some(program) = recipe.command.first() else { return false };
     program == "{{errand}}" || search_path().iter().any(|dir| runs(&dir.join(program)))
 }

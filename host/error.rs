@@ -20,6 +20,9 @@ pub enum Code {
     AlreadyExists,
     NotApplicable,
     ReportRefused,
+    Unreachable,
+    DeliveryUnknown,
+    Protocol,
     PluginFault,
     PluginLimit,
     Internal,
@@ -46,8 +49,10 @@ impl Code {
             | Self::AlreadyExists
             | Self::NotApplicable
             | Self::ReportRefused => 64,
+            Self::Unreachable | Self::DeliveryUnknown => 69,
             Self::PluginFault | Self::PluginLimit | Self::Internal => 70,
             Self::Io | Self::Store => 74,
+            Self::Protocol => 76,
             Self::Denied => 77,
             Self::Config => 78,
             Self::TaskFailed => 80,
@@ -59,7 +64,7 @@ impl Code {
     }
 
     pub fn error(self, message: impl Into<String>) -> Error {
-        Error { code: self, message: message.into(), hint: None }
+        Error { code: self, message: message.into(), hint: None, message_id: None }
     }
 }
 
@@ -68,6 +73,8 @@ pub struct Error {
     pub code: Code,
     pub message: String,
     pub hint: Option<String>,
+    /// The message whose delivery is unknown.
+    pub message_id: Option<String>,
 }
 
 impl Error {

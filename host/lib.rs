@@ -3,6 +3,7 @@
 //! `docs/architecture.md` shows how these modules fit together. The library is the inside of the
 //! `errand` program, not a stable interface.
 
+mod a2a;
 mod agent;
 pub mod cli;
 pub mod config;
@@ -11,6 +12,7 @@ pub mod error;
 mod fifo;
 mod git;
 pub mod home;
+mod http;
 pub mod model;
 pub mod ops;
 pub mod plugin;

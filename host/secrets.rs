@@ -75,26 +75,74 @@ impl Secrets {
         text
     }
 
+    /// Hides known values in a JSON text, which stays valid.
+    pub fn hide_values_in_json<'a>(&self, json: &'a str) -> Cow<'a, str> {
+        self.rewrite(json, false)
+    }
+
+    /// A JSON text as one line for the journal, with known values and credential keys hidden.
+    pub fn journal_line<'a>(&self, json: &'a str) -> Cow<'a, str> {
+        let line = self.rewrite(json, true);
+        if memchr::memchr2(b'\n', b'\r', line.as_bytes()).is_some() {
+            line.replace(['\n', '\r'], " ").into()
+        } else {
+            line
+        }
+    }
+
+    /// Most texts hold nothing to hide, which a scan shows far sooner than parsing would.
+    fn rewrite<'a>(&self, json: &'a str, by_name: bool) -> Cow<'a, str> {
+        let bytes = json.as_bytes();
+        let is_disguise = |at: usize| {
+            matches!(
+                bytes[at + 1..],
+                [b'/' | b'"' | b'\\', ..] | [b'u', b'0', b'0', b'2'..=b'7', ..]
+            )
+        };
+        let names_a_secret = |at: usize| {
+            let key = json[..at].trim_end().strip_suffix('"');
+            key.is_some_and(|key| is_secret_name(&key[key.rfind('"').unwrap_or(0)..]))
+        };
+        let suspect = self.values.iter().any(|value| !value.is_ascii() || json.contains(value))
+            || memchr::memchr_iter(b'\\', bytes).any(is_disguise)
+            || (by_name && memchr::memchr_iter(b':', bytes).any(names_a_secret));
+        let Some(mut value) = suspect.then(|| serde_json::from_str::<Value>(json).ok()).flatten()
+        else {
+            // What is too deep to parse cannot be cleaned, so it is not kept.
+            return if suspect { format!("{HIDDEN:?}").into() } else { json.into() };
+        };
+        if self.hide_in(&mut value, by_name) { value.to_string().into() } else { json.into() }
+    }
+
     /// Hides known values anywhere, and whatever is under a key that names a credential.
     pub fn hide_in_json(&self, value: &mut Value) {
+        self.hide_in(value, true);
+    }
+
+    /// Returns whether anything was hidden.
+    fn hide_in(&self, value: &mut Value, by_name: bool) -> bool {
+        let mut changed = false;
         match value {
             Value::String(text) => {
                 if let Cow::Owned(hidden) = self.hide(text) {
-                    *text = hidden;
+                    (*text, changed) = (hidden, true);
                 }
             }
-            Value::Array(items) => items.iter_mut().for_each(|item| self.hide_in_json(item)),
+            Value::Array(items) => {
+                items.iter_mut().for_each(|item| changed |= self.hide_in(item, by_name))
+            }
             Value::Object(fields) => {
                 for (name, field) in fields {
-                    if is_secret_name(name) && !field.is_null() && !field.is_boolean() {
-                        *field = HIDDEN.into();
+                    if by_name && is_secret_name(name) && !field.is_null() && !field.is_boolean() {
+                        (*field, changed) = (HIDDEN.into(), true);
                     } else {
-                        self.hide_in_json(field);
+                        changed |= self.hide_in(field, by_name);
                     }
                 }
             }
             _ => {}
         }
+        changed
     }
 
     /// Hides known values in part of a stream. Returns how many bytes are ready to pass on: the
@@ -154,7 +202,14 @@ mod tests {
         });
         let mut expected = value.clone();
         expected["nested"] = json!([{"X-Api-Key": HIDDEN, "note": "use [redacted]"}]);
+        assert_eq!(secrets().journal_line(&format!("{value:#}")), expected.to_string());
         secrets().hide_in_json(&mut value);
         assert_eq!(value, expected);
+    }
+
+    #[test]
+    fn escapes_do_not_smuggle_a_secret_into_the_journal() {
+        assert_eq!(secrets().journal_line(r#"{"\u0074oken" : 1}"#), r#"{"token":"[redacted]"}"#);
+        assert_eq!(secrets().journal_line(r#"["\u0073k-sk-12345678"]"#), r#"["[redacted]"]"#);
     }
 }

@@ -1,7 +1,11 @@
 //! Arguments that several commands share.
 
+use std::time::Duration;
+
 use clap::Args;
 
+use crate::a2a::CallOptions;
+use crate::duration;
 use crate::error::{Code, Result};
 use crate::model::{Task, TaskKey};
 use crate::ops::Errand;
@@ -19,6 +23,11 @@ pub struct TaskArg {
 impl TaskArg {
     pub fn key(&self, errand: &Errand) -> Result<TaskKey> {
         errand.store()?.find_task(&self.task, self.agent.as_deref())
+    }
+
+    /// Also finds a task that only its remote agent knows.
+    pub async fn find_or_fetch(&self, errand: &Errand) -> Result<TaskKey> {
+        Ok(errand.find_or_fetch(&self.task, self.agent.as_deref(), None).await?.0)
     }
 
     pub fn load(&self, errand: &Errand) -> Result<Task> {
@@ -45,14 +54,19 @@ impl TasksArg {
         self.tasks.len() == 1
     }
 
-    pub fn keys(&self, errand: &Errand) -> Result<Vec<TaskKey>> {
+    /// Unless `local`, a task that only its remote agent knows is fetched.
+    pub async fn keys(&self, errand: &Errand, local: bool) -> Result<Vec<TaskKey>> {
         let store = errand.store()?;
         let Some(context) = &self.context else {
-            return self
-                .tasks
-                .iter()
-                .map(|task| store.find_task(task, self.agent.as_deref()))
-                .collect();
+            let (mut keys, agent) = (Vec::new(), self.agent.as_deref());
+            for task in &self.tasks {
+                keys.push(if local {
+                    store.find_task(task, agent)?
+                } else {
+                    errand.find_or_fetch(task, agent, None).await?.0
+                });
+            }
+            return Ok(keys);
         };
         let filter = TaskFilter {
             context: self.context.clone(),
@@ -67,6 +81,51 @@ impl TasksArg {
         }
         Ok(keys)
     }
+}
+
+#[derive(Args)]
+pub struct Timeout {
+    /// Stop following after this long; the task goes on
+    #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
+    pub timeout: Option<Duration>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Remote agents")]
+pub struct CallArgs {
+    /// Send an HTTP header
+    #[arg(long, value_name = "NAME: VALUE", value_parser = header)]
+    header: Vec<(String, String)>,
+    /// Send an A2A service parameter
+    #[arg(long, value_name = "NAME=VALUE", value_parser = key_value)]
+    service_param: Vec<(String, String)>,
+    /// Send the bearer token that this variable holds
+    #[arg(long, value_name = "VAR")]
+    bearer_token_env: Option<String>,
+    /// Send the API key that this variable holds
+    #[arg(long, value_name = "VAR")]
+    api_key_env: Option<String>,
+    /// Ask for an A2A extension
+    #[arg(long, value_name = "URI")]
+    a2a_extension: Vec<String>,
+}
+
+impl CallArgs {
+    pub fn apply(self, errand: &mut Errand) -> &Errand {
+        errand.call_options = CallOptions {
+            // Both HTTP bindings carry service parameters as headers.
+            headers: [self.header, self.service_param].concat(),
+            bearer_token_env: self.bearer_token_env,
+            api_key_env: self.api_key_env,
+            extensions: self.a2a_extension,
+        };
+        errand
+    }
+}
+
+fn header(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once([':', '=']).ok_or("it needs the form NAME: VALUE")?;
+    Ok((name.trim().into(), value.trim().into()))
 }
 
 pub fn key_value(text: &str) -> Result<(String, String), &'static str> {

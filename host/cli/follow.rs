@@ -1,51 +1,120 @@
-//! Shows a task as it goes, in whichever form was asked for.
+//! Stays with a task until it is at rest, then prints its result and exits as it did.
 
 use std::time::Duration;
 
-use jiff::Timestamp;
 use serde::Serialize;
-use serde_json::value::RawValue;
-use tokio::signal::unix::{Signal, SignalKind, signal};
+use serde_json::json;
 
-use super::live::LiveView;
+use super::interrupts::{Interrupts, Stop};
 use super::output::{Mode, Output};
+use super::page::DIM;
 use super::render;
-use crate::error::{Code, Error, IoContext, Result};
-use crate::model::{Event, EventType, Task};
-use crate::ops::{TaskResult, verdict};
+use super::updates::Updates;
+use crate::duration;
+use crate::error::{Code, Error, Result};
+use crate::model::Task;
+use crate::ops::remote::{Dispatch, Reply};
+use crate::ops::{Errand, Follower, Started, TaskResult, verdict};
 use crate::text::shell_word;
 
-/// Ctrl-C, caught from the moment that this is made.
-pub struct Interrupts(Signal);
-
-impl Interrupts {
-    pub fn catch() -> Result<Self> {
-        signal(SignalKind::interrupt()).map(Self).cannot("handle Ctrl-C")
-    }
-
-    pub async fn next(&mut self) {
-        self.0.recv().await;
-    }
-
-    /// Runs `work` until it is done, `timeout` passes, or the user presses Ctrl-C.
-    pub async fn race<T>(
-        &mut self,
-        timeout: Option<Duration>,
-        work: impl Future<Output = Result<T>>,
-    ) -> Result<Stop<T>> {
-        tokio::select! {
-            biased;
-            () = self.next() => Ok(Stop::Interrupted),
-            done = work => done.map(Stop::Done),
-            () = tokio::time::sleep(timeout.unwrap_or(Duration::MAX)) => Ok(Stop::TimedOut),
-        }
-    }
+/// What a person is shown on the way.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Style {
+    /// A live view that gives way to the result.
+    Result,
+    /// Each update, as it comes.
+    Updates,
 }
 
-pub enum Stop<T> {
-    Done(T),
-    TimedOut,
-    Interrupted,
+pub struct Following<'a> {
+    errand: &'a Errand,
+    output: &'a Output,
+    kind: &'static str,
+    updates: Updates<'a>,
+    interrupts: Interrupts,
+    timeout: Option<Duration>,
+    /// Whether Ctrl-C and the timeout end the task, and not only the following.
+    pub owns_task: bool,
+}
+
+impl<'a> Following<'a> {
+    pub fn new(
+        errand: &'a Errand,
+        output: &'a Output,
+        kind: &'static str,
+        style: Style,
+        timeout: Option<Duration>,
+    ) -> Result<Self> {
+        let kind = if output.mode == Mode::Ndjson { "stream_result" } else { kind };
+        let (updates, interrupts) = (Updates::new(output, style), Interrupts::catch()?);
+        Ok(Self { errand, output, kind, updates, interrupts, timeout, owns_task: false })
+    }
+
+    pub async fn deliver(mut self, dispatch: &Dispatch, detach: bool) -> Result<()> {
+        match self.interrupts.race(self.timeout, self.errand.deliver(dispatch)).await? {
+            Stop::Done(Started::Task(follower)) => self.follow(follower, detach).await,
+            Stop::Done(Started::Reply(reply)) => self.print_reply(&reply),
+            Stop::TimedOut => Err(dispatch.unanswered("timed out before the agent named a task")),
+            Stop::Interrupted => Err(dispatch
+                .unanswered("interrupted before the agent named a task")
+                .with_code(Code::Interrupted)),
+        }
+    }
+
+    pub async fn follow(mut self, mut follower: Follower<'_>, detach: bool) -> Result<()> {
+        let (errand, key) = (self.errand, follower.task);
+        if detach {
+            errand.wait_for_launch(key).await?;
+            let result = errand.result_of(key)?;
+            return self.output.result(self.kind, &result, |page| {
+                render::task::headline(page, &result.task);
+                page.gap()
+                    .styled(DIM, &format!("errand task watch {}", shell_word(&result.task.id)))
+                    .line("");
+            });
+        }
+        let mut show = |task: &Task, events: &_| self.updates.show(task, events);
+        let mut stop =
+            self.interrupts.race(self.timeout, follower.until_at_rest(&mut show)).await?;
+        let timed_out = matches!(stop, Stop::TimedOut) && self.owns_task;
+        if self.owns_task && !matches!(stop, Stop::Done(())) {
+            // A second Ctrl-C stops waiting for this.
+            stop = self.interrupts.race(None, errand.cancel(&[key], false)).await?.map(drop);
+        }
+        follower.catch_up(&mut show)?;
+        let result = errand.result_of(key)?;
+        if matches!(stop, Stop::Interrupted) {
+            return Err(stopped_following(&result.task));
+        }
+        let (timeout, id) = (self.timeout.unwrap_or_default(), shell_word(&result.task.id));
+        self.print_result(&result, follower.event_count)?;
+        verdict(&result.task).map_err(|error| match timed_out {
+            true => Code::TaskFailed.error(format!(
+                "task {id} timed out after {}, and its agent was asked to cancel it",
+                duration::show(timeout)
+            )),
+            false => error,
+        })
+    }
+
+    fn print_result(self, result: &TaskResult, event_count: usize) -> Result<()> {
+        #[derive(Serialize)]
+        struct Summary<'a> {
+            #[serde(flatten)]
+            result: &'a TaskResult,
+            event_count: usize,
+        }
+        let printed_parts = self.updates.finish()?;
+        self.output.result(self.kind, &Summary { result, event_count }, |page| {
+            render::task::result(page, result, !printed_parts)
+        })
+    }
+
+    fn print_reply(self, reply: &Reply) -> Result<()> {
+        self.updates.print_documents(&reply.events)?;
+        let data = json!({"task": null, "artifacts": [], "message": reply, "event_count": reply.events.len()});
+        self.output.result(self.kind, &data, |page| render::task::parts(page, &reply.parts))
+    }
 }
 
 pub fn stopped_following(task: &Task) -> Error {
@@ -53,58 +122,4 @@ pub fn stopped_following(task: &Task) -> Error {
     Code::Interrupted
         .error(format!("stopped following task {id}, which goes on"))
         .hint(format!("errand task watch {id}\nerrand task cancel {id}"))
-}
-
-#[derive(Serialize)]
-struct StreamEvent<'a> {
-    event_type: EventType,
-    task_id: Option<&'a str>,
-    context_id: Option<&'a str>,
-    sequence: i64,
-    created_at: Timestamp,
-    payload: &'a RawValue,
-}
-
-pub struct Display<'a> {
-    output: &'a Output,
-    live: Option<LiveView>,
-}
-
-impl<'a> Display<'a> {
-    pub fn new(output: &'a Output) -> Self {
-        Self { output, live: None }
-    }
-
-    pub fn update(&mut self, task: &Task, events: &[Event]) -> Result<()> {
-        if self.output.shows_progress() {
-            self.live.get_or_insert_with(|| LiveView::start(task)).show(task);
-        } else if self.output.mode == Mode::Ndjson {
-            let events = events.iter().map(|event| StreamEvent {
-                event_type: event.kind,
-                task_id: event.task_id.as_deref(),
-                context_id: event.context_id.as_deref(),
-                sequence: event.sequence,
-                created_at: event.created_at,
-                payload: &event.payload,
-            });
-            self.output.documents("stream_event", events)?;
-        }
-        Ok(())
-    }
-
-    /// Prints the result, then fails if the task did not complete.
-    pub fn finish(self, kind: &str, result: &TaskResult, event_count: usize) -> Result<()> {
-        #[derive(Serialize)]
-        struct Summary<'a> {
-            #[serde(flatten)]
-            result: &'a TaskResult,
-            event_count: usize,
-        }
-        drop(self.live);
-        let kind = if self.output.mode == Mode::Ndjson { "stream_result" } else { kind };
-        self.output.result(kind, &Summary { result, event_count }, |page| {
-            render::task::result(page, result)
-        })?;
-        verdict(&result.task)
-    }
 }

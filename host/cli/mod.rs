@@ -4,10 +4,13 @@ mod args;
 mod commands;
 mod fields;
 mod follow;
+mod interrupts;
 mod live;
+mod message;
 mod output;
 mod page;
 mod render;
+mod updates;
 
 use std::ffi::OsString;
 use std::process::ExitCode;

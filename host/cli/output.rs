@@ -59,16 +59,29 @@ impl Output {
         data: &impl Serialize,
         draw: impl FnOnce(&mut Page),
     ) -> Result<()> {
-        let mut bytes = Vec::new();
-        if self.mode == Mode::Human {
-            let mut page = Page::for_stream(&io::stdout());
-            draw(&mut page);
-            bytes = page.finish().into_bytes();
-        } else {
-            push_document(&mut bytes, true, kind, data)?;
+        let printed =
+            if self.mode == Mode::Human { self.page(draw) } else { self.documents(kind, [data]) };
+        printed.or_else(|error| if error.code == Code::ClosedPipe { Ok(()) } else { Err(error) })
+    }
+
+    /// Prints news from a command that goes on. `--json` gets only its result.
+    pub fn update(
+        &self,
+        kind: &str,
+        items: impl IntoIterator<Item = impl Serialize>,
+        draw: impl FnOnce(&mut Page),
+    ) -> Result<()> {
+        match self.mode {
+            Mode::Human => self.page(draw),
+            Mode::Ndjson => self.documents(kind, items),
+            Mode::Json => Ok(()),
         }
-        self.bytes(&bytes)
-            .or_else(|error| if error.code == Code::ClosedPipe { Ok(()) } else { Err(error) })
+    }
+
+    pub fn page(&self, draw: impl FnOnce(&mut Page)) -> Result<()> {
+        let mut page = Page::for_stream(&io::stdout());
+        draw(&mut page);
+        self.bytes(page.finish().as_bytes())
     }
 
     /// Prints one document for each item, all in one write.
@@ -100,6 +113,13 @@ impl Output {
         let _ = io::stderr().write_all(page.finish().as_bytes());
     }
 
+    /// Tells a person something that the JSON has as a field.
+    pub fn note(&self, text: &str) {
+        if self.mode == Mode::Human {
+            self.aside(|page| _ = page.styled(DIM, "note: ").line(text));
+        }
+    }
+
     pub fn error(&self, error: &Error) {
         if self.mode == Mode::Human {
             return self.aside(|page| {
@@ -110,7 +130,10 @@ impl Output {
             });
         }
         let (code, exit_code) = (error.code, error.code.exit_code());
-        let data = json!({"code": code, "message": error.message, "hint": error.hint, "exit_code": exit_code});
+        let mut data = json!({"code": code, "message": error.message, "hint": error.hint, "exit_code": exit_code});
+        if let Some(id) = &error.message_id {
+            data["message_id"] = id.as_str().into();
+        }
         let mut bytes = Vec::new();
         let _ = push_document(&mut bytes, false, "error", &data)
             .map(|()| io::stderr().write_all(&bytes));

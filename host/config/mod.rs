@@ -1,15 +1,18 @@
 //! The user's `config.toml`.
 
+mod agent;
 pub mod edit;
 
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use crate::error::{Code, Result};
 use crate::text;
+
+pub use agent::{AgentConfig, Binding, web_url};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -17,16 +20,40 @@ pub struct Config {
     pub default_agent: Option<String>,
     pub agents: BTreeMap<String, AgentConfig>,
     pub limits: Limits,
+    pub remote: RemoteLimits,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+/// What a call to a remote agent may take.
+#[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct AgentConfig {
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub command: Vec<String>,
-    /// Variables that reach the agent besides the usual ones. A trailing `*` matches a prefix.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub env: Vec<String>,
+pub struct RemoteLimits {
+    #[serde(with = "crate::duration")]
+    pub connect_time: Duration,
+    /// For a call that only asks. A message has no limit, since giving up could lose its task.
+    #[serde(with = "crate::duration")]
+    pub request_time: Duration,
+    /// A stream that is silent for this long is opened again.
+    #[serde(with = "crate::duration")]
+    pub idle_time: Duration,
+    /// How long a wait outlasts an agent that has stopped answering.
+    #[serde(with = "crate::duration")]
+    pub outage_time: Duration,
+    pub request_mib: Mib,
+    /// For one response, or one event of a stream.
+    pub response_mib: Mib,
+}
+
+impl Default for RemoteLimits {
+    fn default() -> Self {
+        Self {
+            connect_time: Duration::from_secs(10),
+            request_time: Duration::from_secs(60),
+            idle_time: Duration::from_secs(90),
+            outage_time: Duration::from_secs(120),
+            request_mib: Mib(16),
+            response_mib: Mib(64),
+        }
+    }
 }
 
 /// What one call of a plugin may use.
@@ -91,21 +118,6 @@ impl Config {
             Ok(config)
         };
         check().map_err(|error: crate::error::Error| error.with_code(Code::Config))
-    }
-}
-
-impl AgentConfig {
-    pub fn check(&self, name: &str) -> Result<()> {
-        text::check_name("agent name", name)?;
-        let invalid = |why: String| Code::InvalidInput.error(format!("agent {name}: {why}"));
-        if self.command.first().is_none_or(String::is_empty) {
-            return Err(invalid("it has no command".into()).hint("give it command = [\"PROGRAM\"]"));
-        }
-        if self.env.iter().any(|variable| variable.is_empty() || variable.contains('=')) {
-            return Err(invalid("env takes the names of variables, not their values".into())
-                .hint("export the variable in your shell, and list only its name"));
-        }
-        Ok(())
     }
 }
 

@@ -1,3 +1,5 @@
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::value::RawValue;
@@ -10,9 +12,9 @@ pub struct Event {
     #[serde(rename = "type")]
     pub kind: EventType,
     pub created_at: Timestamp,
-    pub agent: String,
-    pub task_id: Option<String>,
-    pub context_id: Option<String>,
+    pub agent: Arc<str>,
+    pub task_id: Option<Arc<str>>,
+    pub context_id: Option<Arc<str>>,
     pub payload: Box<RawValue>,
 }
 
@@ -34,6 +36,25 @@ pub enum EventType {
     RunEnding,
     #[strum(serialize = "run.settled")]
     RunSettled,
+    /// A message is about to leave. Nothing is sent before this is stored.
+    #[strum(serialize = "a2a.message.sent")]
+    MessageSent,
+    /// An agent answered with a message and no task.
+    #[strum(serialize = "a2a.message.received")]
+    MessageReceived,
+    #[strum(serialize = "a2a.task.updated")]
+    TaskUpdated,
+    #[strum(serialize = "a2a.stream.task")]
+    StreamTask,
+    #[strum(serialize = "a2a.stream.status")]
+    StreamStatus,
+    #[strum(serialize = "a2a.stream.message")]
+    StreamMessage,
+    #[strum(serialize = "a2a.stream.artifact")]
+    StreamArtifact,
+    /// A frame of a kind that errand does not know.
+    #[strum(serialize = "a2a.stream.unknown")]
+    StreamUnknown,
 }
 
 impl Serialize for EventType {

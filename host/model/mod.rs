@@ -4,7 +4,9 @@ mod artifact;
 mod authority;
 mod event;
 mod launch;
+mod message;
 mod run;
+mod standing;
 mod state;
 mod task;
 mod update;
@@ -13,10 +15,12 @@ pub use artifact::{Artifact, Body, Part, PartKind};
 pub use authority::Authority;
 pub use event::{Event, EventType};
 pub use launch::{Launch, PluginRef, Recipe};
+pub use message::Message;
 pub use run::{Ending, Exit, Outcome, Run, Settled};
+pub use standing::Standing;
 pub use state::State;
 pub use task::{Details, Naming, Progress, Step, Task, TaskKey};
-pub use update::{Change, Update};
+pub use update::{Change, Entries, Update};
 
 /// A new id for a task, run or context: short enough to read, and random enough never to repeat.
 pub fn new_id() -> String {

@@ -25,11 +25,19 @@ pub struct Task {
     pub project: Option<PathBuf>,
     #[serde(flatten)]
     pub details: Details,
+    /// What the task is about, such as `task:ID` or `file:PATH`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub links: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub runs: Vec<Run>,
 }
 
 impl Task {
+    /// A local task has a run from the moment that it is stored.
+    pub fn is_remote(&self) -> bool {
+        self.runs.is_empty()
+    }
+
     /// The run that has not settled yet.
     pub fn live_run(&self) -> Option<&Run> {
         self.runs.last().filter(|run| run.settled.is_none())
@@ -44,6 +52,9 @@ pub struct Details {
     pub definition: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub authority: Option<Authority>,
+    /// Whether the agent is held to its authority, or only told it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub authority_enforced: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub description: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -1,21 +1,42 @@
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::{Artifact, Ending, EventType, Naming, Progress, Recipe, Settled, State};
+use super::{
+    Artifact, Ending, EventType, Message, Naming, Progress, Recipe, Settled, Standing, State,
+};
 
-/// Something that happened to a task. Its changes and its journal entry are stored together.
+/// Something that happened to a task. Its changes and its journal entries are stored together.
 #[derive(Debug)]
 pub struct Update {
-    pub event: EventType,
-    /// Already free of credentials.
-    pub payload: Box<RawValue>,
+    pub entries: Entries,
     pub changes: Vec<Change>,
 }
 
 impl Update {
     pub fn new(event: EventType, payload: &Value, changes: Vec<Change>) -> Self {
-        let payload = serde_json::value::to_raw_value(payload).unwrap_or_default();
-        Self { event, payload, changes }
+        Self { entries: Entries::one(event, payload.to_string()), changes }
+    }
+}
+
+/// Journal entries of one type, in a row. A stream's chunks come in thousands, and are stored so.
+#[derive(Debug)]
+pub struct Entries {
+    pub event: EventType,
+    /// One JSON payload a line, already free of credentials.
+    pub lines: String,
+    pub count: i64,
+}
+
+impl Entries {
+    /// `payload` is JSON with no line break.
+    pub fn one(event: EventType, payload: String) -> Self {
+        Self { event, lines: payload, count: 1 }
+    }
+
+    pub fn push(&mut self, payload: &str) {
+        self.lines.push('\n');
+        self.lines.push_str(payload);
+        self.count += 1;
     }
 }
 
@@ -30,6 +51,14 @@ pub enum Change {
     Url(String),
     /// Creates or replaces an artifact.
     Artifact(Artifact),
+    /// Adds parts to an artifact, which is created if it is new.
+    Append(Artifact),
+    Message(Message),
+    Link(String),
+    Context(String),
+    /// The whole task, as its agent sent it.
+    Raw(Box<RawValue>),
+    Standing(Standing),
     RunCreated {
         run: String,
         recipe: Box<Recipe>,

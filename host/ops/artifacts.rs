@@ -5,43 +5,23 @@ use std::io::ErrorKind;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::Errand;
 use crate::error::{Code, Error, IoContext, Result};
-use crate::model::{Artifact, Part, PartKind, TaskKey};
+use crate::model::{Artifact, Body, Part, PartKind, TaskKey};
 use crate::store::Store;
 
 /// How much content `show` holds. `save` and `export` have no such limit.
 const SHOW_BUDGET: u64 = 8 << 20;
 
-#[derive(Serialize)]
-#[serde(transparent)]
-pub struct ShownArtifact {
-    /// The artifact, with each part's content under the name of its kind, or else `omitted`.
-    pub json: Value,
-    #[serde(skip)]
-    pub artifact: Artifact,
-}
-
 impl Errand {
-    pub fn show_artifact(&self, task: TaskKey, id: &str) -> Result<ShownArtifact> {
+    pub fn show_artifact(&self, task: TaskKey, id: &str) -> Result<Artifact> {
         let store = self.store()?;
         store.read(|| {
-            let artifact = find(store, task, id)?;
-            let (mut json, mut budget) = (json!(artifact), SHOW_BUDGET);
-            for (index, part) in artifact.parts.iter().enumerate() {
-                let shown = &mut json["parts"][index];
-                if let Some(left) = budget.checked_sub(part.body.size()) {
-                    budget = left;
-                    shown[<&str>::from(part.kind)] = content(part, &store.bytes(&part.body)?);
-                } else {
-                    shown["omitted"] = true.into();
-                }
-            }
-            Ok(ShownArtifact { json, artifact })
+            let mut artifact = find(store, task, id)?;
+            store.load_bodies(std::slice::from_mut(&mut artifact), SHOW_BUDGET, SHOW_BUDGET)?;
+            Ok(artifact)
         })
     }
 
@@ -98,21 +78,15 @@ fn find(store: &Store, task: TaskKey, id: &str) -> Result<Artifact> {
     })
 }
 
-fn content(part: &Part, bytes: &[u8]) -> Value {
-    match part.kind {
-        PartKind::Text | PartKind::Url => String::from_utf8_lossy(bytes).into(),
-        PartKind::Data => serde_json::from_slice(bytes).unwrap_or_default(),
-        PartKind::Raw => BASE64_STANDARD.encode(bytes).into(),
-    }
-}
-
 /// Text and bytes run on. Several data parts become a JSON array, and links a JSON manifest.
 fn write_parts(store: &Store, parts: &[Part], file: &mut File, path: &Path) -> Result<()> {
     let mut documents = Vec::new();
     for part in parts {
         let body = store.content(&part.body)?;
         if part.kind == PartKind::Url || (part.kind == PartKind::Data && parts.len() > 1) {
-            let value = content(part, &store.bytes(&part.body)?);
+            let value = Part::new(part.kind, Body::Bytes(store.bytes(&part.body)?))
+                .content()
+                .unwrap_or_default();
             let link =
                 || json!({"url": value, "filename": part.filename, "media_type": part.media_type});
             documents.push(if part.kind == PartKind::Url { link() } else { value });

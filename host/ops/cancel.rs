@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::Errand;
+use super::{Errand, Waiting};
 use crate::error::{Code, Result};
 use crate::fifo;
 use crate::model::{Change, Ending, EventType, State, Task, TaskKey, Update};
@@ -11,30 +11,47 @@ use crate::store::Survives;
 use crate::text::shell_word;
 
 impl Errand {
-    /// Returns once each task has ended and its processes are gone. One that finished first
-    /// keeps its own ending.
-    pub async fn cancel(&self, tasks: &[TaskKey]) -> Result<Vec<Task>> {
+    /// Returns once each local task has ended and its processes are gone, and each remote one's
+    /// agent has answered. With `local`, remote tasks are given up without a call.
+    pub async fn cancel(&self, keys: &[TaskKey], local: bool) -> Result<Vec<Task>> {
         let store = self.store()?;
-        for &task in tasks {
-            self.ask_to_stop(task)?;
+        let tasks = keys.iter().map(|&task| store.task(task)).collect::<Result<Vec<_>>>()?;
+        // Every run is told first, so that none starts in a slot that another has just left.
+        tasks.iter().try_for_each(|task| self.ask_to_stop(task))?;
+        let mut outcome = Ok(());
+        for task in &tasks {
+            outcome = outcome.and(match (task.is_remote(), local) {
+                (true, _) if task.state.is_terminal() && (local || tasks.len() > 1) => Ok(()),
+                (true, true) => self.give_up(task.key),
+                (true, false) => self.cancel_remote(task).await,
+                (false, _) => self.cancel_local(task.key).await,
+            });
         }
-        self.wait(tasks, false).await?;
-        // What is not terminal by now is waiting for a reply.
-        let status =
-            Change::Status { state: State::Cancelled, summary: Some(Ending::Cancelled.summary()) };
-        let update = Update::new(EventType::TaskCancelled, &json!({}), vec![status]);
-        for &task in tasks {
-            if !store.state(task)?.is_terminal() {
-                store.apply(task, &update, Survives::PowerLoss)?;
-            }
+        outcome.and_then(|()| keys.iter().map(|&task| store.task(task)).collect())
+    }
+
+    /// A run that finished first keeps its own ending.
+    async fn cancel_local(&self, task: TaskKey) -> Result<()> {
+        let store = self.store()?;
+        self.wait(&[task], false, Waiting::default()).await?;
+        if store.state(task)?.needs_input() {
+            let status = Change::Status {
+                state: State::Cancelled,
+                summary: Some(Ending::Cancelled.summary()),
+            };
+            store.apply(
+                task,
+                &Update::new(EventType::TaskCancelled, &json!({}), vec![status]),
+                Survives::PowerLoss,
+            )?;
         }
-        tasks.iter().map(|&task| store.task(task)).collect()
+        Ok(())
     }
 
     /// Cancels one task, and fails if it had already finished.
-    pub async fn cancel_one(&self, task: TaskKey) -> Result<Task> {
-        let task = self.cancel(&[task]).await?.remove(0);
-        if task.state == State::Cancelled {
+    pub async fn cancel_one(&self, task: TaskKey, local: bool) -> Result<Task> {
+        let task = self.cancel(&[task], local).await?.remove(0);
+        if task.state == State::Cancelled || !task.state.is_terminal() {
             return Ok(task);
         }
         let id = shell_word(&task.id);
@@ -47,10 +64,10 @@ impl Errand {
     }
 
     /// Stores the cancellation of a task's live run, and wakes its supervisor.
-    pub fn ask_to_stop(&self, task: TaskKey) -> Result<()> {
+    fn ask_to_stop(&self, task: &Task) -> Result<()> {
         let store = self.store()?;
-        if let Some(run) = store.task(task)?.live_run() {
-            run::end(store, task, &run.id, Ending::Cancelled)?;
+        if let Some(run) = task.live_run() {
+            run::end(store, task.key, &run.id, Ending::Cancelled)?;
             // A supervisor that is not listening yet finds the ending before it starts anything.
             let _ = fifo::knock(&RunFolder::of(store, &run.id).stop());
         }

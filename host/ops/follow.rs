@@ -1,22 +1,25 @@
 //! Waiting on tasks through the store.
 
+use std::pin::pin;
 use std::time::Duration;
 
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
 use serde::Serialize;
 use serde_json::Value;
-use tokio::time::{Instant, sleep_until};
 
 use super::Errand;
+use super::remote::{Reply, Tracker};
 use crate::error::{Code, Result};
 use crate::model::{Artifact, Event, PartKind, State, Task, TaskKey};
-use crate::run::{self, RunFolder};
-use crate::store::{Bell, EventFilter, Store};
+use crate::run::RunFolder;
+use crate::store::{EventFilter, Store};
 use crate::text::{one_line, shell_word};
 
-/// A killed process rings no bell, so a wait looks for lost runs this often.
-const LOSS_CHECK: Duration = Duration::from_millis(500);
-const EVENTS_AT_ONCE: usize = 1000;
-const MAX_INLINE_RESULT_BYTES: u64 = 32 << 20;
+/// A result shows the content of small parts. `artifact show` and `save` give the rest.
+const MAX_SHOWN_PART_BYTES: u64 = 64 * 1024;
+const MAX_SHOWN_BYTES: u64 = 1 << 20;
+const MAX_RESULT_BYTES: u64 = 32 << 20;
 
 /// A task with what it produced.
 #[derive(Serialize)]
@@ -27,126 +30,159 @@ pub struct TaskResult {
     pub result: Option<Value>,
 }
 
-/// Reads one task's events as they are stored. It can be dropped mid-wait and called again.
+/// What came of handing work to an agent.
+pub enum Started<'a> {
+    Reply(Box<Reply>),
+    Task(Follower<'a>),
+}
+
+/// How to learn what becomes of a remote task.
+#[derive(Clone, Copy, Default)]
+pub struct Waiting {
+    /// Read only the store, and leave it to another process to ask the agent.
+    pub local: bool,
+    pub interval: Option<Duration>,
+}
+
+/// Reads one task's events as they are stored, by this process or any other.
 pub struct Follower<'a> {
-    store: &'a Store,
-    changes: Changes<'a>,
-    task: TaskKey,
-    after: i64,
+    pub(super) errand: &'a Errand,
+    pub task: TaskKey,
+    pub(super) tracker: Option<Box<Tracker<'a>>>,
+    pub(super) after: i64,
     pub event_count: usize,
 }
 
 impl Follower<'_> {
     /// Calls `show` with each batch of events, until the task ends or needs input.
+    /// It can be dropped and called again.
     pub async fn until_at_rest(
         &mut self,
         mut show: impl FnMut(&Task, &[Event]) -> Result<()>,
     ) -> Result<()> {
-        let filter = EventFilter { task: Some(self.task), ..EventFilter::default() };
+        let (errand, task, tracker) = (self.errand, self.task, self.tracker.take());
+        let mut at_rest = pin!(async {
+            match tracker {
+                Some(tracker) => errand.track(*tracker).await,
+                None => errand.wait_for(task, Waiting::default()).await,
+            }
+        });
+        let mut changes = errand.changes();
+        let outcome = loop {
+            self.catch_up(&mut show)?;
+            tokio::select! {
+                biased;
+                outcome = &mut at_rest => break outcome,
+                changed = changes.next() => changed?,
+            }
+        };
+        self.catch_up(&mut show).and(outcome)
+    }
+
+    /// Shows what is stored and has not been shown.
+    pub fn catch_up(&mut self, mut show: impl FnMut(&Task, &[Event]) -> Result<()>) -> Result<()> {
+        let (store, filter) =
+            (self.errand.store()?, EventFilter { task: Some(self.task), ..EventFilter::default() });
         loop {
-            let read = || {
-                Ok((
-                    self.store.task(self.task)?,
-                    self.store.events_after(&filter, self.after, EVENTS_AT_ONCE)?,
-                ))
-            };
-            let (task, events) = self.store.read(read)?;
-            if let Some(last) = events.last() {
-                (self.after, self.event_count) = (last.sequence, self.event_count + events.len());
-                show(&task, &events)?;
-            }
-            if events.len() == EVENTS_AT_ONCE {
-                continue;
-            } else if task.state.is_at_rest() {
-                let_supervisor_exit(self.store, &task);
-                return Ok(());
-            }
-            self.changes.next().await?;
+            let events = store.events_after(&filter, self.after)?;
+            let Some(last) = events.last() else { return Ok(()) };
+            (self.after, self.event_count) = (last.sequence, self.event_count + events.len());
+            show(&store.task(self.task)?, &events)?;
         }
     }
 }
 
 impl Errand {
-    pub fn follow(&self, task: TaskKey) -> Result<Follower<'_>> {
-        let store = self.store()?;
-        Ok(Follower { store, changes: Changes::of(store)?, task, after: 0, event_count: 0 })
+    /// Follows a task from its first event.
+    pub fn follow(&self, task: TaskKey) -> Follower<'_> {
+        Follower { errand: self, task, tracker: None, after: 0, event_count: 0 }
     }
 
     /// Returns when all the tasks are at rest, or with `any`, when one is.
-    pub async fn wait(&self, tasks: &[TaskKey], any: bool) -> Result<()> {
-        let store = self.store()?;
-        let (mut changes, mut waiting) = (Changes::of(store)?, tasks.to_vec());
-        loop {
-            let mut still_waiting = Vec::new();
-            for task in waiting {
-                // Without `any`, nothing after the first busy task needs a look yet.
-                if (any || still_waiting.is_empty()) && store.state(task)?.is_at_rest() {
-                    let_supervisor_exit(store, &store.task(task)?);
-                } else {
-                    still_waiting.push(task);
-                }
+    pub async fn wait(&self, tasks: &[TaskKey], any: bool, how: Waiting) -> Result<()> {
+        let mut waits: FuturesUnordered<_> =
+            tasks.iter().map(|&task| self.wait_for(task, how)).collect();
+        // One agent that fails must not keep the other tasks from being followed.
+        let mut outcome = Ok(());
+        while let Some(ended) = waits.next().await {
+            if any && ended.is_ok() {
+                return ended;
             }
-            waiting = still_waiting;
-            if waiting.is_empty() || (any && waiting.len() < tasks.len()) {
-                return Ok(());
-            }
+            outcome = outcome.and(ended);
+        }
+        outcome
+    }
+
+    async fn wait_for(&self, key: TaskKey, how: Waiting) -> Result<()> {
+        let (store, mut changes) = (self.store()?, self.changes());
+        let task = store.task(key)?;
+        if task.is_remote() && !how.local {
+            let mut tracker = Tracker::new(self, key, &task.agent, &task.id);
+            tracker.pace.interval = how.interval;
+            return Box::pin(self.track(tracker)).await;
+        }
+        while !store.state(key)?.is_at_rest() {
             changes.next().await?;
         }
+        let_supervisor_exit(store, &store.task(key)?);
+        Ok(())
     }
 
     /// Returns when a task's supervisor has taken it up, or it has ended without one.
     pub async fn wait_for_launch(&self, task: TaskKey) -> Result<()> {
-        let store = self.store()?;
-        let mut changes = Changes::of(store)?;
-        while store.state(task)? == State::Submitted {
+        let (store, mut changes) = (self.store()?, self.changes());
+        while store.state(task)? == State::Submitted && !store.task(task)?.is_remote() {
             changes.next().await?;
         }
         Ok(())
     }
 
+    /// Shows the last `count` events, then every later one, for ever.
+    pub(crate) async fn tail_events(
+        &self,
+        filter: &EventFilter,
+        count: usize,
+        show: impl Fn(&[Event]) -> Result<()>,
+    ) -> Result<()> {
+        let (store, mut changes) = (self.store()?, self.changes());
+        let (mut events, mut after) = store
+            .read(|| Ok((store.latest_events(filter, Some(count))?, store.last_sequence()?)))?;
+        loop {
+            if events.is_empty() {
+                changes.next().await?
+            } else {
+                show(&events)?
+            }
+            store.read(|| {
+                events = store.events_after(filter, after)?;
+                // What the filter passed over need not be read again.
+                after = events
+                    .last()
+                    .map_or_else(|| store.last_sequence(), |last| Ok(last.sequence))?;
+                Ok(())
+            })?;
+        }
+    }
+
     pub fn result_of(&self, key: TaskKey) -> Result<TaskResult> {
         let store = self.store()?;
         store.read(|| {
-            let (task, artifacts) = (store.task(key)?, store.artifacts(key)?);
+            let (task, mut artifacts) = (store.task(key)?, store.artifacts(key)?);
             let result = match artifacts
                 .iter()
                 .find(|artifact| artifact.id == Artifact::RESULT)
                 .map(|a| &a.parts[..])
             {
                 Some([part])
-                    if part.kind == PartKind::Data
-                        && part.body.size() <= MAX_INLINE_RESULT_BYTES =>
+                    if part.kind == PartKind::Data && part.body.size() <= MAX_RESULT_BYTES =>
                 {
                     serde_json::from_slice(&store.bytes(&part.body)?).ok()
                 }
                 _ => None,
             };
+            store.load_bodies(&mut artifacts, MAX_SHOWN_PART_BYTES, MAX_SHOWN_BYTES)?;
             Ok(TaskResult { task, artifacts, result })
         })
-    }
-}
-
-/// Wakes when the store may have changed.
-pub(super) struct Changes<'a> {
-    store: &'a Store,
-    bell: Bell,
-    next_loss_check: Instant,
-}
-
-impl<'a> Changes<'a> {
-    pub fn of(store: &'a Store) -> Result<Self> {
-        Ok(Self { store, bell: store.listen()?, next_loss_check: Instant::now() + LOSS_CHECK })
-    }
-
-    pub async fn next(&mut self) -> Result<()> {
-        tokio::select! {
-            biased;
-            () = sleep_until(self.next_loss_check) => {
-                self.next_loss_check = Instant::now() + LOSS_CHECK;
-                run::recover(self.store)
-            }
-            rung = self.bell.rung() => rung,
-        }
     }
 }
 
@@ -171,8 +207,8 @@ pub fn verdict(task: &Task) -> Result<()> {
         State::Failed => Code::TaskFailed.error(format!("task {id} failed{why}")).hint(format!("errand task {logs} {id}")),
         State::Rejected => Code::TaskFailed.error(format!("task {id} was rejected{why}")),
         State::Cancelled => Code::TaskCancelled.error(format!("task {id} was cancelled")),
-        State::InputRequired => Code::InputRequired.error(format!("task {id} needs input{why}")),
-        State::AuthRequired => Code::AuthRequired.error(format!("task {id} needs authorisation{why}")),
+        State::InputRequired => Code::InputRequired.error(format!("task {id} needs input{why}")).hint(format!("errand task reply {id} TEXT")),
+        State::AuthRequired => Code::AuthRequired.error(format!("task {id} needs authorisation{why}")).hint(format!("once that is given: errand task reply {id} TEXT")),
         State::Submitted | State::Working | State::Unknown => Code::WaitTimeout
             .error(format!("timed out waiting: task {id} is still {}", task.state))
             .hint(format!("it goes on; `errand task wait {id}` waits again, and `errand task cancel {id}` ends it")),

@@ -3,18 +3,27 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use serde_json::json;
+
 use super::Errand;
 use super::payload::{self, PayloadInput};
+use super::remote::Dispatch;
+use crate::a2a::wire::Outgoing;
 use crate::error::{Code, Result};
-use crate::model::{Authority, Launch, PluginRef, Recipe, TaskKey};
+use crate::model::{Authority, Launch, Part, PluginRef, Recipe, TaskKey};
 use crate::plugin::{BriefRequest, Built};
+use crate::run::brief::Audience;
 use crate::{git, home, run};
+
+/// In a text part's metadata: this is a finished brief, not words to build one from.
+pub const BRIEF_MARK: &str = "errand/brief";
 
 pub struct RunRequest {
     pub definition: String,
     pub text: Option<String>,
     pub payload: PayloadInput,
     pub dir: PathBuf,
+    pub agent: Option<String>,
     pub model: Option<String>,
     pub timeout: Duration,
 }
@@ -23,6 +32,8 @@ pub struct Prepared {
     pub launch: Launch,
     /// What the plugin logged, for its author.
     pub log: String,
+    /// The agent that it was built for, if that is remote.
+    pub remote: Option<String>,
 }
 
 impl Errand {
@@ -49,6 +60,12 @@ impl Errand {
         };
         let Built { body, plan, files_read, log } =
             self.load(&package).await?.build(brief_request).await?;
+        let agent = request.agent.as_ref().or(self.config.default_agent.as_ref());
+        let audience = if agent.is_some_and(|agent| self.is_remote(agent)) {
+            Audience::Remote
+        } else {
+            Audience::Local
+        };
         let launch = Launch {
             definition: task.id.clone(),
             plugin: PluginRef {
@@ -56,7 +73,7 @@ impl Errand {
                 digest: package.digest,
                 reads: task.reads.clone(),
             },
-            brief: run::brief::compose(&body, &plan, task.result.as_ref()),
+            brief: run::brief::compose(&body, &plan, task.result.as_ref(), audience),
             title: plan.title,
             icon: task.icon.clone(),
             payload,
@@ -71,7 +88,43 @@ impl Errand {
             model: request.model,
             timeout: request.timeout,
         };
-        Ok(Prepared { launch, log })
+        Ok(Prepared {
+            launch,
+            log,
+            remote: agent.filter(|_| audience == Audience::Remote).cloned(),
+        })
+    }
+
+    /// The message that gives a prepared task to a remote agent.
+    pub fn dispatch_for(
+        &self,
+        launch: Launch,
+        agent: &str,
+        context: Option<String>,
+    ) -> Result<Dispatch> {
+        if launch.model.is_some() {
+            return Err(Code::Usage
+                .error(format!("{agent} is remote, and picks its own model"))
+                .hint("leave out --model"));
+        }
+        let mut payload = launch.payload.clone();
+        // No local path goes to a remote agent.
+        for (name, field) in &self.catalog.definition(&launch.definition)?.spec.input.0 {
+            if let (true, Some(path)) = (field["format"] == "file", payload[name].as_str()) {
+                payload[name] =
+                    Path::new(path).file_name().unwrap_or_default().to_string_lossy().into();
+            }
+        }
+        let brief = Part { metadata: Some(json!({BRIEF_MARK: true})), ..Part::text(&launch.brief) };
+        let parts =
+            vec![brief, Part::data(&json!({"definition": launch.definition, "payload": payload}))];
+        let mut dispatch = Dispatch::new(
+            agent,
+            Outgoing { parts, context_id: context, ..Outgoing::default() },
+            false,
+        );
+        dispatch.launch = Some(launch);
+        Ok(dispatch)
     }
 
     /// Starts a prepared task. It goes on without this process.

@@ -2,15 +2,21 @@
 
 mod artifacts;
 mod cancel;
+mod changes;
 mod export;
 mod follow;
 mod launch;
 mod logs;
+mod message;
 mod payload;
 mod plugins;
+pub mod remote;
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
+use std::collections::HashMap;
+use std::rc::Rc;
 
+use crate::a2a::CallOptions;
 use crate::config::Config;
 use crate::error::Result;
 use crate::home::Home;
@@ -18,10 +24,10 @@ use crate::plugin::{Catalog, Loaded, Package, Runtime};
 use crate::run;
 use crate::store::Store;
 
-pub use artifacts::ShownArtifact;
 pub use export::ExportOptions;
-pub use follow::{Follower, TaskResult, verdict};
+pub use follow::{Follower, Started, TaskResult, Waiting, verdict};
 pub use launch::{Prepared, RunRequest};
+pub use message::{MessageRequest, PartInput};
 pub use payload::PayloadInput;
 
 /// One user's errand. Nothing is opened until a command needs it.
@@ -29,14 +35,19 @@ pub struct Errand {
     pub home: Home,
     pub config: Config,
     pub catalog: Catalog,
+    /// What this command adds to its calls to remote agents.
+    pub(crate) call_options: CallOptions,
     store: OnceCell<Store>,
+    listener: changes::Listener,
+    remotes: RefCell<HashMap<String, Rc<remote::Remote>>>,
 }
 
 impl Errand {
     pub fn open(home: Home) -> Result<Self> {
         let (config, catalog) =
             (Config::load(&home.config_file())?, Catalog::new(home.plugins_dir()));
-        Ok(Self { home, config, catalog, store: OnceCell::new() })
+        let (call_options, store, listener, remotes) = Default::default();
+        Ok(Self { home, config, catalog, call_options, store, listener, remotes })
     }
 
     /// The store, with any lost run already settled.

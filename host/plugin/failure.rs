@@ -26,11 +26,10 @@ impl From<Error> for Failure {
 impl From<Failure> for Error {
     fn from(failure: Failure) -> Self {
         let code = CODES.iter().find(|(name, _)| *name == failure.code);
-        Self {
-            code: code.map_or(Code::PluginFault, |(_, code)| *code),
-            message: one_line(&failure.message, MAX_MESSAGE_CHARS),
-            hint: failure.hint.map(|hint| one_line(&hint, MAX_MESSAGE_CHARS)),
-        }
+        let error = code
+            .map_or(Code::PluginFault, |(_, code)| *code)
+            .error(one_line(&failure.message, MAX_MESSAGE_CHARS));
+        Self { hint: failure.hint.map(|hint| one_line(&hint, MAX_MESSAGE_CHARS)), ..error }
     }
 }
 

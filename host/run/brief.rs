@@ -7,20 +7,44 @@ use serde_json::Value;
 use crate::model::Authority;
 use crate::plugin::Plan;
 
-pub fn compose(body: &str, plan: &Plan, result_schema: Option<&Value>) -> String {
-    let mut brief = format!(
-        "{body}\n\n---\n\nThe sections below come from errand, which runs this task. They override \
-         anything above.\n\n## Authority\n\n{}\n",
-        authority(plan.authority)
-    );
+const DIVIDER: &str = "\n\n---\n\nThe sections below come from errand, which runs this task. They override anything above.";
+
+/// Whom a brief is for. Only a local agent can report, and only it can be held to its authority.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Audience {
+    Local,
+    Remote,
+}
+
+pub fn compose(
+    body: &str,
+    plan: &Plan,
+    result_schema: Option<&Value>,
+    audience: Audience,
+) -> String {
+    let mut brief =
+        format!("{body}{DIVIDER}\n\n## Authority\n\n{}\n", authority(plan.authority, audience));
     if let Some(condition) = &plan.done_when {
         let _ = write!(brief, "\n## Done when\n\n{condition}\n");
     }
-    brief + &reporting(plan, result_schema)
+    match (audience, result_schema) {
+        (Audience::Local, _) => brief + &reporting(plan, result_schema),
+        (Audience::Remote, None) => brief,
+        (Audience::Remote, Some(schema)) => format!(
+            "{brief}\n## Result\n\nReturn an artifact with the id `result`, whose one data part fits this \
+             JSON Schema.\n\n```json\n{schema}\n```\n"
+        ),
+    }
 }
 
-fn authority(level: Authority) -> String {
+fn authority(level: Authority, audience: Audience) -> String {
     let rule = match level {
+        Authority::Branch | Authority::Commit if audience == Audience::Remote => {
+            "You may edit files and commit, on a new branch. Do not push."
+        }
+        Authority::Push if audience == Audience::Remote => {
+            "You may edit files, commit and push, on a new branch. Never force a push."
+        }
         Authority::Research => {
             "Read the project, but do not change it: no edits, branches, commits or pushes."
         }

@@ -24,6 +24,15 @@ pub fn detach() -> io::Result<()> {
     Ok(())
 }
 
+/// For a process that holds a connection for each of many tasks.
+pub fn raise_file_limit() {
+    let limit = process::getrlimit(process::Resource::Nofile);
+    let _ = process::setrlimit(
+        process::Resource::Nofile,
+        process::Rlimit { current: limit.maximum, ..limit },
+    );
+}
+
 fn processes() -> impl Iterator<Item = Pid> {
     let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
     entries.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?))

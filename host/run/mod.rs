@@ -17,5 +17,6 @@ pub mod supervisor;
 mod terminal;
 
 pub use folder::RunFolder;
+pub use linux::raise_file_limit;
 pub use settle::{end, recover};
 pub use start::start;

@@ -78,16 +78,7 @@ fn part(store: &Store, path: &Path, id: &str, in_memory: bool) -> Result<Part> {
     };
     let is_text =
         matches!(&body, Body::Bytes(bytes) if !bytes.contains(&0) && str::from_utf8(bytes).is_ok());
-    let (kind, plain) = if is_text {
-        (PartKind::Text, "text/plain")
-    } else {
-        (PartKind::Raw, "application/octet-stream")
-    };
-    let media_type = mime_guess::from_path(path).first_raw().unwrap_or(plain);
+    let part = Part::new(if is_text { PartKind::Text } else { PartKind::Raw }, body);
     let filename = id.strip_prefix("./").unwrap_or(id);
-    Ok(Part {
-        media_type: Some(media_type.into()),
-        filename: Some(filename.into()),
-        ..Part::new(kind, body)
-    })
+    Ok(Part { media_type: part.guess_media_type(path), filename: Some(filename.into()), ..part })
 }

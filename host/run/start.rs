@@ -22,7 +22,7 @@ pub fn start(
     let lock = folder.create()?;
     let task = store.write(Survives::Kill, |writer| {
         let context_id = context.or(Some(&new_context));
-        let task = writer.add_task(&NewTask { id: &id, agent: &recipe.name, context_id, launch: Some(launch) })?;
+        let task = writer.add_task(&NewTask { id: &id, agent: &recipe.name, context_id, launch: Some(launch), ..NewTask::default() })?;
         let payload = json!({"definition": launch.definition, "authority": launch.authority, "plugin": launch.plugin});
         let created = Change::RunCreated { run: run.clone(), recipe: recipe.into() };
         writer.apply(task, &Update::new(EventType::TaskSubmitted, &payload, vec![created]))?;

@@ -1,4 +1,5 @@
 -- Times are microseconds since 1970. Columns marked JSON hold one document.
+-- A `file` column names a file in bodies/ that stands in for a large value of the column after it.
 
 CREATE TABLE tasks (
     key INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -14,10 +15,46 @@ CREATE TABLE tasks (
     summary TEXT,
     UNIQUE (id, agent)
 ) STRICT;
-CREATE INDEX tasks_by_agent ON tasks (agent);
-CREATE INDEX tasks_by_context ON tasks (context_id);
-CREATE INDEX tasks_by_state ON tasks (state);
-CREATE INDEX tasks_by_project ON tasks (project) WHERE project IS NOT NULL;
+CREATE INDEX tasks_by_age ON tasks (created_at);
+CREATE INDEX tasks_by_agent ON tasks (agent, created_at);
+CREATE INDEX tasks_by_context ON tasks (context_id, created_at);
+CREATE INDEX tasks_by_state ON tasks (state, created_at);
+CREATE INDEX tasks_by_project ON tasks (project, created_at) WHERE project IS NOT NULL;
+
+CREATE TABLE links (
+    task INTEGER NOT NULL REFERENCES tasks ON DELETE CASCADE,
+    link TEXT NOT NULL,
+    PRIMARY KEY (task, link)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX links_by_link ON links (link);
+
+CREATE TABLE remote_tasks (
+    task INTEGER PRIMARY KEY REFERENCES tasks ON DELETE CASCADE,
+    behind INTEGER NOT NULL DEFAULT 0,
+    standing TEXT NOT NULL DEFAULT '{}', -- JSON
+    file TEXT,
+    raw TEXT -- JSON
+) STRICT;
+CREATE INDEX remote_tasks_behind ON remote_tasks (task) WHERE behind;
+
+-- A message has no task until the agent names one, and a bare reply never has.
+CREATE TABLE messages (
+    key INTEGER PRIMARY KEY,
+    task INTEGER REFERENCES tasks ON DELETE CASCADE,
+    agent TEXT NOT NULL,
+    id TEXT NOT NULL,
+    role TEXT NOT NULL,
+    created_at INTEGER NOT NULL,
+    text TEXT NOT NULL,
+    file TEXT,
+    raw TEXT -- JSON
+) STRICT;
+CREATE INDEX messages_by_task ON messages (task, id);
+
+CREATE TABLE cards (
+    url TEXT PRIMARY KEY,
+    card TEXT NOT NULL -- JSON
+) STRICT;
 
 -- Apart from tasks, so that a list never pages through briefs.
 CREATE TABLE launches (
@@ -46,6 +83,7 @@ CREATE TABLE artifacts (
     name TEXT,
     description TEXT,
     metadata TEXT, -- JSON
+    chunks INTEGER NOT NULL, -- whether it was ever appended to
     UNIQUE (task, id)
 ) STRICT;
 
@@ -57,18 +95,25 @@ CREATE TABLE parts (
     filename TEXT,
     metadata TEXT, -- JSON
     size INTEGER NOT NULL,
-    file TEXT, -- a name in bodies/, of which the first `size` bytes count
+    file TEXT, -- only its first `size` bytes count
     body BLOB,
     CHECK ((file IS NULL) <> (body IS NULL))
 ) STRICT;
 CREATE INDEX parts_by_artifact ON parts (artifact);
 
+-- A row holds `count` events of one type, a payload a line; `sequence` numbers the last of them.
 CREATE TABLE events (
     sequence INTEGER PRIMARY KEY AUTOINCREMENT,
+    count INTEGER NOT NULL,
     type TEXT NOT NULL,
     created_at INTEGER NOT NULL,
     task INTEGER REFERENCES tasks ON DELETE CASCADE,
-    payload TEXT NOT NULL -- JSON
+    agent TEXT NOT NULL,
+    context_id TEXT,
+    file TEXT,
+    payloads TEXT
 ) STRICT;
+CREATE INDEX events_by_agent ON events (agent);
+CREATE INDEX events_by_context ON events (context_id);
 CREATE INDEX events_by_task ON events (task);
 CREATE INDEX events_by_type ON events (type);

@@ -1,10 +1,15 @@
+use std::os::unix::fs::FileExt;
+
 use rusqlite::{Row, params};
 
-use super::bodies::{FOLDER, MAX_INLINE_BYTES};
+use super::bodies::{MAX_INLINE_BYTES, file_name};
 use super::sql::{Conditions, Named, optional_json};
 use super::{Store, Writer};
-use crate::error::{Code, Result};
+use crate::error::{Code, IoContext, Result};
 use crate::model::{Artifact, Body, Part, TaskKey};
+use crate::private;
+
+const PART_COLUMNS: &str = "key, kind, media_type, filename, metadata, size, file";
 
 impl Store {
     /// A task's artifacts in the order that they came. Bodies are not read.
@@ -36,9 +41,8 @@ impl Store {
     }
 
     fn parts(&self, artifact: i64) -> Result<Vec<Part>> {
-        let sql = "SELECT key, kind, media_type, filename, metadata, size, file
-                   FROM parts WHERE artifact = ? ORDER BY key";
-        self.rows(sql, [artifact], |row| self.part_from(row))
+        let sql = format!("SELECT {PART_COLUMNS} FROM parts WHERE artifact = ? ORDER BY key");
+        self.rows(&sql, [artifact], |row| self.part_from(row))
     }
 
     fn part_from(&self, row: &Row) -> rusqlite::Result<Part> {
@@ -49,7 +53,7 @@ impl Store {
             filename: row.get(3)?,
             metadata: optional_json(row, 4)?,
             body: match row.get::<_, Option<String>>(6)? {
-                Some(name) => Body::File { path: self.dir.join(FOLDER).join(name), size },
+                Some(name) => Body::File { path: self.body_path(&name), size },
                 None => Body::Row { key: row.get(0)?, size },
             },
         })
@@ -57,43 +61,80 @@ impl Store {
 }
 
 impl Writer<'_> {
-    pub(super) fn put_artifact(&mut self, task: TaskKey, artifact: &Artifact) -> Result<()> {
-        let sql =
-            "INSERT INTO artifacts (task, id, name, description, metadata) VALUES (?, ?, ?, ?, ?)
-                   ON CONFLICT DO UPDATE SET name = excluded.name,
-                       description = excluded.description, metadata = excluded.metadata
-                   RETURNING key";
+    pub(super) fn put_artifact(
+        &mut self,
+        task: TaskKey,
+        artifact: &Artifact,
+        append: bool,
+    ) -> Result<()> {
+        let sql = "INSERT INTO artifacts (task, id, name, description, metadata, chunks)
+                   VALUES (?, ?, ?, ?, ?, ?)
+                   ON CONFLICT DO UPDATE SET name = coalesce(excluded.name, name),
+                       description = coalesce(excluded.description, description),
+                       metadata = coalesce(excluded.metadata, metadata),
+                       chunks = chunks OR excluded.chunks
+                   RETURNING key, chunks";
         let metadata = artifact.metadata.as_ref().map(ToString::to_string);
-        let values = params![task.0, artifact.id, artifact.name, artifact.description, metadata];
-        let key: i64 = self.store.row(sql, values, |row| row.get(0))?.unwrap_or_default();
-
-        let sql = "DELETE FROM parts WHERE artifact = ? RETURNING file";
-        for name in self
-            .store
-            .rows(sql, [key], |row| row.get::<_, Option<String>>(0))?
-            .into_iter()
-            .flatten()
-        {
-            self.bodies.drop_later(self.store.dir.join(FOLDER).join(name));
+        let values =
+            params![task.0, artifact.id, artifact.name, artifact.description, metadata, append];
+        let (key, chunks) =
+            self.store.row(sql, values, |row| Ok((row.get(0)?, row.get(1)?)))?.unwrap_or_default();
+        if !append {
+            let sql = "DELETE FROM parts WHERE artifact = ? RETURNING file";
+            let files = self.store.rows(sql, [key], |row| row.get::<_, Option<String>>(0))?;
+            files
+                .iter()
+                .flatten()
+                .for_each(|name| self.bodies.drop_later(self.store.body_path(name)));
         }
-        artifact.parts.iter().try_for_each(|part| self.add_part(key, part))
+        let sql = format!(
+            "SELECT {PART_COLUMNS} FROM parts WHERE artifact = ? ORDER BY key DESC LIMIT 1"
+        );
+        for part in &artifact.parts {
+            let last =
+                self.store.row(&sql, [key], |row| Ok((row.get(0)?, self.store.part_from(row)?)))?;
+            match (last, &part.body) {
+                (Some((key, last)), Body::Bytes(more)) if part.continues(&last, chunks) => {
+                    self.extend_part(key, &last.body, more)?;
+                }
+                _ => self.add_part(key, part)?,
+            }
+        }
+        Ok(())
     }
 
     fn add_part(&mut self, artifact: i64, part: &Part) -> Result<()> {
-        let (path, inline) = match &part.body {
-            Body::Bytes(bytes) if bytes.len() as u64 <= MAX_INLINE_BYTES => (None, Some(bytes)),
-            Body::Bytes(bytes) => (Some(self.bodies.create(self.store, bytes)?), None),
-            Body::File { path, .. } => (Some(path.clone()), None),
-            Body::Row { .. } => return Err(Code::Internal.error("a part cannot be stored twice")),
-        };
-        let file = path.as_ref().and_then(|path| path.file_name()?.to_str());
+        let (file, inline) = self.place(&part.body)?;
         let metadata = part.metadata.as_ref().map(ToString::to_string);
         let (kind, size) = (<&str>::from(part.kind), part.body.size() as i64);
         self.store.execute(
             "INSERT INTO parts (artifact, kind, media_type, filename, metadata, size, file, body)
              VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
             params![artifact, kind, part.media_type, part.filename, metadata, size, file, inline],
-        )?;
-        Ok(())
+        )
+    }
+
+    fn extend_part(&mut self, key: i64, earlier: &Body, more: &[u8]) -> Result<()> {
+        let whole = match earlier {
+            Body::File { path, size } => {
+                // At the stored size, not the file's end, which a crashed writer may have moved.
+                private::open(path)?.write_all_at(more, *size).cannot_at("write", path)?;
+                Body::File { path: path.clone(), size: size + more.len() as u64 }
+            }
+            small => Body::Bytes([&self.store.bytes(small)?, more].concat()),
+        };
+        let (file, inline) = self.place(&whole)?;
+        let sql = "UPDATE parts SET size = ?, file = ?, body = ? WHERE key = ?";
+        self.store.execute(sql, params![whole.size() as i64, file, inline, key])
+    }
+
+    /// The values for the columns `file` and `body`.
+    fn place<'b>(&mut self, body: &'b Body) -> Result<(Option<String>, Option<&'b [u8]>)> {
+        Ok(match body {
+            Body::Bytes(bytes) if body.size() <= MAX_INLINE_BYTES => (None, Some(bytes)),
+            Body::Bytes(bytes) => (Some(file_name(&self.bodies.create(self.store, bytes)?)), None),
+            Body::File { path, .. } => (Some(file_name(path)), None),
+            Body::Row { .. } => return Err(Code::Internal.error("a part cannot be stored twice")),
+        })
     }
 }

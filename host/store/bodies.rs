@@ -6,13 +6,17 @@ use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use rusqlite::Row;
+
 use super::{Store, Survives};
 use crate::error::{Code, IoContext, Result};
-use crate::model::{self, Body};
+use crate::model::{self, Artifact, Body};
 use crate::private;
 
-pub(super) const FOLDER: &str = "bodies";
+const FOLDER: &str = "bodies";
 pub const MAX_INLINE_BYTES: u64 = 64 * 1024;
+/// Documents are never appended to, so larger ones can stay in the database.
+const MAX_INLINE_DOCUMENT_BYTES: usize = 1 << 20;
 
 /// Bytes that can be read from any offset, without holding a large file in memory.
 #[derive(Clone)]
@@ -85,6 +89,34 @@ impl Store {
         self.content(body)?.read(0, u64::MAX).cannot("read the artifact")
     }
 
+    /// Loads the bodies that are at most `each` bytes long, until `total` is spent.
+    pub fn load_bodies(&self, artifacts: &mut [Artifact], each: u64, mut total: u64) -> Result<()> {
+        for part in artifacts.iter_mut().flat_map(|artifact| &mut artifact.parts) {
+            if part.body.size() <= each.min(total) {
+                total -= part.body.size();
+                part.body = Body::Bytes(self.bytes(&part.body)?);
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn body_path(&self, name: &str) -> PathBuf {
+        self.dir.join(FOLDER).join(name)
+    }
+
+    /// Reads what [`BodyChanges::spill`] stored, from a `file` column and the one after it.
+    /// A file that a power cut took counts as missing.
+    pub(super) fn document(
+        &self,
+        row: &Row,
+        file_column: usize,
+    ) -> rusqlite::Result<Option<String>> {
+        match row.get::<_, Option<String>>(file_column)? {
+            Some(name) => Ok(fs::read_to_string(self.body_path(&name)).ok()),
+            None => row.get(file_column + 1),
+        }
+    }
+
     /// Takes a finished file into the store, durably, before the transaction that will name it.
     /// The original stays where it is, so that a crash in between loses nothing.
     pub fn adopt(&self, original: &Path) -> Result<Body> {
@@ -123,6 +155,18 @@ impl BodyChanges {
         Ok(path)
     }
 
+    /// The values for a `file` column and the one after it.
+    pub fn spill<'a>(
+        &mut self,
+        store: &Store,
+        document: &'a str,
+    ) -> Result<(Option<String>, Option<&'a str>)> {
+        if document.len() <= MAX_INLINE_DOCUMENT_BYTES {
+            return Ok((None, Some(document)));
+        }
+        Ok((Some(file_name(&self.create(store, document.as_bytes())?)), None))
+    }
+
     pub fn drop_later(&mut self, path: PathBuf) {
         self.dropped.push(path);
     }
@@ -149,4 +193,8 @@ impl Drop for BodyChanges {
             let _ = fs::remove_file(path);
         }
     }
+}
+
+pub(super) fn file_name(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }

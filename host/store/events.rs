@@ -1,10 +1,14 @@
-use rusqlite::params;
+use rusqlite::{Row, params};
+use serde_json::value::RawValue;
 use strum::IntoEnumIterator;
 
-use super::sql::{Conditions, Json, Named, Time, limit};
-use super::{Store, Writer};
+use super::sql::{Conditions, Named, Time};
+use super::{Store, Subject, Writer};
 use crate::error::Result;
-use crate::model::{Event, EventType, TaskKey, Update};
+use crate::model::{Entries, Event, EventType, TaskKey};
+
+/// A follower reads this much at a time, so that its memory stays flat.
+const BATCH_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Default)]
 pub struct EventFilter {
@@ -17,66 +21,122 @@ pub struct EventFilter {
 impl Store {
     /// The newest `count` events, oldest first.
     pub fn latest_events(&self, filter: &EventFilter, count: Option<usize>) -> Result<Vec<Event>> {
-        let mut events = self.events(filter, None, "DESC", count)?;
+        let (mut events, count) = (Vec::new(), count.unwrap_or(usize::MAX));
+        self.scan_events(filter, None, "DESC", |row| {
+            events.extend(row.into_iter().rev());
+            events.len() < count
+        })?;
+        events.truncate(count);
         events.reverse();
         Ok(events)
     }
 
-    /// The first `count` events that follow the one numbered `after`.
-    pub fn events_after(
-        &self,
-        filter: &EventFilter,
-        after: i64,
-        count: usize,
-    ) -> Result<Vec<Event>> {
-        self.events(filter, Some(after), "ASC", Some(count))
+    /// The next batch of events after the one numbered `after`. It is empty only at the end.
+    pub fn events_after(&self, filter: &EventFilter, after: i64) -> Result<Vec<Event>> {
+        let (mut events, mut bytes) = (Vec::new(), 0);
+        self.scan_events(filter, Some(after), "ASC", |row| {
+            bytes += row.iter().map(|event| event.payload.get().len()).sum::<usize>();
+            events.extend(row.into_iter().filter(|event| event.sequence > after));
+            bytes < BATCH_BYTES
+        })?;
+        Ok(events)
     }
 
-    fn events(
+    pub fn last_sequence(&self) -> Result<i64> {
+        let sql = "SELECT seq FROM sqlite_sequence WHERE name = 'events'";
+        Ok(self.row(sql, [], |row| row.get(0))?.unwrap_or(0))
+    }
+
+    /// Gives `take` the events of each row, for as long as it returns true.
+    fn scan_events(
         &self,
         filter: &EventFilter,
         after: Option<i64>,
         order: &str,
-        count: Option<usize>,
-    ) -> Result<Vec<Event>> {
+        mut take: impl FnMut(Vec<Event>) -> bool,
+    ) -> Result<()> {
         let mut conditions = Conditions::default();
         conditions.add("sequence > ?", after);
-        conditions.add("unlikely(task = ?)", filter.task.map(|task| task.0));
-        conditions.add("likely(agent = ?)", filter.agent.clone());
-        conditions.add("unlikely(context_id = ?)", filter.context.clone());
-        if let Some(prefix) = &filter.type_prefix {
-            // With the types spelled out, the index gives each one's newest events directly.
-            let types = EventType::iter().map(<&str>::from).filter(|name| name.starts_with(prefix));
-            let types: Vec<_> = types.map(|name| format!("'{name}'")).collect();
-            conditions.add_fixed(format!("type IN ({})", types.join(", ")));
+        // A `+` keeps SQLite off an index that narrows the search less than one before it.
+        let mut unindexed = "";
+        for (column, value) in [
+            ("task", filter.task.map(|task| rusqlite::types::Value::from(task.0))),
+            ("events.context_id", filter.context.clone().map(Into::into)),
+            ("events.agent", filter.agent.clone().map(Into::into)),
+        ] {
+            if value.is_some() {
+                conditions.add(&format!("{unindexed}{column} = ?"), value);
+                unindexed = "+";
+            }
         }
-        let sql = format!(
-            "SELECT sequence, type, events.created_at, agent, id, context_id, payload
-             FROM events JOIN tasks ON tasks.key = events.task
-             WHERE {} ORDER BY sequence {order} LIMIT {}",
-            conditions.sql(),
-            limit(count),
+        let select = format!(
+            "SELECT sequence, count, type, events.created_at, events.agent, id, events.context_id, file, payloads
+             FROM events LEFT JOIN tasks ON tasks.key = events.task WHERE {}",
+            conditions.sql()
         );
-        self.rows(&sql, conditions.params(), |row| {
-            Ok(Event {
-                sequence: row.get(0)?,
-                kind: row.get::<_, Named<_>>(1)?.0,
-                created_at: row.get::<_, Time>(2)?.0,
-                agent: row.get(3)?,
-                task_id: row.get(4)?,
-                context_id: row.get(5)?,
-                payload: row.get::<_, Json<_>>(6)?.0,
-            })
-        })
+        // Each type is read in order from the index and merged, so nothing is sorted.
+        let selects: Vec<_> = match &filter.type_prefix {
+            None => vec![select],
+            Some(prefix) => {
+                let types =
+                    EventType::iter().map(<&str>::from).filter(|name| name.starts_with(prefix));
+                types.map(|name| format!("{select} AND {unindexed}type = '{name}'")).collect()
+            }
+        };
+        if selects.is_empty() {
+            return Ok(());
+        }
+        let sql = format!("{} ORDER BY sequence {order}", selects.join(" UNION ALL "));
+        let mut statement = self.db.prepare_cached(&sql)?;
+        let mut rows = statement.query(conditions.params())?;
+        while let Some(row) = rows.next()? {
+            if !take(self.events_in(row)?) {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn events_in(&self, row: &Row) -> rusqlite::Result<Vec<Event>> {
+        let (last, count): (i64, i64) = (row.get(0)?, row.get(1)?);
+        let first = Event {
+            sequence: last - count + 1,
+            kind: row.get::<_, Named<_>>(2)?.0,
+            created_at: row.get::<_, Time>(3)?.0,
+            agent: row.get(4)?,
+            task_id: row.get(5)?,
+            context_id: row.get(6)?,
+            payload: Box::default(),
+        };
+        let payloads = self.document(row, 7)?.unwrap_or_default();
+        if count == 1 {
+            return Ok(vec![Event {
+                payload: RawValue::from_string(payloads).unwrap_or_default(),
+                ..first
+            }]);
+        }
+        let mut lines =
+            payloads.split('\n').map(|line| serde_json::from_str(line).unwrap_or_default());
+        let event = |sequence| Event {
+            sequence,
+            payload: lines.next().unwrap_or_default(),
+            ..first.clone()
+        };
+        Ok((first.sequence..=last).map(event).collect())
     }
 }
 
 impl Writer<'_> {
-    pub(super) fn journal(&self, task: TaskKey, update: &Update) -> Result<()> {
-        let sql = "INSERT INTO events (type, created_at, task, payload) VALUES (?, ?, ?, ?)";
+    /// Appends to the journal. A change to a task goes through [`Writer::apply`] instead.
+    pub fn journal(&mut self, subject: Subject, entries: &Entries) -> Result<()> {
+        let (file, payloads) = self.bodies.spill(self.store, &entries.lines)?;
+        let (sequence, kind) =
+            (self.store.last_sequence()? + entries.count, <&str>::from(entries.event));
+        let task = subject.task.map(|task| task.0);
         self.store.execute(
-            sql,
-            params![<&str>::from(update.event), self.now, task.0, update.payload.get()],
+            "INSERT INTO events (sequence, count, type, created_at, task, agent, context_id, file, payloads)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            params![sequence, entries.count, kind, self.now, task, subject.agent, subject.context, file, payloads],
         )
     }
 }

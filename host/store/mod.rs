@@ -4,7 +4,10 @@ mod artifacts;
 mod bell;
 mod bodies;
 mod events;
+mod lease;
+mod messages;
 mod migrate;
+mod remote;
 mod runs;
 mod sql;
 mod tasks;
@@ -23,9 +26,11 @@ use crate::private;
 pub use bell::Bell;
 pub use bodies::Content;
 pub use events::EventFilter;
+pub use lease::Lease;
+pub use remote::RemoteState;
 pub use runs::LiveRun;
 pub use tasks::{NewTask, TaskFilter};
-pub use writer::Writer;
+pub use writer::{Subject, Writer};
 
 const DATABASE: &str = "errand.db";
 const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
@@ -79,11 +84,14 @@ impl Store {
         })?;
         let transaction = Transaction::new_unchecked(&self.db, TransactionBehavior::Immediate)?;
         let mut writer = Writer::new(self);
+        let changes_before = self.db.total_changes();
         let value = work(&mut writer)?;
         writer.bodies.before_commit(survives)?;
         transaction.commit()?;
         writer.bodies.after_commit();
-        bell::ring(&self.dir);
+        if self.db.total_changes() != changes_before {
+            bell::ring(&self.dir);
+        }
         Ok(value)
     }
 

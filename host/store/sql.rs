@@ -61,10 +61,6 @@ impl Conditions {
         }
     }
 
-    pub fn add_fixed(&mut self, clause: String) {
-        self.clauses.push(clause);
-    }
-
     pub fn sql(&self) -> String {
         if self.clauses.is_empty() { "TRUE".into() } else { self.clauses.join(" AND ") }
     }

@@ -1,11 +1,12 @@
 use std::path::{Path, PathBuf};
 
+use jiff::Timestamp;
 use rusqlite::{Row, params};
 
 use super::sql::{Conditions, Json, Named, Time, limit, to_json};
 use super::{Store, Writer};
 use crate::error::{Code, Error, Result};
-use crate::model::{Details, Launch, State, Task, TaskKey};
+use crate::model::{Details, Launch, Standing, State, Task, TaskKey};
 use crate::text::shell_word;
 
 const COLUMNS: &str =
@@ -17,14 +18,19 @@ pub struct TaskFilter {
     pub context: Option<String>,
     pub state: Option<State>,
     pub project: Option<PathBuf>,
+    pub link: Option<String>,
     pub limit: Option<usize>,
 }
 
+#[derive(Default)]
 pub struct NewTask<'a> {
     pub id: &'a str,
     pub agent: &'a str,
     pub context_id: Option<&'a str>,
     pub launch: Option<&'a Launch>,
+    pub title: Option<&'a str>,
+    /// For a task that existed before errand heard of it.
+    pub created_at: Option<Timestamp>,
 }
 
 impl Store {
@@ -34,8 +40,19 @@ impl Store {
             let task = self.row(&sql, [key.0], task_from)?;
             let task =
                 task.ok_or_else(|| Code::NotFound.error("the task is no longer in the store"))?;
-            Ok(Task { runs: self.runs(key, true)?, ..task })
+            self.complete(task, true)
         })
+    }
+
+    fn complete(&self, task: Task, with_tails: bool) -> Result<Task> {
+        let links =
+            self.rows("SELECT link FROM links WHERE task = ?", [task.key.0], |row| row.get(0))?;
+        Ok(Task { runs: self.runs(task.key, with_tails)?, links, ..task })
+    }
+
+    pub fn task_key(&self, agent: &str, id: &str) -> Result<Option<TaskKey>> {
+        let sql = "SELECT key FROM tasks WHERE id = ? AND agent = ?";
+        self.row(sql, [id, agent], |row| row.get(0).map(TaskKey))
     }
 
     pub fn state(&self, key: TaskKey) -> Result<State> {
@@ -51,16 +68,14 @@ impl Store {
         conditions.add("unlikely(context_id = ?)", filter.context.clone());
         conditions.add("state = ?", filter.state.map(|state| state.to_string()));
         conditions.add("project = ?", filter.project.as_deref().map(path_text));
+        conditions.add("key IN (SELECT task FROM links WHERE link = ?)", filter.link.clone());
         let (conditions_sql, limit) = (conditions.sql(), limit(filter.limit));
         let sql = format!(
-            "SELECT {COLUMNS} FROM tasks WHERE {conditions_sql} ORDER BY key DESC LIMIT {limit}"
+            "SELECT {COLUMNS} FROM tasks WHERE {conditions_sql} ORDER BY created_at DESC, key DESC LIMIT {limit}"
         );
         self.read(|| {
             let tasks = self.rows(&sql, conditions.params(), task_from)?;
-            tasks
-                .into_iter()
-                .map(|task| Ok(Task { runs: self.runs(task.key, false)?, ..task }))
-                .collect()
+            tasks.into_iter().map(|task| self.complete(task, false)).collect()
         })
     }
 
@@ -76,7 +91,7 @@ impl Store {
             })
         };
         let mut found = match reference {
-            "last" => matching("? = 'last'", "ORDER BY key DESC LIMIT 1")?,
+            "last" => matching("? = 'last'", "ORDER BY created_at DESC, key DESC LIMIT 1")?,
             _ => matching("id = ?", "LIMIT 5")?,
         };
         if found.is_empty() && !reference.is_empty() {
@@ -103,6 +118,18 @@ impl Store {
 }
 
 impl Writer<'_> {
+    pub fn find_or_add_remote_task(&mut self, task: &NewTask) -> Result<TaskKey> {
+        if let Some(key) = self.store.task_key(task.agent, task.id)? {
+            return Ok(key);
+        }
+        let key = self.add_task(task)?;
+        self.put_standing(key, &Standing::default())?;
+        self.edit_details(key, |details| {
+            details.authority_enforced = details.authority.map(|_| false)
+        })?;
+        Ok(key)
+    }
+
     /// Adds a task in the state `submitted`.
     pub fn add_task(&mut self, task: &NewTask) -> Result<TaskKey> {
         let details = task.launch.map_or_else(Details::default, |launch| Details {
@@ -112,12 +139,14 @@ impl Writer<'_> {
             steps: launch.steps.clone(),
             ..Details::default()
         });
-        let title = task.launch.map(|launch| &launch.title);
+        let title = task.launch.map(|launch| launch.title.as_str()).or(task.title);
+        let created_at =
+            task.created_at.map_or(self.now, |time| time.as_microsecond().min(self.now));
         let project = task.launch.map(|launch| path_text(&launch.project));
         self.store.execute(
             "INSERT INTO tasks (id, agent, context_id, state, project, created_at, updated_at, title, details)
              VALUES (?1, ?2, ?3, 'submitted', ?4, ?5, ?5, ?6, ?7)",
-            params![task.id, task.agent, task.context_id, project, self.now, title, to_json(&details)?],
+            params![task.id, task.agent, task.context_id, project, created_at, title, to_json(&details)?],
         )?;
         let key = self.store.db.last_insert_rowid();
         if let Some(launch) = task.launch {
@@ -170,6 +199,7 @@ fn task_from(row: &Row) -> rusqlite::Result<Task> {
         updated_at: row.get::<_, Time>(8)?.0,
         project: row.get::<_, Option<String>>(9)?.map(PathBuf::from),
         details: row.get::<_, Json<_>>(10)?.0,
+        links: Vec::new(),
         runs: Vec::new(),
     })
 }

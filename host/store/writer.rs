@@ -8,6 +8,14 @@ use super::bodies::BodyChanges;
 use crate::error::Result;
 use crate::model::{Change, TaskKey, Update};
 
+/// Whom an update is about, when it may have no task.
+#[derive(Clone, Copy)]
+pub struct Subject<'a> {
+    pub task: Option<TaskKey>,
+    pub agent: &'a str,
+    pub context: Option<&'a str>,
+}
+
 /// An open write transaction.
 pub struct Writer<'a> {
     pub(super) store: &'a Store,
@@ -20,6 +28,11 @@ impl<'a> Writer<'a> {
         Self { store, bodies: BodyChanges::default(), now: Timestamp::now().as_microsecond() }
     }
 
+    /// Reads see what this transaction has written.
+    pub fn store(&self) -> &'a Store {
+        self.store
+    }
+
     /// Stores an update and its journal entry, or, if it came too late to count, nothing.
     pub fn apply(&mut self, task: TaskKey, update: &Update) -> Result<bool> {
         for change in &update.changes {
@@ -30,21 +43,27 @@ impl<'a> Writer<'a> {
         for change in &update.changes {
             self.change(task, change)?;
         }
-        self.store.execute("UPDATE tasks SET updated_at = ? WHERE key = ?", [self.now, task.0])?;
-        self.journal(task, update)?;
+        let sql = "UPDATE tasks SET updated_at = ? WHERE key = ? RETURNING agent, context_id";
+        let names =
+            self.store.row(sql, [self.now, task.0], |row| Ok((row.get(0)?, row.get(1)?)))?;
+        let (agent, context): (String, Option<String>) = names.unwrap_or_default();
+        self.journal(
+            Subject { task: Some(task), agent: &agent, context: context.as_deref() },
+            &update.entries,
+        )?;
         Ok(true)
     }
 
     fn is_in_time(&self, task: TaskKey, change: &Change) -> Result<bool> {
         match change {
             Change::Status { .. } | Change::Name(_) | Change::Progress(_) => {
-                Ok(!self.store.state(task)?.is_terminal())
+                Ok(!self.store.state(task)?.is_terminal() || self.store.standing(task)?.given_up)
             }
             Change::RunStarted { run, .. } | Change::RunEnding { run, .. } => {
                 self.store.is_open(run)
             }
             Change::RunSettled { run, .. } => self.store.is_live(run),
-            Change::Url(_) | Change::Artifact(_) | Change::RunCreated { .. } => Ok(true),
+            _ => Ok(true),
         }
     }
 
@@ -73,7 +92,20 @@ impl<'a> Writer<'a> {
             Change::Url(url) => {
                 self.edit_details(task, |details| details.url = Some(url.clone()))?
             }
-            Change::Artifact(artifact) => self.put_artifact(task, artifact)?,
+            Change::Artifact(artifact) => self.put_artifact(task, artifact, false)?,
+            Change::Append(artifact) => self.put_artifact(task, artifact, true)?,
+            Change::Message(message) => self.put_message(task, message)?,
+            Change::Link(link) => self
+                .store
+                .execute("INSERT OR IGNORE INTO links VALUES (?, ?)", params![task.0, link])?,
+            Change::Context(context) => {
+                self.store.execute(
+                    "UPDATE tasks SET context_id = ? WHERE key = ?",
+                    params![context, task.0],
+                )?;
+            }
+            Change::Raw(raw) => self.put_raw(task, raw)?,
+            Change::Standing(standing) => self.put_standing(task, standing)?,
             Change::RunCreated { run, recipe } => self.create_run(task, run, recipe)?,
             Change::RunStarted { run, supervisor_pid } => self.start_run(run, *supervisor_pid)?,
             Change::RunEnding { run, ending } => self.end_run(run, ending)?,

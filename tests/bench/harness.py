@@ -70,7 +70,7 @@ class Bench:
         self.stdout = root / "stdout"
         self.servers: list[subprocess.Popen[str]] = []
         self.env = {
-            "PATH": f"{Path(ERRAND).parent}:{os.environ['PATH']}",
+            "PATH": f"{Path(ERRAND).parent}:{TOOLS}/peers/bin:{os.environ['PATH']}",
             "HOME": str(root / "user"),
             "ERRAND_HOME": str(root / "errand"),
             "TMUX_TMPDIR": str(root),

@@ -5,9 +5,10 @@ import tempfile
 from pathlib import Path
 
 import local
+import remote
 from harness import Bench, Row, Sample
 
-ROWS = [*local.ROWS]
+ROWS = [*remote.ROWS, *local.ROWS]
 
 
 def show(sample: Sample) -> str:

@@ -106,7 +106,7 @@ fn large_files_come_back_whole() {
         ["large", "twin", "saved"].iter().all(|name| world.read(&format!("out/{name}")) == large)
     );
     assert_eq!(
-        world.json("task artifact show last large")["artifact"]["parts"][0]["omitted"],
-        true
+        world.json("task artifact show last large")["artifact"]["parts"][0].get("raw"),
+        None
     );
 }

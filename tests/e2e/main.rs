@@ -1,5 +1,8 @@
 //! End-to-end tests: the real binary, real git, real PTYs and real components.
 
+mod a2a_access;
+mod a2a_streams;
+mod a2a_tasks;
 mod agents;
 mod artifacts;
 mod cli;

@@ -3,8 +3,12 @@
 import json
 import os
 import shlex
+import ssl
 import subprocess
 import sys
+import threading
+from contextlib import contextmanager
+from http.server import ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
@@ -68,6 +72,16 @@ class World:
         self.servers.append(process)
         return process
 
+    def peer(self, *argv):
+        """Starts an A2A agent that prints "ready PORT", and returns its URL."""
+        return f"http://127.0.0.1:{self.start(argv).stdout.readline().split()[1]}"
+
+    def lines(self, words, code=0):
+        return [json.loads(line) for line in self.errand(words, code).stdout.splitlines()]
+
+    def spawn(self, words):
+        return self.start([os.environ["ERRAND"], *shlex.split(words)])
+
     def model(self, steps):
         """Starts the scripted model and returns it."""
         script = self.root / f"steps-{len(self.servers)}.json"
@@ -86,6 +100,21 @@ class Model:
         """The bodies of the requests that took a step of the script."""
         entries = map(json.loads, self.log.read_text().splitlines())
         return [entry["body"] for entry in entries if not entry["step"].get("side")]
+
+
+@contextmanager
+def serve(handler, authority=None):
+    """An HTTP server on loopback, or an HTTPS one with a certificate from `authority`."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        if authority:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            authority.issue_cert("127.0.0.1").configure_cert(context)
+            server.socket = context.wrap_socket(server.socket, server_side=True)
+        server.url = f"{'https' if authority else 'http'}://127.0.0.1:{server.server_port}"
+        server.paths = []
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield server
+        server.shutdown()
 
 
 @pytest.fixture

@@ -10,6 +10,7 @@ source "$here/../tools.sh"
 
 errand=$(build_errand debug)
 python_env interop "$here/requirements.txt"
+python_env interop-0.3 "$here/requirements-a2a-0.3.txt"
 npm_install interop-npm "$here"
 
 exec unshare --map-root-user --net sh -c 'ip link set lo up && exec "$@"' sh \

@@ -1,10 +1,11 @@
 use clap::{Args, Subcommand};
-use serde_json::json;
+use serde::Serialize;
 
 use crate::cli::args::one_more_than;
-use crate::cli::output::Output;
+use crate::cli::interrupts::Interrupts;
+use crate::cli::output::{Mode, Output};
 use crate::cli::page::{CYAN, Cell, DIM, cell};
-use crate::error::Result;
+use crate::error::{Code, Result};
 use crate::model::Event;
 use crate::ops::Errand;
 use crate::store::EventFilter;
@@ -19,6 +20,15 @@ pub enum Events {
         filter: Filter,
         /// How many; 0 for all
         #[arg(long, value_name = "N", default_value_t = 200)]
+        limit: usize,
+    },
+    /// Show the newest events, then each new one as it is stored
+    #[command(after_help = "Example:\n  errand events tail --type a2a.stream. --ndjson")]
+    Tail {
+        #[command(flatten)]
+        filter: Filter,
+        /// How many stored events to start with
+        #[arg(long, value_name = "N", default_value_t = 10)]
         limit: usize,
     },
 }
@@ -50,23 +60,48 @@ impl Filter {
 }
 
 impl Events {
-    pub fn run(self, errand: &Errand, output: &Output) -> Result<()> {
-        let Self::List { filter, limit } = self;
-        let events =
-            errand.store()?.latest_events(&filter.resolve(errand)?, one_more_than(limit))?;
-        let more = limit > 0 && events.len() > limit;
-        let events = &events[usize::from(more)..];
-        output.result("events_list", &json!({"events": events, "more": more}), |page| {
-            if events.is_empty() {
-                page.line("No events.");
-                return;
+    pub async fn run(self, errand: &Errand, output: &Output) -> Result<()> {
+        match self {
+            Self::List { filter, limit } => list(errand, &filter.resolve(errand)?, limit, output),
+            Self::Tail { filter, limit } => {
+                // It has no last word, so `--json` too prints a line for each event.
+                let output = Output::new(if output.mode == Mode::Human {
+                    Mode::Human
+                } else {
+                    Mode::Ndjson
+                });
+                let show = |events: &[Event]| {
+                    output
+                        .update("event", events, |page| _ = page.table(&[], events.iter().map(row)))
+                };
+                Interrupts::catch()?
+                    .race(None, errand.tail_events(&filter.resolve(errand)?, limit, show))
+                    .await?;
+                Err(Code::Interrupted.error("stopped following the journal"))
             }
-            page.table(&["SEQ", "TIME", "TYPE", "TASK", "PAYLOAD"], events.iter().map(row));
-            if more {
-                page.styled(DIM, "There are older ones; --limit 0 shows all.").line("");
-            }
-        })
+        }
     }
+}
+
+fn list(errand: &Errand, filter: &EventFilter, limit: usize, output: &Output) -> Result<()> {
+    #[derive(Serialize)]
+    struct Answer<'a> {
+        events: &'a [Event],
+        more: bool,
+    }
+    let events = errand.store()?.latest_events(filter, one_more_than(limit))?;
+    let more = limit > 0 && events.len() > limit;
+    let events = &events[usize::from(more)..];
+    output.result("events_list", &Answer { events, more }, |page| {
+        if events.is_empty() {
+            page.line("No events.");
+            return;
+        }
+        page.table(&["SEQ", "TIME", "TYPE", "TASK", "PAYLOAD"], events.iter().map(row));
+        if more {
+            page.styled(DIM, "There are older ones; --limit 0 shows all.").line("");
+        }
+    })
 }
 
 fn row(event: &Event) -> Vec<Cell> {

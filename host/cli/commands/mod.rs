@@ -3,10 +3,13 @@
 mod agent;
 mod completion;
 mod events;
+mod gateway;
 mod internal;
 mod plugin;
 mod report;
 mod run;
+mod send;
+mod stream;
 mod task;
 
 use clap::Subcommand;
@@ -18,21 +21,28 @@ use crate::ops::Errand;
 #[derive(Subcommand)]
 pub enum Command {
     Run(Box<run::Run>),
+    /// Send a message to an agent and wait for its result
+    #[command(after_help = "Example:\n  errand send planner \"Plan the move\" --file notes.md")]
+    Send(Box<send::Send>),
+    /// Send a message to an agent and show its updates as they come
+    #[command(after_help = "Example:\n  errand stream planner \"Plan the move\" --ndjson")]
+    Stream(Box<stream::Stream>),
     /// Look at, wait for and cancel tasks, and get their artifacts
     #[command(subcommand)]
-    Task(task::Task),
+    Task(Box<task::Task>),
     /// Read the journal
     #[command(subcommand)]
     Events(events::Events),
     /// Add, list and remove agents
     #[command(subcommand)]
-    Agent(agent::Agent),
+    Agent(Box<agent::Agent>),
     /// Install, list and pack plugins
     #[command(subcommand)]
     Plugin(plugin::Plugin),
     /// For agents: report on the run that started you
     #[command(subcommand)]
     Report(report::Report),
+    Gateway(gateway::Gateway),
     Completion(completion::Completion),
     #[command(subcommand, hide = true)]
     Internal(internal::Internal),
@@ -42,10 +52,13 @@ impl Command {
     /// A command that an agent runs never calls `open`: it has no right to the config or the store.
     pub async fn run(self, open: impl FnOnce() -> Result<Errand>, output: &Output) -> Result<()> {
         match self {
-            Self::Run(command) => command.run(&open()?, output).await,
-            Self::Task(command) => command.run(&open()?, output).await,
-            Self::Events(command) => command.run(&open()?, output),
-            Self::Agent(command) => command.run(&open()?, output),
+            Self::Run(command) => command.run(&mut open()?, output).await,
+            Self::Send(command) => command.run(&mut open()?, output).await,
+            Self::Stream(command) => command.run(&mut open()?, output).await,
+            Self::Task(command) => command.run(&mut open()?, output).await,
+            Self::Events(command) => command.run(&open()?, output).await,
+            Self::Agent(command) => command.run(&mut open()?, output).await,
+            Self::Gateway(command) => command.run(&open()?, output).await,
             Self::Plugin(command) => command.run(&open()?, output).await,
             Self::Report(command) => command.run(output).await,
             Self::Completion(command) => command.run(output),

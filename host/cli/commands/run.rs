@@ -4,13 +4,11 @@ use std::time::Duration;
 use clap::Args;
 use serde_json::json;
 
-use crate::cli::args::key_value;
-use crate::cli::follow::{Display, Interrupts, Stop, stopped_following};
+use crate::cli::args::{CallArgs, key_value};
+use crate::cli::follow::{Following, Style};
 use crate::cli::output::Output;
 use crate::cli::page::{BOLD, DIM, cell};
-use crate::cli::render;
 use crate::error::Result;
-use crate::model::TaskKey;
 use crate::ops::{Errand, PayloadInput, Prepared, RunRequest};
 use crate::{agent, duration, text};
 
@@ -54,13 +52,16 @@ pub struct Run {
     /// Group the task with others under this id
     #[arg(long, value_name = "ID", requires = "definition")]
     context: Option<String>,
+    #[command(flatten)]
+    call: CallArgs,
     /// The values of the definition's own flags.
     #[arg(skip)]
     pub fields: Vec<(String, String)>,
 }
 
 impl Run {
-    pub async fn run(self, errand: &Errand, output: &Output) -> Result<()> {
+    pub async fn run(self, errand: &mut Errand, output: &Output) -> Result<()> {
+        let errand = self.call.apply(errand);
         let Some(definition) = self.definition else { return list_definitions(errand, output) };
         errand.catalog.definition(&definition)?;
         let request = RunRequest {
@@ -74,6 +75,7 @@ impl Run {
                 settings: [self.set, self.fields].concat(),
             },
             dir: self.dir,
+            agent: self.agent.clone(),
             model: self.model,
             timeout: self.timeout,
         };
@@ -81,48 +83,26 @@ impl Run {
         if self.dry_run {
             return preview(&prepared, output);
         }
-        let agent = agent::choose(&errand.config, self.agent.as_deref())?;
-        let interrupts = Interrupts::catch()?;
-        let task = errand.start(&prepared.launch, agent, self.context.as_deref())?;
-        if self.detach {
-            detach(errand, task, output).await
-        } else {
-            follow(errand, task, interrupts, output).await
-        }
+        // A local run's supervisor keeps its time; a remote one has only this process.
+        let timeout = prepared.remote.as_ref().map(|_| self.timeout);
+        let mut following = Following::new(errand, output, "run_result", Style::Result, timeout)?;
+        following.owns_task = true;
+        let Some(remote) = &prepared.remote else {
+            let agent = agent::choose(&errand.config, self.agent.as_deref())?;
+            let task = errand.start(&prepared.launch, agent, self.context.as_deref())?;
+            return following.follow(errand.follow(task), self.detach).await;
+        };
+        output.note(&format!(
+            "{remote} is remote, so its {} authority is only stated, not enforced",
+            prepared.launch.authority
+        ));
+        following
+            .deliver(&errand.dispatch_for(prepared.launch, remote, self.context)?, self.detach)
+            .await
     }
 }
 
-/// The first Ctrl-C cancels the task, and a second stops waiting for that.
-async fn follow(
-    errand: &Errand,
-    task: TaskKey,
-    mut interrupts: Interrupts,
-    output: &Output,
-) -> Result<()> {
-    let (mut follower, mut display) = (errand.follow(task)?, Display::new(output));
-    for cancelling in [false, true] {
-        let following = follower.until_at_rest(|task, events| display.update(task, events));
-        match interrupts.race(None, following).await? {
-            Stop::Interrupted if cancelling => {
-                return Err(stopped_following(&errand.store()?.task(task)?));
-            }
-            Stop::Interrupted => errand.ask_to_stop(task)?,
-            Stop::Done(()) | Stop::TimedOut => break,
-        }
-    }
-    display.finish("run_result", &errand.result_of(task)?, follower.event_count)
-}
-
-async fn detach(errand: &Errand, task: TaskKey, output: &Output) -> Result<()> {
-    errand.wait_for_launch(task).await?;
-    let result = errand.result_of(task)?;
-    output.result("run_result", &result, |page| {
-        render::task::headline(page, &result.task);
-        page.gap().styled(DIM, &format!("errand task watch {}", result.task.id)).line("");
-    })
-}
-
-fn preview(Prepared { launch, log }: &Prepared, output: &Output) -> Result<()> {
+fn preview(Prepared { launch, log, .. }: &Prepared, output: &Output) -> Result<()> {
     let mut data = json!(launch);
     data["log"] = log.as_str().into();
     output.result("run_preview", &data, |page| {

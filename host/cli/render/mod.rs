@@ -1,5 +1,6 @@
 //! How things look to a person.
 
+pub mod card;
 pub mod data;
 pub mod plugin;
 pub mod task;

@@ -1,9 +1,10 @@
 use anstyle::Style;
 use jiff::Timestamp;
+use serde_json::Value;
 
 use super::{data, size, span};
 use crate::cli::page::{BOLD, CYAN, DIM, GREEN, Page, RED, YELLOW, cell};
-use crate::model::{Artifact, State, Task};
+use crate::model::{Artifact, Body, Part, PartKind, State, Task};
 use crate::ops::TaskResult;
 use crate::text::{one_line, shell_word};
 
@@ -36,7 +37,11 @@ pub fn headline(page: &mut Page, task: &Task) {
 }
 
 /// What a person wants to read when a task ends.
-pub fn result(page: &mut Page, TaskResult { task, artifacts, result }: &TaskResult) {
+pub fn result(
+    page: &mut Page,
+    TaskResult { task, artifacts, result }: &TaskResult,
+    with_parts: bool,
+) {
     headline(page, task);
     if let Some(summary) = &task.summary {
         page.gap().indented(0, summary);
@@ -51,6 +56,18 @@ pub fn result(page: &mut Page, TaskResult { task, artifacts, result }: &TaskResu
     }
     if let Some(result) = result {
         data::outline(page.gap(), result, 0);
+    }
+    if with_parts && task.is_remote() {
+        // A remote agent's answer is usually in its artifacts.
+        let answers =
+            artifacts.iter().filter(|artifact| result.is_none() || artifact.id != Artifact::RESULT);
+        let is_readable =
+            |part: &Part| part.kind != PartKind::Raw && matches!(part.body, Body::Bytes(_));
+        for artifact in
+            answers.take(ARTIFACTS_SHOWN).filter(|artifact| artifact.parts.iter().all(is_readable))
+        {
+            parts(page.gap(), &artifact.parts);
+        }
     }
     if let Some(settled) = task.runs.last().and_then(|run| run.settled.as_ref()) {
         for warning in &settled.warnings {
@@ -72,13 +89,36 @@ pub fn result(page: &mut Page, TaskResult { task, artifacts, result }: &TaskResu
     }
 }
 
+pub fn parts(page: &mut Page, parts: &[Part]) {
+    for part in parts {
+        match (part.kind, (part.kind != PartKind::Raw).then(|| part.content()).flatten()) {
+            (PartKind::Data, Some(data)) => page.line(&format!("{data:#}")),
+            (_, Some(Value::String(text))) => page.line(text.strip_suffix('\n').unwrap_or(&text)),
+            _ => {
+                let kind = one_line(part.media_type.as_deref().unwrap_or(part.kind.into()), 60);
+                page.styled(
+                    DIM,
+                    &format!(
+                        "[{} of {kind}; `errand task artifact save` writes it to a file]",
+                        size(part.body.size())
+                    ),
+                )
+                .line("")
+            }
+        };
+    }
+}
+
 pub fn facts(page: &mut Page, task: &Task) {
     let time = |time: Timestamp| Some(format!("{time:.0}"));
+    let stated =
+        if task.details.authority_enforced == Some(false) { " (stated, not enforced)" } else { "" };
     let facts = [
         ("definition", task.details.definition.clone()),
-        ("authority", task.details.authority.map(|authority| authority.to_string())),
+        ("authority", task.details.authority.map(|authority| format!("{authority}{stated}"))),
         ("project", task.project.as_ref().map(|project| project.display().to_string())),
         ("context", task.context_id.clone()),
+        ("links", (!task.links.is_empty()).then(|| task.links.join(" "))),
         ("created", time(task.created_at)),
         ("updated", time(task.updated_at)),
     ];

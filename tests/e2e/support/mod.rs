@@ -1,6 +1,7 @@
 //! A private errand and a git project for each test.
 
 mod outcome;
+pub mod peer;
 mod process;
 
 use std::fs;

@@ -1,16 +1,14 @@
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::cli::args::{TaskArg, key_value};
-use crate::cli::follow::{Interrupts, Stop};
+use crate::cli::interrupts::{Interrupts, Stop};
 use crate::cli::output::Output;
-use crate::cli::page::{DIM, Page};
 use crate::cli::render;
 use crate::error::{Code, Result};
-use crate::model::PartKind;
-use crate::ops::{Errand, ExportOptions, ShownArtifact};
+use crate::ops::{Errand, ExportOptions};
 
 #[derive(Subcommand)]
 pub enum Artifact {
@@ -80,7 +78,7 @@ impl Artifact {
             Self::Show { task, artifact } => {
                 let shown = errand.show_artifact(task.key(errand)?, &artifact)?;
                 output.result("task_artifact_show", &json!({"artifact": shown}), |page| {
-                    show(page, &shown)
+                    render::task::parts(page, &shown.parts)
                 })
             }
             Self::Save { task, artifact, output: file, force } => {
@@ -122,27 +120,5 @@ impl Export {
                 });
             },
         )
-    }
-}
-
-fn show(page: &mut Page, ShownArtifact { json, artifact }: &ShownArtifact) {
-    for (index, part) in artifact.parts.iter().enumerate() {
-        match (part.kind, json["parts"][index].get(<&str>::from(part.kind))) {
-            (PartKind::Text | PartKind::Url, Some(Value::String(text))) => {
-                page.line(text.strip_suffix('\n').unwrap_or(text))
-            }
-            (PartKind::Data, Some(data)) => page.line(&format!("{data:#}")),
-            _ => {
-                let (size, kind) = (
-                    render::size(part.body.size()),
-                    part.media_type.as_deref().unwrap_or(part.kind.into()),
-                );
-                page.styled(
-                    DIM,
-                    &format!("[{size} of {kind}; `errand task artifact save` writes it to a file]"),
-                )
-                .line("")
-            }
-        };
     }
 }

@@ -1,7 +1,7 @@
 use clap::Args;
 use serde_json::json;
 
-use crate::cli::args::TasksArg;
+use crate::cli::args::{CallArgs, TasksArg};
 use crate::cli::output::Output;
 use crate::cli::render;
 use crate::error::Result;
@@ -13,18 +13,24 @@ use crate::ops::Errand;
 pub struct Cancel {
     #[command(flatten)]
     tasks: TasksArg,
+    /// Give up a remote task here, without telling its agent
+    #[arg(long)]
+    local: bool,
+    #[command(flatten)]
+    call: CallArgs,
 }
 
 impl Cancel {
-    pub async fn run(self, errand: &Errand, output: &Output) -> Result<()> {
-        let keys = self.tasks.keys(errand)?;
+    pub async fn run(self, errand: &mut Errand, output: &Output) -> Result<()> {
+        let errand = self.call.apply(errand);
+        let keys = self.tasks.keys(errand, self.local).await?;
         if self.tasks.is_single() {
-            let task = errand.cancel_one(keys[0]).await?;
+            let task = errand.cancel_one(keys[0], self.local).await?;
             return output.result("task_cancel", &json!({"task": task}), |page| {
                 render::task::headline(page, &task)
             });
         }
-        let tasks = errand.cancel(&keys).await?;
+        let tasks = errand.cancel(&keys, self.local).await?;
         output.result("task_cancel", &json!({"tasks": tasks}), |page| {
             render::task::table(page, &tasks)
         })

@@ -3,6 +3,7 @@ mod cancel;
 mod get;
 mod list;
 mod logs;
+mod reply;
 mod wait;
 mod watch;
 
@@ -18,6 +19,7 @@ pub enum Task {
     Get(get::Get),
     Wait(wait::Wait),
     Watch(watch::Watch),
+    Reply(reply::Reply),
     Cancel(cancel::Cancel),
     Logs(logs::Logs),
     /// List, show, save and export what a task produced
@@ -26,10 +28,11 @@ pub enum Task {
 }
 
 impl Task {
-    pub async fn run(self, errand: &Errand, output: &Output) -> Result<()> {
+    pub async fn run(self, errand: &mut Errand, output: &Output) -> Result<()> {
         match self {
-            Self::List(command) => command.run(errand, output),
-            Self::Get(command) => command.run(errand, output),
+            Self::List(command) => command.run(errand, output).await,
+            Self::Get(command) => command.run(errand, output).await,
+            Self::Reply(command) => command.run(errand, output).await,
             Self::Wait(command) => command.run(errand, output).await,
             Self::Watch(command) => command.run(errand, output).await,
             Self::Cancel(command) => command.run(errand, output).await,

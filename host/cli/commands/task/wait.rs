@@ -3,13 +3,14 @@ use std::time::Duration;
 use clap::Args;
 use serde_json::json;
 
-use crate::cli::args::TasksArg;
-use crate::cli::follow::{Interrupts, Stop, stopped_following};
+use crate::cli::args::{CallArgs, TasksArg, Timeout};
+use crate::cli::follow::stopped_following;
+use crate::cli::interrupts::{Interrupts, Stop};
 use crate::cli::output::Output;
 use crate::cli::render;
 use crate::duration;
 use crate::error::Result;
-use crate::ops::{Errand, verdict};
+use crate::ops::{Errand, Waiting, verdict};
 
 /// Wait until tasks end or need input, and exit as they did
 #[derive(Args)]
@@ -17,19 +18,27 @@ use crate::ops::{Errand, verdict};
 pub struct Wait {
     #[command(flatten)]
     tasks: TasksArg,
-    /// Stop waiting after this long; the tasks go on
+    #[command(flatten)]
+    timeout: Timeout,
+    /// Read only the store, which another command must keep current
+    #[arg(long)]
+    local: bool,
+    /// How often to ask an agent that does not stream [default: from 20ms, growing to 2s]
     #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
-    timeout: Option<Duration>,
+    interval: Option<Duration>,
     /// Return as soon as one of the tasks has ended
     #[arg(long)]
     any: bool,
+    #[command(flatten)]
+    call: CallArgs,
 }
 
 impl Wait {
-    pub async fn run(self, errand: &Errand, output: &Output) -> Result<()> {
-        let mut interrupts = Interrupts::catch()?;
-        let (store, keys) = (errand.store()?, self.tasks.keys(errand)?);
-        let stop = interrupts.race(self.timeout, errand.wait(&keys, self.any)).await?;
+    pub async fn run(self, errand: &mut Errand, output: &Output) -> Result<()> {
+        let (errand, mut interrupts) = (self.call.apply(errand), Interrupts::catch()?);
+        let (store, keys) = (errand.store()?, self.tasks.keys(errand, self.local).await?);
+        let how = Waiting { local: self.local, interval: self.interval };
+        let stop = interrupts.race(self.timeout.timeout, errand.wait(&keys, self.any, how)).await?;
         let tasks = keys.iter().map(|&key| store.task(key)).collect::<Result<Vec<_>>>()?;
         if let (Stop::Interrupted, Some(task)) =
             (&stop, tasks.iter().find(|task| !task.state.is_at_rest()))
@@ -38,7 +47,8 @@ impl Wait {
         }
         if self.tasks.is_single() {
             let result = errand.result_of(keys[0])?;
-            output.result("task_wait", &result, |page| render::task::result(page, &result))?;
+            output
+                .result("task_wait", &result, |page| render::task::result(page, &result, true))?;
             return verdict(&result.task);
         }
         output.result("task_wait", &json!({"tasks": tasks}), |page| {

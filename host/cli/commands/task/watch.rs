@@ -1,11 +1,8 @@
-use std::time::Duration;
-
 use clap::Args;
 
-use crate::cli::args::TaskArg;
-use crate::cli::follow::{Display, Interrupts, Stop, stopped_following};
+use crate::cli::args::{CallArgs, TaskArg, Timeout};
+use crate::cli::follow::{Following, Style};
 use crate::cli::output::Output;
-use crate::duration;
 use crate::error::Result;
 use crate::ops::Errand;
 
@@ -15,21 +12,18 @@ use crate::ops::Errand;
 pub struct Watch {
     #[command(flatten)]
     task: TaskArg,
-    /// Stop following after this long; the task goes on
-    #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
-    timeout: Option<Duration>,
+    #[command(flatten)]
+    timeout: Timeout,
+    #[command(flatten)]
+    call: CallArgs,
 }
 
 impl Watch {
-    pub async fn run(self, errand: &Errand, output: &Output) -> Result<()> {
-        let (mut interrupts, task) = (Interrupts::catch()?, self.task.key(errand)?);
-        let (mut follower, mut display) = (errand.follow(task)?, Display::new(output));
-        let following = follower.until_at_rest(|task, events| display.update(task, events));
-        match interrupts.race(self.timeout, following).await? {
-            Stop::Interrupted => Err(stopped_following(&errand.store()?.task(task)?)),
-            Stop::Done(()) | Stop::TimedOut => {
-                display.finish("stream_result", &errand.result_of(task)?, follower.event_count)
-            }
-        }
+    pub async fn run(self, errand: &mut Errand, output: &Output) -> Result<()> {
+        let errand = self.call.apply(errand);
+        let follower = errand.follow(self.task.find_or_fetch(errand).await?);
+        Following::new(errand, output, "stream_result", Style::Updates, self.timeout.timeout)?
+            .follow(follower, false)
+            .await
     }
 }

@@ -1,0 +1,253 @@
+//! An agent's card: finding it, keeping it fresh, and reading what errand needs from it.
+
+use jiff::{SignedDuration, Timestamp};
+use reqwest::header::{self, HeaderMap, HeaderValue};
+use reqwest::{Method, StatusCode};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use url::Url;
+
+use super::transport::{Request, Transport};
+use super::{Failure, FailureKind, Version};
+use crate::config::{Binding, web_url};
+use crate::error::{Code, Result};
+use crate::text::one_line;
+
+/// How long a card is trusted when its server does not say.
+const DEFAULT_FRESHNESS: SignedDuration = SignedDuration::from_mins(5);
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Card {
+    /// Whole, with whatever errand does not know.
+    pub json: Value,
+    pub url: String,
+    pub fetched_at: Timestamp,
+    fresh_until: Timestamp,
+    etag: Option<String>,
+    last_modified: Option<String>,
+    pub may_be_stored: bool,
+}
+
+/// Where and how to call an agent.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Interface {
+    #[serde(serialize_with = "as_text")]
+    pub url: Url,
+    pub binding: Binding,
+    pub version: Version,
+    pub tenant: Option<String>,
+}
+
+fn as_text<S: serde::Serializer>(url: &Url, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(url.as_str())
+}
+
+#[derive(Clone)]
+pub enum KeyPlace {
+    Header(String),
+    Query(String),
+    Cookie(String),
+}
+
+impl Default for KeyPlace {
+    fn default() -> Self {
+        Self::Header("X-API-Key".into())
+    }
+}
+
+impl Card {
+    /// Asks the server whether `known` still holds, or looks for the card in the usual places.
+    pub async fn fetch(
+        transport: &Transport,
+        agent_url: &Url,
+        known: Option<&Self>,
+    ) -> Result<Self, Failure> {
+        let mut places: Vec<_> =
+            known.and_then(|known| known.url.parse().ok()).into_iter().collect();
+        for place in usual_places(agent_url) {
+            if !places.contains(&place) {
+                places.push(place);
+            }
+        }
+        let mut first_failure = None;
+        for place in places {
+            let known = known.filter(|known| known.url == place.as_str());
+            match transport.in_time(Self::fetch_from(transport, place, known)).await {
+                Err(failure) if failure.error.code == Code::Protocol => {
+                    _ = first_failure.get_or_insert(failure)
+                }
+                found => return found,
+            }
+        }
+        let why = first_failure.map(|failure| failure.error.message).unwrap_or_default();
+        let error = Code::Protocol.error(format!("there is no agent card at {agent_url}: {why}"));
+        Err(FailureKind::Local
+            .with(error.hint("give the agent's base URL, or the full URL of its card")))
+    }
+
+    async fn fetch_from(
+        transport: &Transport,
+        url: Url,
+        known: Option<&Self>,
+    ) -> Result<Self, Failure> {
+        let mut headers = HeaderMap::new();
+        headers.insert(header::ACCEPT, HeaderValue::from_static("application/json"));
+        headers.insert("a2a-version", HeaderValue::from_static("1.0"));
+        if let Some(known) = known {
+            let validators = [
+                (header::IF_NONE_MATCH, &known.etag),
+                (header::IF_MODIFIED_SINCE, &known.last_modified),
+            ];
+            headers.extend(
+                validators
+                    .into_iter()
+                    .filter_map(|(name, value)| Some((name, value.as_ref()?.parse().ok()?))),
+            );
+        }
+        let key_place = known.map(Self::key_place).unwrap_or_default();
+        let response = transport
+            .exchange(Request {
+                method: Method::GET,
+                url: url.clone(),
+                headers,
+                body: None,
+                key_place,
+            })
+            .await?;
+
+        let header = |name| {
+            response.headers().get(name).and_then(|value| value.to_str().ok()).map(String::from)
+        };
+        let caching = header(header::CACHE_CONTROL).unwrap_or_default().to_lowercase();
+        let (etag, last_modified) = (header(header::ETAG), header(header::LAST_MODIFIED));
+        let now = Timestamp::now();
+        let fresh_until = now.saturating_add(freshness(&caching)).unwrap_or(now);
+        if let Some(known) = known.filter(|_| response.status() == StatusCode::NOT_MODIFIED) {
+            return Ok(Self { fetched_at: now, fresh_until, ..known.clone() });
+        }
+        let body = transport.body(response).await?;
+        let json = serde_json::from_str::<Value>(
+            &transport.credentials.secrets.hide_values_in_json(&body),
+        )
+        .ok();
+        let json =
+            json.filter(|card| card.get("url").or(card.get("supportedInterfaces")).is_some());
+        let json =
+            json.ok_or_else(|| Code::Protocol.error(format!("{url} is not an agent card")))?;
+        let may_be_stored = !caching.contains("no-store");
+        Ok(Self {
+            json,
+            url: url.into(),
+            fetched_at: now,
+            fresh_until,
+            etag,
+            last_modified,
+            may_be_stored,
+        })
+    }
+
+    pub fn is_fresh(&self) -> bool {
+        (self.fetched_at..self.fresh_until).contains(&Timestamp::now())
+    }
+
+    pub fn streams(&self) -> bool {
+        self.json["capabilities"]["streaming"] == true
+    }
+
+    pub fn has_extended_card(&self) -> bool {
+        self.json["capabilities"]["extendedAgentCard"] == true
+            || self.json["supportsAuthenticatedExtendedCard"] == true
+    }
+
+    /// Where the card wants an API key.
+    pub fn key_place(&self) -> KeyPlace {
+        let schemes = self.json["securitySchemes"]
+            .as_object()
+            .into_iter()
+            .flat_map(|schemes| schemes.values());
+        let mut places = schemes.filter_map(|scheme| {
+            let key = scheme
+                .get("apiKeySecurityScheme")
+                .or(scheme["scheme"].get("value"))
+                .unwrap_or(scheme);
+            let name = key["name"].as_str()?.into();
+            match key.get("location").or(key.get("in"))?.as_str()? {
+                "header" => Some(KeyPlace::Header(name)),
+                "query" => Some(KeyPlace::Query(name)),
+                "cookie" => Some(KeyPlace::Cookie(name)),
+                _ => None,
+            }
+        });
+        places.next().unwrap_or_default()
+    }
+
+    /// The first interface that errand speaks, and that has the binding `wanted`, if one is.
+    pub fn interface(&self, wanted: Option<Binding>) -> Result<Interface> {
+        let card = &self.json;
+        let list = |name: &str| card[name].as_array().into_iter().flatten();
+        let old_version = card["protocolVersion"].as_str().unwrap_or("0.3");
+        let offers = list("supportedInterfaces")
+            .chain(card.get("url").map(|_| card))
+            .chain(list("additionalInterfaces"));
+        let mut unspoken = Vec::new();
+        for offer in offers {
+            let binding = ["protocolBinding", "preferredTransport", "transport"]
+                .iter()
+                .find_map(|name| offer[name].as_str());
+            let (binding, version) = (
+                binding.unwrap_or("JSONRPC"),
+                offer["protocolVersion"].as_str().unwrap_or(old_version),
+            );
+            unspoken.push(one_line(&format!("{binding} {version}"), 40));
+            let (binding, version) =
+                match (binding.to_uppercase().as_str(), version.split('.').next()) {
+                    ("JSONRPC", Some("1")) => (Binding::JsonRpc, Version::V1_0),
+                    ("HTTP+JSON", Some("1")) => (Binding::Rest, Version::V1_0),
+                    ("JSONRPC", Some("0")) => (Binding::JsonRpc, Version::V0_3),
+                    _ => continue,
+                };
+            if wanted.is_none_or(|wanted| wanted == binding) {
+                let tenant =
+                    offer["tenant"].as_str().filter(|tenant| !tenant.is_empty()).map(String::from);
+                return Ok(Interface {
+                    url: self.endpoint(&offer["url"])?,
+                    binding,
+                    version,
+                    tenant,
+                });
+            }
+        }
+        Err(Code::Protocol
+            .error(format!("its card offers no interface that errand can use: {}", unspoken.join(", ")))
+            .hint("errand speaks JSONRPC 1.0, HTTP+JSON 1.0 and JSONRPC 0.3; check the agent's `binding` too"))
+    }
+
+    fn endpoint(&self, url: &Value) -> Result<Url> {
+        let card_url = web_url(&self.url)?;
+        let joined = url.as_str().and_then(|url| web_url(card_url.join(url).ok()?.as_str()).ok());
+        let safe = joined.filter(|url| url.scheme() == "https" || card_url.scheme() == "http");
+        safe.ok_or_else(|| {
+            Code::Protocol
+                .error("its card names an endpoint that is missing, or less secure than the card")
+        })
+    }
+}
+
+fn usual_places(agent_url: &Url) -> Vec<Url> {
+    if agent_url.path().ends_with(".json") {
+        return vec![agent_url.clone()];
+    }
+    let below = agent_url.path().trim_end_matches('/');
+    let paths = ["agent-card.json", "agent.json"]
+        .map(|name| [below, ""].map(|base| format!("{base}/.well-known/{name}")));
+    paths.as_flattened().iter().filter_map(|path| agent_url.join(path).ok()).collect()
+}
+
+fn freshness(cache_control: &str) -> SignedDuration {
+    let mut directives = cache_control.split(',').map(str::trim);
+    if cache_control.contains("no-cache") || cache_control.contains("no-store") {
+        return SignedDuration::ZERO;
+    }
+    let max_age = directives.find_map(|directive| directive.strip_prefix("max-age=")?.parse().ok());
+    max_age.map_or(DEFAULT_FRESHNESS, SignedDuration::from_secs)
+}

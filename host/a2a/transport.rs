@@ -1,0 +1,153 @@
+//! One HTTP exchange with an agent: credentials, redirects, and what its status means.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use reqwest::header::{HeaderMap, RETRY_AFTER};
+use reqwest::{Method, Response, StatusCode};
+use url::Url;
+
+use super::card::KeyPlace;
+use super::{Credentials, Failure, FailureKind};
+use crate::config::{AgentConfig, RemoteLimits};
+use crate::duration;
+use crate::error::{Code, Result};
+use crate::http::{self, Http};
+
+const MAX_REDIRECTS: usize = 5;
+const MAX_ERROR_BYTES: usize = 64 * 1024;
+pub const RESPONSE_LIMIT_KEY: &str = "remote.response_mib";
+
+pub struct Transport {
+    http: Http,
+    pub credentials: Credentials,
+    pub limits: RemoteLimits,
+}
+
+pub struct Request {
+    pub method: Method,
+    pub url: Url,
+    pub headers: HeaderMap,
+    pub body: Option<Bytes>,
+    pub key_place: KeyPlace,
+}
+
+impl Transport {
+    pub fn new(agent: &AgentConfig, credentials: Credentials, limits: &RemoteLimits) -> Self {
+        Self {
+            http: Http::new(agent.ca_file.clone(), limits.connect_time),
+            credentials,
+            limits: limits.clone(),
+        }
+    }
+
+    /// Returns a response that is a success or "not modified".
+    pub async fn exchange(&self, mut request: Request) -> Result<Response, Failure> {
+        for _ in 0..=MAX_REDIRECTS {
+            let response = self.send(&request).await?;
+            let status = response.status();
+            // Other redirects would turn a call into a GET, or mean that it was carried out.
+            let repeats = request.method == Method::GET || matches!(status.as_u16(), 307 | 308);
+            match http::redirect_target(&request.url, &response) {
+                Some(target) if repeats => {
+                    request.url = target.map_err(|error| FailureKind::Refused(None).with(error))?
+                }
+                _ if status.is_success() || status == StatusCode::NOT_MODIFIED => {
+                    return Ok(response);
+                }
+                _ => return Err(self.refusal(&request.url, response).await),
+            }
+        }
+        Err(FailureKind::Refused(None).with(Code::Protocol.error("it redirects without end")))
+    }
+
+    async fn send(&self, request: &Request) -> Result<Response, Failure> {
+        let (mut url, mut headers) = (request.url.clone(), request.headers.clone());
+        self.credentials.sign(&mut url, &mut headers, &request.key_place)?;
+        let mut builder =
+            self.http.client_for(&url)?.request(request.method.clone(), url).headers(headers);
+        if let Some(body) = &request.body {
+            builder = builder.body(body.clone());
+        }
+        builder.send().await.map_err(|error| {
+            let origin = request.url.origin().ascii_serialization();
+            if !error.is_connect() {
+                return Code::Unreachable
+                    .error(format!("the connection to {origin} was cut: {}", http::describe(error)))
+                    .into();
+            }
+            let cause = http::describe(error);
+            let hint = if cause.contains("certificate") {
+                "if it has its own CA, give the agent a ca_file"
+            } else {
+                "check that the agent is running, and its address in `errand agent list`"
+            };
+            FailureKind::NotConnected
+                .with(Code::Unreachable.error(format!("cannot reach {origin}: {cause}")).hint(hint))
+        })
+    }
+
+    async fn refusal(&self, url: &Url, mut response: Response) -> Failure {
+        let (status, retry_after) = (response.status(), retry_after(response.headers()));
+        let mut body = Vec::new();
+        let read = async {
+            while let (true, Ok(Some(chunk))) =
+                (body.len() < MAX_ERROR_BYTES, response.chunk().await)
+            {
+                body.extend(chunk);
+            }
+        };
+        let _ = tokio::time::timeout(self.limits.connect_time, read).await;
+        let body = String::from_utf8_lossy(&body);
+        let mut failure =
+            Failure::from_status(status, retry_after, &self.credentials.secrets.hide(&body));
+        if failure.error.code == Code::Denied {
+            let origin = url.origin().ascii_serialization();
+            failure.error.hint =
+                Some(match (self.credentials.is_empty(), self.credentials.may_go_to(url)) {
+                    (true, _) => {
+                        "name its credential with --bearer-token-env VAR or --api-key-env VAR"
+                            .into()
+                    }
+                    (false, true) => {
+                        "check that the credential is right and has not expired".into()
+                    }
+                    (false, false) => format!(
+                        "no credential was sent, since {origin} is not the agent's origin; \
+                     if you trust it, add it to the agent's trusted_origins"
+                    ),
+                });
+        }
+        failure
+    }
+
+    pub async fn body(&self, response: Response) -> Result<String> {
+        let body = http::read_body(response, self.limits.response_mib, RESPONSE_LIMIT_KEY).await?;
+        let mut body =
+            String::from_utf8(body).map_err(|_| Code::Protocol.error("its answer is not UTF-8"))?;
+        if body.starts_with('\u{feff}') {
+            body.remove(0);
+        }
+        Ok(body)
+    }
+
+    /// For a call that can safely be given up on.
+    pub async fn in_time<T>(
+        &self,
+        call: impl Future<Output = Result<T, Failure>>,
+    ) -> Result<T, Failure> {
+        let limit = self.limits.request_time;
+        let late =
+            |_| Code::Unreachable.error(format!("it gave no answer in {}", duration::show(limit)));
+        tokio::time::timeout(limit, call).await.map_err(late)?
+    }
+}
+
+/// Seconds, or a date.
+fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let value = headers.get(RETRY_AFTER)?.to_str().ok()?;
+    value.parse().ok().map(Duration::from_secs).or_else(|| {
+        let date = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(value).ok()?;
+        date.duration_since(jiff::Timestamp::now()).try_into().ok()
+    })
+}

@@ -1,0 +1,32 @@
+use clap::Args;
+
+use crate::cli::args::{CallArgs, Timeout};
+use crate::cli::follow::{Following, Style};
+use crate::cli::message::MessageArgs;
+use crate::cli::output::Output;
+use crate::error::Result;
+use crate::ops::Errand;
+
+#[derive(Args)]
+pub struct Send {
+    agent: String,
+    /// Return as soon as the agent has accepted it
+    #[arg(long)]
+    detach: bool,
+    #[command(flatten)]
+    timeout: Timeout,
+    #[command(flatten)]
+    message: MessageArgs,
+    #[command(flatten)]
+    call: CallArgs,
+}
+
+impl Send {
+    pub async fn run(self, errand: &mut Errand, output: &Output) -> Result<()> {
+        let errand = self.call.apply(errand);
+        let dispatch = errand.compose(&self.agent, self.message.0, false).await?;
+        let following =
+            Following::new(errand, output, "send_result", Style::Result, self.timeout.timeout)?;
+        following.deliver(&dispatch, self.detach).await
+    }
+}

@@ -1,0 +1,95 @@
+//! One `[agents.NAME]` table: a command to run here, or the URL of an A2A agent.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use crate::error::{Code, Result};
+use crate::text;
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct AgentConfig {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub command: Vec<String>,
+    /// Variables that reach the agent besides the usual ones. A trailing `*` matches a prefix.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub env: Vec<String>,
+
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub url: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bearer_token_env: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub api_key_env: Option<String>,
+    /// Origins besides that of `url` which may be sent credentials.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub trusted_origins: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ca_file: Option<PathBuf>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub binding: Option<Binding>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tenant: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub extensions: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, clap::ValueEnum)]
+pub enum Binding {
+    #[serde(rename = "jsonrpc", alias = "JSONRPC")]
+    #[value(name = "jsonrpc")]
+    JsonRpc,
+    #[serde(rename = "http+json", alias = "HTTP+JSON")]
+    #[value(name = "http+json", alias = "rest")]
+    Rest,
+}
+
+impl AgentConfig {
+    pub fn check(&self, name: &str) -> Result<()> {
+        text::check_name("agent name", name)?;
+        self.check_keys().map_err(|error| error.about(format_args!("agent {name}")))
+    }
+
+    fn check_keys(&self) -> Result<()> {
+        const LOCAL_KEYS: &[&str] = &["command", "env"];
+        if self.url.is_none() && self.command.first().is_none_or(String::is_empty) {
+            return Err(Code::InvalidInput.error("it has no command and no url"));
+        }
+        let keys = serde_json::json!(self);
+        let mut keys = keys.as_object().into_iter().flat_map(|keys| keys.keys());
+        if let Some(key) = keys.find(|key| LOCAL_KEYS.contains(&key.as_str()) == self.url.is_some())
+        {
+            let kind = if self.url.is_some() { "a url" } else { "a command" };
+            return Err(
+                Code::InvalidInput.error(format!("{key} does not apply to an agent with {kind}"))
+            );
+        }
+        self.url.iter().chain(&self.trusted_origins).try_for_each(|url| web_url(url).map(drop))?;
+        let is_name = |name: &str| {
+            !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+        };
+        let mut variables = self.env.iter().chain(&self.bearer_token_env).chain(&self.api_key_env);
+        if !variables.all(|variable| is_name(variable.trim_end_matches('*'))) {
+            return Err(Code::InvalidInput
+                .error("it takes the names of variables, not their values")
+                .hint("export the variable in your shell, and give only its name"));
+        }
+        Ok(())
+    }
+}
+
+/// An `http` or `https` address with no credentials in it.
+pub fn web_url(text: &str) -> Result<Url> {
+    let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    let url = url.ok_or_else(|| {
+        Code::InvalidInput.error("its address must start with http:// or https://")
+    })?;
+    if url.password().is_some() || !url.username().is_empty() {
+        return Err(Code::InvalidInput
+            .error("its address holds credentials, and errand stores none")
+            .hint("name a variable with --bearer-token-env instead"));
+    }
+    Ok(url)
+}

@@ -1,0 +1,15 @@
+use serde::Serialize;
+use serde_json::value::RawValue;
+
+/// One turn in a task's conversation.
+#[derive(Clone, Debug, Serialize)]
+pub struct Message {
+    pub id: String,
+    /// `user` or `agent`.
+    pub role: String,
+    /// Its text parts, joined.
+    pub text: String,
+    /// The whole message as it travelled, if it did.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub raw: Option<Box<RawValue>>,
+}

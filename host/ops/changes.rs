@@ -1,0 +1,67 @@
+//! Wakes everything in this process that waits on the store, from one listener.
+
+use std::time::Duration;
+
+use tokio::sync::{Mutex, watch};
+use tokio::time::{Instant, sleep_until};
+
+use super::Errand;
+use crate::error::Result;
+use crate::run;
+use crate::store::{Bell, Store};
+
+/// A killed process rings no bell, so a wait looks for lost runs this often.
+const LOSS_CHECK: Duration = Duration::from_millis(500);
+
+#[derive(Default)]
+pub(super) struct Listener {
+    /// Whoever holds this listens for all. It is made by the first wait.
+    bell: Mutex<Option<(Bell, Instant)>>,
+    wakes: watch::Sender<()>,
+}
+
+pub struct Changes<'a> {
+    errand: &'a Errand,
+    wakes: watch::Receiver<()>,
+}
+
+impl Errand {
+    /// Call this, then read, then wait: no change can fall between the read and the wait.
+    pub fn changes(&self) -> Changes<'_> {
+        Changes { errand: self, wakes: self.listener.wakes.subscribe() }
+    }
+}
+
+impl Changes<'_> {
+    /// Returns when the store may have changed since the last call.
+    pub async fn next(&mut self) -> Result<()> {
+        let listener = &self.errand.listener;
+        tokio::select! {
+            biased;
+            _ = self.wakes.changed() => return Ok(()),
+            heard = listener.listen(self.errand.store()?) => heard?,
+        }
+        listener.wakes.send_replace(());
+        self.wakes.mark_unchanged();
+        Ok(())
+    }
+}
+
+impl Listener {
+    async fn listen(&self, store: &Store) -> Result<()> {
+        let mut bell = self.bell.lock().await;
+        let Some((bell, loss_check)) = &mut *bell else {
+            // What changed before the bell existed is found by waking everyone once.
+            *bell = Some((store.listen()?, Instant::now() + LOSS_CHECK));
+            return Ok(());
+        };
+        tokio::select! {
+            biased;
+            () = sleep_until(*loss_check) => {
+                *loss_check = Instant::now() + LOSS_CHECK;
+                run::recover(store)
+            }
+            rung = bell.rung() => rung,
+        }
+    }
+}
