@@ -1,4 +1,4 @@
-//! A diff of the working tree, kept in a file and indexed by changed file.
+//! A diff, kept in a file and indexed by changed file.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -31,11 +31,20 @@ pub struct ChangedFile {
 }
 
 impl Git {
+    /// From a commit to another, or to the working tree.
     /// Plumbing, so that the user's index is not written and their diff settings do not apply.
-    pub async fn diff_working_tree(&self, commit: &str) -> Result<Diff> {
-        let args = ["diff-index", "-z", "--raw", "--patch", "--find-renames", "--unified=5"];
-        let mut command = self.command(&args);
-        command.args(["--no-ext-diff", "--no-textconv", "--submodule=short", commit, "--"]);
+    pub async fn diff(&self, from: &str, to: Option<&str>) -> Result<Diff> {
+        let mut command =
+            self.command(if to.is_some() { &["diff-tree", "-r"] } else { &["diff-index"] });
+        command.args([
+            "-z",
+            "--raw",
+            "--patch",
+            "--find-renames",
+            "--unified=5",
+            "--submodule=short",
+        ]);
+        command.args(["--no-ext-diff", "--no-textconv", from]).args(to).arg("--");
         let mut patches = tempfile::tempfile().cannot("make a temporary file")?;
         command.stdout(patches.try_clone().cannot("make a temporary file")?);
         super::run(&mut command).await?.ok_or_else(|| Code::Io.error("git made no diff"))?;

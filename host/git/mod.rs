@@ -92,9 +92,9 @@ impl Git {
         })
     }
 
-    /// The commit where HEAD left `base`.
-    pub async fn fork_point(&self, base: &str) -> Result<String> {
-        self.ask(&["merge-base", base, "HEAD"]).await?.ok_or_else(|| {
+    /// The commit where `head` left `base`.
+    pub async fn fork_point(&self, base: &str, head: &str) -> Result<String> {
+        self.ask(&["merge-base", base, head]).await?.ok_or_else(|| {
             Code::NotApplicable
                 .error("the base and HEAD share no history")
                 .hint("in a shallow clone, run `git fetch --unshallow`")
@@ -105,14 +105,63 @@ impl Git {
         self.ask(&["symbolic-ref", "--quiet", "--short", "HEAD"]).await
     }
 
+    /// Fetches a pull request, and the remote's default branch. Returns their commits.
+    pub async fn fetch_pull_request(&self, number: u64) -> Result<(String, String)> {
+        let remotes = self.ask(&["remote"]).await?.unwrap_or_default();
+        // In a fork, pull requests are made to `upstream`.
+        let preferred = ["upstream", "origin"]
+            .into_iter()
+            .find(|name| remotes.lines().any(|remote| remote == *name));
+        let remote = preferred.or(remotes.lines().next());
+        let remote = remote.ok_or_else(|| {
+            Code::NotApplicable.error("this repository has no remote to fetch from")
+        })?;
+        let names = [
+            format!("refs/pull/{number}/head"),
+            format!("refs/merge-requests/{number}/head"),
+            "HEAD".into(),
+        ];
+        let listed = self
+            .ask(&["ls-remote", "--", remote, &names[0], &names[1], &names[2]])
+            .await?
+            .unwrap_or_default();
+        let offered =
+            |name: &&String| listed.lines().any(|line| line.split('\t').nth(1) == Some(name));
+        let missing = || Code::NotFound.error(format!("{remote} has no pull request {number}"));
+        let pull = names[..2].iter().find(offered).ok_or_else(missing)?;
+
+        // Refs of this call's own, since parallel fetches would race on FETCH_HEAD or a shared one.
+        let own = format!("refs/errand/fetch/{}", crate::model::new_id());
+        let (head, base) = (format!("{own}/head"), format!("{own}/base"));
+        let options = [
+            "fetch",
+            "--quiet",
+            "--no-tags",
+            "--no-write-fetch-head",
+            "--no-auto-gc",
+            "--no-recurse-submodules",
+            "--refmap=",
+        ];
+        self.ask(
+            &[&options[..], &["--", remote, &format!("{pull}:{head}"), &format!("HEAD:{base}")]]
+                .concat(),
+        )
+        .await?;
+        let commits = tokio::try_join!(self.resolve(&head), self.resolve(&base));
+        for name in [head, base] {
+            self.ask(&["update-ref", "-d", &name]).await?;
+        }
+        commits
+    }
+
     pub async fn untracked(&self) -> Result<Vec<String>> {
         let listed = self.ask(&["ls-files", "-z", "--others", "--exclude-standard"]).await?;
         Ok(listed.unwrap_or_default().split_terminator('\0').map(String::from).collect())
     }
 
-    /// The newest commits of HEAD that `base` lacks.
-    pub async fn commits(&self, base: Option<&str>, max: u32) -> Result<Vec<Commit>> {
-        let range = base.map_or("HEAD".into(), |base| format!("{base}..HEAD"));
+    /// The newest commits of `head` that `base` lacks.
+    pub async fn commits(&self, base: Option<&str>, head: &str, max: u32) -> Result<Vec<Commit>> {
+        let range = base.map_or(head.into(), |base| format!("{base}..{head}"));
         let (format, max) = ("--format=%H%x00%an%x00%aI%x00%s%x00%b", format!("--max-count={max}"));
         let args =
             ["log", "-z", "--no-show-signature", "--encoding=UTF-8", format, &max, &range, "--"];

@@ -18,6 +18,9 @@ pub struct Launch {
     pub text: Option<String>,
     pub brief: String,
     pub files_read: Vec<String>,
+    pub links: Vec<String>,
+    /// The commit to work on, where that is not the project as it stands.
+    pub commit: Option<String>,
     pub authority: Authority,
     pub steps: Vec<Step>,
     pub result_schema: Option<Value>,

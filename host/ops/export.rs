@@ -2,14 +2,17 @@
 
 use std::path::PathBuf;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
+use super::gist::gist;
 use super::{Errand, PayloadInput};
 use crate::error::Result;
-use crate::model::{Artifact, Body, Part, TaskKey};
+use crate::model::{Artifact, Body, EventType, Part, TaskKey};
 use crate::plugin::{ExportPart, ExportRequest};
 use crate::secrets::Secrets;
-use crate::store::Store;
+use crate::store::{EventFilter, Store};
+
+const TIMELINE_EVENTS: usize = 1000;
 
 pub struct ExportOptions {
     pub format: String,
@@ -31,6 +34,9 @@ impl Errand {
         // The exporter sees one moment of the task, however long it takes.
         let store = Store::open(self.store()?.dir())?.frozen()?;
         let (mut summary, artifacts) = (json!(store.task(task)?), store.artifacts(task)?);
+        if let Some(launch) = store.launch(task)? {
+            (summary["payload"], summary["text"]) = (launch.payload, launch.text.into());
+        }
         Secrets::from_environment().hide_in_json(&mut summary);
         let parts = artifacts
             .iter()
@@ -39,6 +45,7 @@ impl Errand {
             format: &export.format,
             options: &options,
             summary,
+            timeline: timeline(&store, task)?,
             parts: parts.collect(),
             open: Box::new(move |body| store.content(body)),
             output_dir: &export.output_dir,
@@ -46,6 +53,20 @@ impl Errand {
         };
         plugin.export(request).await
     }
+}
+
+fn timeline(store: &Store, task: TaskKey) -> Result<Value> {
+    let filter = EventFilter {
+        task: Some(task),
+        without: Some(EventType::StreamArtifact),
+        ..EventFilter::default()
+    };
+    let events = store.latest_events(&filter, Some(TIMELINE_EVENTS))?;
+    let entries = events.iter().map(|event| {
+        let (state, text) = gist(event);
+        json!({"type": event.kind, "created_at": event.created_at, "state": state, "text": text})
+    });
+    Ok(entries.collect())
 }
 
 fn describe(artifact: &Artifact, part: &Part) -> (ExportPart, Body) {

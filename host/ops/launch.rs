@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::Errand;
-use super::payload::{self, PayloadInput};
+use super::payload::PayloadInput;
 use super::remote::Dispatch;
 use crate::a2a::wire::Outgoing;
 use crate::error::{Code, Result};
@@ -46,7 +46,8 @@ impl Errand {
             error.about(format_args!("the payload of {}", task.id)).hint(hint)
         })?;
         let project = git::project_root(&request.dir)?;
-        let resolved = payload::resolve(&task.input, &payload, &project).await?;
+        let resolved = self.resolve(&task.input, &payload, &project).await?;
+        let (links, commit) = (resolved.links.clone(), resolved.head.clone());
 
         let package = self.catalog.package(definition.plugin)?;
         let brief_request = BriefRequest {
@@ -55,8 +56,8 @@ impl Errand {
             text: request.text.as_deref(),
             project: &project,
             state_folders: &self.home.folders(),
-            revisions: resolved.revisions,
-            files: resolved.files,
+            resolved,
+            template: None,
         };
         let Built { body, plan, files_read, log } =
             self.load(&package).await?.build(brief_request).await?;
@@ -79,6 +80,8 @@ impl Errand {
             payload,
             text: request.text,
             files_read,
+            links,
+            commit,
             authority: plan.authority,
             steps: plan.steps,
             result_schema: task.result.clone(),

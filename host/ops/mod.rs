@@ -5,6 +5,7 @@ mod cancel;
 mod changes;
 mod export;
 mod follow;
+mod gist;
 mod launch;
 mod logs;
 mod message;

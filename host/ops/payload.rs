@@ -1,15 +1,15 @@
 //! From what the user typed to a checked payload, with the things that it names resolved.
 
-use std::collections::HashMap;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
+use super::Errand;
 use crate::error::{Code, IoContext, Result};
 use crate::git::Git;
-use crate::plugin::{Fields, may_hold_secrets};
+use crate::plugin::{Fields, Resolved, may_hold_secrets};
 use crate::store::Content;
 use crate::text;
 
@@ -52,34 +52,75 @@ impl PayloadInput {
     }
 }
 
-/// What a payload's `format` fields name.
-#[derive(Default)]
-pub struct Resolved {
-    pub revisions: HashMap<String, String>,
-    pub files: HashMap<String, Content>,
-}
-
-pub async fn resolve(fields: &Fields, payload: &Value, project: &Path) -> Result<Resolved> {
-    let mut resolved = Resolved::default();
-    for (name, field) in &fields.0 {
-        let Some(value) = payload[name].as_str().filter(|value| !value.is_empty()) else {
-            continue;
-        };
-        let resolve = async {
+impl Errand {
+    /// Finds what the payload's `format` fields name. An empty value, or pull request 0, names nothing.
+    pub(super) async fn resolve(
+        &self,
+        fields: &Fields,
+        payload: &Value,
+        project: &Path,
+    ) -> Result<Resolved> {
+        let mut resolved = Resolved::default();
+        for (name, field) in &fields.0 {
+            let value =
+                payload[name].as_str().map_or_else(|| payload[name].to_string(), String::from);
             match field["format"].as_str() {
-                Some("git-ref") => {
-                    _ = resolved
-                        .revisions
-                        .insert(value.into(), Git::at(project)?.resolve(value).await?)
+                Some("pull-request") if value == "0" => {}
+                Some(format) if !value.is_empty() => {
+                    let facts =
+                        self.resolve_field(&mut resolved, name, format, &value, project).await;
+                    resolved.facts.extend(
+                        facts
+                            .map_err(|error| error.about(name))?
+                            .map(|facts| (name.clone(), facts)),
+                    );
                 }
-                Some("file") => _ = resolved.files.insert(name.clone(), open_named(value)?),
                 _ => {}
             }
-            Result::<()>::Ok(())
-        };
-        resolve.await.map_err(|error| error.about(name))?;
+        }
+        Ok(resolved)
     }
-    Ok(resolved)
+
+    async fn resolve_field(
+        &self,
+        resolved: &mut Resolved,
+        name: &str,
+        format: &str,
+        value: &str,
+        project: &Path,
+    ) -> Result<Option<Value>> {
+        Ok(Some(match format {
+            "git-ref" => {
+                let commit = Git::at(project)?.resolve(value).await?;
+                json!({"commit": resolved.revisions.entry(value.into()).or_insert(commit)})
+            }
+            "pull-request" => {
+                let number = value.trim_start_matches('#').parse();
+                let number = number
+                    .map_err(|_| Code::InvalidInput.error("it takes a pull request's number"))?;
+                let (head, default_branch) = Git::at(project)?.fetch_pull_request(number).await?;
+                resolved.revisions.insert("HEAD".into(), default_branch);
+                resolved.links.push(format!("pr:{number}"));
+                json!({"number": number, "commit": resolved.head.insert(head)})
+            }
+            "file" => {
+                resolved.files.insert(name.into(), open_named(value)?);
+                let path =
+                    crate::home::resolve(&std::path::absolute(value).cannot_at("find", value)?);
+                let inside = path.strip_prefix(project).ok().filter(|_| path.is_file());
+                resolved.links.extend(
+                    path.is_file().then(|| format!("file:{}", inside.unwrap_or(&path).display())),
+                );
+                json!({"name": path.file_name().map(|name| name.to_string_lossy()), "path": inside.map(Path::to_string_lossy)})
+            }
+            "task" => {
+                let earlier = self.result_of(self.store()?.find_task(value, None)?)?;
+                resolved.links.push(format!("task:{}", earlier.task.id));
+                json!(earlier)
+            }
+            _ => return Ok(None),
+        }))
+    }
 }
 
 /// A pipe is copied to a file first, since a plugin may read in any order.

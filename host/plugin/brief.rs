@@ -26,10 +26,22 @@ pub struct BriefRequest<'a> {
     pub project: &'a Path,
     /// errand's own folders, which stay closed.
     pub state_folders: &'a [PathBuf],
-    /// The commit for each git ref in the payload.
-    pub revisions: HashMap<String, String>,
-    /// The content for each field that names a file.
+    pub resolved: Resolved,
+    /// The text of a task file.
+    pub template: Option<&'a str>,
+}
+
+/// What the host found for the payload's fields that have a `format`.
+#[derive(Default)]
+pub struct Resolved {
+    /// By field, as `inputs.resolved` gives them.
+    pub facts: HashMap<String, Value>,
     pub files: HashMap<String, Content>,
+    /// The commit for each git ref, by the name that the user gave.
+    pub revisions: HashMap<String, String>,
+    /// A pull request's commit, which stands in for HEAD and the working tree.
+    pub head: Option<String>,
+    pub links: Vec<String>,
 }
 
 pub struct Built {
@@ -44,8 +56,8 @@ pub struct Briefing {
     task_id: String,
     payload: String,
     text: Option<String>,
-    files: HashMap<String, Content>,
-    pub revisions: HashMap<String, String>,
+    template: Option<String>,
+    pub resolved: Resolved,
     pub workspace: Workspace,
     pub plan: Plan,
 }
@@ -63,8 +75,8 @@ impl Loaded {
             task_id: request.task.id.clone(),
             payload: request.payload.to_string(),
             text: request.text.map(String::from),
-            files: request.files,
-            revisions: request.revisions,
+            template: request.template.map(String::from),
+            resolved: request.resolved,
             workspace: Workspace::new(request.project, grants)?,
             plan: Plan::declared_by(request.task)?,
         };
@@ -114,10 +126,19 @@ impl launch::HostInputs for Guest {
     }
 
     fn file(&mut self, _: Handle, field: String) -> Answer<Resource<Content>> {
-        let file = self.briefing()?.files.get(&field).cloned();
+        let file = self.briefing()?.resolved.files.get(&field).cloned();
         self.hand_over(
             file.ok_or_else(|| Code::NotFound.error("the user named no file in that field")),
         )
+    }
+
+    fn resolved(&mut self, _: Handle, field: String) -> Answer<String> {
+        let facts = self.briefing()?.resolved.facts.get(&field).map(Value::to_string);
+        Ok(facts.ok_or_else(|| Code::NotFound.error("the user named nothing in that field").into()))
+    }
+
+    fn template(&mut self, _: Handle) -> wasmtime::Result<Option<String>> {
+        Ok(self.briefing()?.template.clone())
     }
 
     fn drop(&mut self, _: Handle) -> wasmtime::Result<()> {

@@ -24,6 +24,7 @@ pub struct ExportRequest<'a> {
     pub format: &'a str,
     pub options: &'a Value,
     pub summary: Value,
+    pub timeline: Value,
     pub parts: Vec<(ExportPart, Body)>,
     pub open: OpenBody,
     pub output_dir: &'a Path,
@@ -33,6 +34,7 @@ pub struct ExportRequest<'a> {
 /// The host's side of one `run` call.
 pub struct Exporting {
     summary: String,
+    timeline: String,
     parts: Vec<(ExportPart, Body)>,
     open: OpenBody,
     staging: Staging,
@@ -54,11 +56,20 @@ impl Loaded {
 
     /// Returns the files written. After any failure the output folder is as it was.
     pub async fn export(&self, request: ExportRequest<'_>) -> Result<Vec<PathBuf>> {
-        let ExportRequest { format, options, summary, parts, open, output_dir, replace } = request;
+        let ExportRequest { format, options, summary, timeline, parts, open, output_dir, replace } =
+            request;
         let (exporter, options) = (self.exporter()?, options.to_string());
         let staging = Staging::new(output_dir, &self.limits)?;
-        let job =
-            Job::Export(Exporting { summary: summary.to_string(), parts, open, staging }.into());
+        let job = Job::Export(
+            Exporting {
+                summary: summary.to_string(),
+                timeline: timeline.to_string(),
+                parts,
+                open,
+                staging,
+            }
+            .into(),
+        );
         let time = TimeLimit(self.limits.export_time, "export_time");
         let call = self.call(job, time, async |store, instance| {
             let (task, output) = (Resource::new_own(0), Resource::new_own(0));
@@ -81,6 +92,10 @@ type TaskHandle = Resource<artifacts::Task>;
 impl artifacts::HostTask for Guest {
     fn summary(&mut self, _: TaskHandle) -> wasmtime::Result<String> {
         Ok(self.exporting()?.summary.clone())
+    }
+
+    fn timeline(&mut self, _: TaskHandle) -> wasmtime::Result<String> {
+        Ok(self.exporting()?.timeline.clone())
     }
 
     fn part_count(&mut self, _: TaskHandle) -> wasmtime::Result<u32> {

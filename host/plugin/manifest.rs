@@ -138,10 +138,16 @@ impl Fields {
         for (name, field) in &self.0 {
             let check = || {
                 let schema = Schema::compile(field)?;
-                // Naming a file grants it, which only the user may do.
-                let is_a_grant = field["format"] == "file";
-                if is_a_grant && field.get("default").is_some_and(|default| default != "") {
-                    return Err(Code::InvalidInput.error("its default can only be \"\", for none"));
+                // Naming one of these hands it to the plugin, which only the user may do.
+                let is_a_grant = ["file", "task", "pull-request"]
+                    .iter()
+                    .any(|format| field["format"] == *format);
+                if is_a_grant
+                    && field.get("default").is_some_and(|default| default != "" && default != 0)
+                {
+                    return Err(
+                        Code::InvalidInput.error("its default can only be \"\" or 0, for none")
+                    );
                 }
                 field
                     .get("default")

@@ -19,7 +19,7 @@ mod runtime;
 mod staging;
 mod workspace;
 
-pub use brief::{BriefRequest, Built};
+pub use brief::{BriefRequest, Built, Resolved};
 pub use catalog::{Catalog, Definition, Exporter, Plugin};
 pub use component::{Package, pack};
 pub use export::{ExportPart, ExportRequest};

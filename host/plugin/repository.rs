@@ -39,7 +39,7 @@ struct VisibleFile {
 impl Briefing {
     /// Git only ever gets commit ids that the host resolved, never a plugin's own words.
     fn commit_named(&self, base: &str) -> Result<String> {
-        let resolved = self.revisions.get(base).cloned();
+        let resolved = self.resolved.revisions.get(base).cloned();
         resolved.or_else(|| (base == "HEAD").then(|| base.into())).ok_or_else(|| {
             let base = one_line(base, 100);
             Code::Denied
@@ -58,14 +58,20 @@ impl Briefing {
 
     async fn compare(&mut self, base: &str) -> Result<Comparison> {
         let (git, base) = (self.git()?, self.commit_named(base)?);
+        let head = self.resolved.head.as_deref();
         let diff = async {
-            let base_commit = git.fork_point(&base).await?;
-            Result::<_>::Ok((git.diff_working_tree(&base_commit).await?, base_commit))
+            let base_commit = git.fork_point(&base, head.unwrap_or("HEAD")).await?;
+            Result::<_>::Ok((git.diff(&base_commit, head).await?, base_commit))
         };
-        let (head_commit, branch, untracked, diff) =
-            tokio::join!(git.resolve("HEAD"), git.branch(), git.untracked(), diff);
-        let (head_commit, branch, mut untracked) = (head_commit?, branch?, untracked?);
-        let (Diff { patches, files }, base_commit) = diff?;
+        let facts = async {
+            let Some(head) = head else {
+                return tokio::try_join!(git.resolve("HEAD"), git.branch(), git.untracked());
+            };
+            Ok((head.to_owned(), None, Vec::new()))
+        };
+        let (facts, diff) = tokio::join!(facts, diff);
+        let ((head_commit, branch, mut untracked), (Diff { patches, files }, base_commit)) =
+            (facts?, diff?);
 
         let grants = &self.workspace.grants;
         let changed = files.len();
@@ -82,7 +88,14 @@ impl Briefing {
 
     async fn commits(&mut self, base: Option<String>, max: u32) -> Result<String> {
         let base = base.map(|base| self.commit_named(&base)).transpose()?;
-        let commits = self.git()?.commits(base.as_deref(), max.min(MAX_COMMITS)).await?;
+        let commits = self
+            .git()?
+            .commits(
+                base.as_deref(),
+                self.resolved.head.as_deref().unwrap_or("HEAD"),
+                max.min(MAX_COMMITS),
+            )
+            .await?;
         Ok(serde_json::json!(commits).to_string())
     }
 }

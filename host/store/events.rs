@@ -13,6 +13,7 @@ const BATCH_BYTES: usize = 1 << 20;
 #[derive(Clone, Default)]
 pub struct EventFilter {
     pub type_prefix: Option<String>,
+    pub without: Option<EventType>,
     pub task: Option<TaskKey>,
     pub agent: Option<String>,
     pub context: Option<String>,
@@ -57,6 +58,7 @@ impl Store {
     ) -> Result<()> {
         let mut conditions = Conditions::default();
         conditions.add("sequence > ?", after);
+        conditions.add("type <> ?", filter.without.map(|kind| kind.to_string()));
         // A `+` keeps SQLite off an index that narrows the search less than one before it.
         let mut unindexed = "";
         for (column, value) in [

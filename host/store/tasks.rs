@@ -152,8 +152,13 @@ impl Writer<'_> {
         if let Some(launch) = task.launch {
             let sql = "INSERT INTO launches (task, launch) VALUES (?, ?)";
             self.store.execute(sql, params![key, to_json(launch)?])?;
+            launch.links.iter().try_for_each(|link| self.link(TaskKey(key), link))?;
         }
         Ok(TaskKey(key))
+    }
+
+    pub(super) fn link(&self, task: TaskKey, link: &str) -> Result<()> {
+        self.store.execute("INSERT OR IGNORE INTO links VALUES (?, ?)", params![task.0, link])
     }
 
     pub(super) fn edit_details(

@@ -95,9 +95,7 @@ impl<'a> Writer<'a> {
             Change::Artifact(artifact) => self.put_artifact(task, artifact, false)?,
             Change::Append(artifact) => self.put_artifact(task, artifact, true)?,
             Change::Message(message) => self.put_message(task, message)?,
-            Change::Link(link) => self
-                .store
-                .execute("INSERT OR IGNORE INTO links VALUES (?, ?)", params![task.0, link])?,
+            Change::Link(link) => self.link(task, link)?,
             Change::Context(context) => {
                 self.store.execute(
                     "UPDATE tasks SET context_id = ? WHERE key = ?",

@@ -55,7 +55,13 @@ impl Filter {
             .task
             .map(|task| errand.store()?.find_task(&task, self.agent.as_deref()))
             .transpose()?;
-        Ok(EventFilter { type_prefix: self.kind, task, agent: self.agent, context: self.context })
+        Ok(EventFilter {
+            type_prefix: self.kind,
+            without: None,
+            task,
+            agent: self.agent,
+            context: self.context,
+        })
     }
 }
 
