@@ -69,6 +69,14 @@ pub fn one_line(text: &str, max: usize) -> String {
     line.into_iter().collect()
 }
 
+/// A unified diff, which is empty if the texts are the same.
+pub fn changed_lines(old: &str, new: &str) -> String {
+    let diff = similar::TextDiff::configure()
+        .timeout(std::time::Duration::from_secs(1))
+        .diff_lines(old, new);
+    diff.unified_diff().context_radius(3).missing_newline_hint(false).to_string()
+}
+
 /// Whether `name` is safe as a file name, a flag and a word in a command.
 pub fn is_simple_name(name: &str) -> bool {
     name.len() <= 64

@@ -10,6 +10,11 @@ guest_toolchain=$build_cache/rust-$guest_rust
 guest_target_dir=$build_cache/guest-target
 
 guest_cargo() {
+    guest_env cargo "$@"
+}
+
+# guest_env COMMAND...: runs a command, in a Cargo project, with the pinned compiler first on PATH.
+guest_env() {
     if [[ ! -d $guest_toolchain/lib/rustlib/$guest_target ]]; then
         if ! command -v micromamba >/dev/null; then
             echo "micromamba is needed to fetch Rust $guest_rust: https://mamba.readthedocs.io" >&2
@@ -28,5 +33,5 @@ guest_cargo() {
     env -u RUSTFLAGS PATH="$guest_toolchain/bin:$PATH" CARGO_TARGET_DIR="$guest_target_dir" \
         CARGO_TARGET_WASM32_UNKNOWN_UNKNOWN_LINKER=wasm-component-ld \
         CARGO_TARGET_WASM32_UNKNOWN_UNKNOWN_RUSTFLAGS="$remap --remap-path-prefix=$guest_toolchain=/rust" \
-        cargo "$@"
+        "$@"
 }

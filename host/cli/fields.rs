@@ -58,6 +58,7 @@ fn describe(mut run: Command, task: &TaskSpec, mut taken: Vec<String>) -> Comman
                 .map(|text| format!("{name}: {}", one_line(&text, 2000))),
         );
     };
+    note("Network", Some(task.network.to_string()));
     note("Reads", Some(task.reads.join(", ")));
     note("Steps", Some(task.steps.join(", ")));
     note("Done when", task.done_when.clone());

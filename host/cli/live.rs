@@ -6,7 +6,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::page::{BOLD, CYAN, DIM, GREEN, Page};
 use crate::model::Task;
-use crate::text::one_line;
+use crate::text::{one_line, printable};
 
 pub struct LiveView(ProgressBar);
 
@@ -30,6 +30,16 @@ impl LiveView {
         self.0.set_prefix(title.finish());
         self.0.set_message(steps(task));
     }
+}
+
+/// A spinner with the time so far, which is cleared when it is dropped.
+pub fn busy(what: &str) -> Box<dyn std::any::Any> {
+    let style = ProgressStyle::with_template("{spinner:.cyan} {wide_msg} {elapsed:.dim}")
+        .expect("a valid template");
+    let bar = ProgressBar::new_spinner().with_style(style).with_finish(ProgressFinish::AndClear);
+    let bar = bar.with_message(printable(what).into_owned());
+    bar.enable_steady_tick(Duration::from_millis(100));
+    Box::new(bar)
 }
 
 fn steps(task: &Task) -> String {

@@ -79,7 +79,13 @@ fn run(arguments: &[OsString], output: &mut Output) -> Result<()> {
     }
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_all().build().cannot("start")?;
-    let open = || Errand::open(Home::locate(cli.profile.as_deref())?);
+    let open = || {
+        let mut errand = Errand::open(Home::locate(cli.profile.as_deref())?)?;
+        if output.shows_progress() {
+            errand.busy = live::busy;
+        }
+        Ok(errand)
+    };
     let outcome = runtime.block_on(cli.command.run(open, output));
     // A read of standard input may still be blocked, and must not keep the process.
     runtime.shutdown_background();

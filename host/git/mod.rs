@@ -1,6 +1,7 @@
 //! What errand asks of the `git` program.
 
 mod diff;
+mod remote;
 
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
@@ -12,6 +13,7 @@ use crate::error::{Code, IoContext, Result};
 use crate::text::one_line;
 
 pub use diff::{ChangedFile, Diff};
+pub use remote::Fetched;
 
 /// Set when errand is started by a git hook, and they would point git at the wrong place.
 const INHERITED_VARIABLES: &[&str] = &[
@@ -53,6 +55,34 @@ impl Git {
                 .hint("run this in a checkout, or name one with -C DIR"));
         }
         Ok(Self { root: root.into() })
+    }
+
+    /// Makes `root` a repository whose branch `main` has what is there.
+    pub async fn init_with_commit(root: &Path) -> Result<Self> {
+        let git = Self { root: root.into() };
+        git.ask(&["init", "--quiet", "--template=", "--initial-branch=main"]).await?;
+        git.stage_all().await?;
+        let settings = [
+            "-c",
+            "user.name=errand",
+            "-c",
+            "user.email=errand@localhost",
+            "-c",
+            "core.hooksPath=/dev/null",
+        ];
+        git.ask(
+            &[
+                &settings[..],
+                &["commit", "--quiet", "--allow-empty", "--no-gpg-sign", "--message=Start"],
+            ]
+            .concat(),
+        )
+        .await?;
+        Ok(git)
+    }
+
+    pub async fn stage_all(&self) -> Result<()> {
+        self.ask(&["add", "--all", "--force"]).await.map(drop)
     }
 
     fn command(&self, args: &[&str]) -> Command {
@@ -176,11 +206,17 @@ impl Git {
 }
 
 async fn run(command: &mut Command) -> Result<Option<String>> {
+    Ok(output_of(command)
+        .await?
+        .map(|output| String::from_utf8_lossy(&output).trim_end_matches('\n').into()))
+}
+
+async fn output_of(command: &mut Command) -> Result<Option<Vec<u8>>> {
     let child = command.spawn().cannot("run git").map_err(|error| error.hint("install git"))?;
     let output = child.wait_with_output().await.cannot("run git")?;
     let complaint = one_line(&String::from_utf8_lossy(&output.stderr), 500);
     match output.status.code() {
-        Some(0) => Ok(Some(String::from_utf8_lossy(&output.stdout).trim_end_matches('\n').into())),
+        Some(0) => Ok(Some(output.stdout)),
         Some(1) if complaint.is_empty() => Ok(None),
         _ => Err(Code::InvalidInput.error(format!("git failed ({}): {complaint}", output.status))),
     }

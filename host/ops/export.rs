@@ -1,6 +1,6 @@
 //! Hands a stored task to an exporter.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
@@ -31,28 +31,35 @@ impl Errand {
             .map_err(|error| error.about(format_args!("the options of {}", export.format)))?;
         let plugin = self.load(&self.catalog.package(exporter.plugin)?).await?;
 
-        // The exporter sees one moment of the task, however long it takes.
-        let store = Store::open(self.store()?.dir())?.frozen()?;
-        let (mut summary, artifacts) = (json!(store.task(task)?), store.artifacts(task)?);
-        if let Some(launch) = store.launch(task)? {
-            (summary["payload"], summary["text"]) = (launch.payload, launch.text.into());
-        }
-        Secrets::from_environment().hide_in_json(&mut summary);
-        let parts = artifacts
-            .iter()
-            .flat_map(|artifact| artifact.parts.iter().map(|part| describe(artifact, part)));
-        let request = ExportRequest {
-            format: &export.format,
-            options: &options,
-            summary,
-            timeline: timeline(&store, task)?,
-            parts: parts.collect(),
-            open: Box::new(move |body| store.content(body)),
-            output_dir: &export.output_dir,
-            replace: export.replace,
-        };
-        plugin.export(request).await
+        let store = Store::open(self.store()?.dir())?;
+        let request =
+            request(store, task, &export.format, &options, &export.output_dir, export.replace)?;
+        Ok(plugin.export(request).await?.files)
     }
+}
+
+/// The exporter sees one moment of the task, however long it takes.
+pub(super) fn request<'a>(
+    store: Store,
+    task: TaskKey,
+    format: &'a str,
+    options: &'a Value,
+    output_dir: &'a Path,
+    replace: bool,
+) -> Result<ExportRequest<'a>> {
+    let store = store.frozen()?;
+    let (mut summary, artifacts) = (json!(store.task(task)?), store.artifacts(task)?);
+    if let Some(launch) = store.launch(task)? {
+        (summary["payload"], summary["text"]) = (launch.payload, launch.text.into());
+    }
+    Secrets::from_environment().hide_in_json(&mut summary);
+    let parts = artifacts
+        .iter()
+        .flat_map(|artifact| artifact.parts.iter().map(|part| describe(artifact, part)))
+        .collect();
+    let timeline = timeline(&store, task)?;
+    let open = Box::new(move |body: &Body| store.content(body));
+    Ok(ExportRequest { format, options, summary, timeline, parts, open, output_dir, replace })
 }
 
 fn timeline(store: &Store, task: TaskKey) -> Result<Value> {

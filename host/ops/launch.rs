@@ -46,6 +46,7 @@ impl Errand {
             error.about(format_args!("the payload of {}", task.id)).hint(hint)
         })?;
         let project = git::project_root(&request.dir)?;
+        self.check_pin(&project, definition.plugin)?;
         let resolved = self.resolve(&task.input, &payload, &project).await?;
         let (links, commit) = (resolved.links.clone(), resolved.head.clone());
 
@@ -57,7 +58,6 @@ impl Errand {
             project: &project,
             state_folders: &self.home.folders(),
             resolved,
-            template: None,
         };
         let Built { body, plan, files_read, log } =
             self.load(&package).await?.build(brief_request).await?;

@@ -10,7 +10,7 @@ mod launch;
 mod logs;
 mod message;
 mod payload;
-mod plugins;
+pub mod plugins;
 pub mod remote;
 
 use std::cell::{OnceCell, RefCell};
@@ -21,7 +21,7 @@ use crate::a2a::CallOptions;
 use crate::config::Config;
 use crate::error::Result;
 use crate::home::Home;
-use crate::plugin::{Catalog, Loaded, Package, Runtime};
+use crate::plugin::{Busy, Catalog, Loaded, Package, Runtime};
 use crate::run;
 use crate::store::Store;
 
@@ -38,6 +38,7 @@ pub struct Errand {
     pub catalog: Catalog,
     /// What this command adds to its calls to remote agents.
     pub(crate) call_options: CallOptions,
+    pub busy: Busy,
     store: OnceCell<Store>,
     listener: changes::Listener,
     remotes: RefCell<HashMap<String, Rc<remote::Remote>>>,
@@ -48,7 +49,16 @@ impl Errand {
         let (config, catalog) =
             (Config::load(&home.config_file())?, Catalog::new(home.plugins_dir()));
         let (call_options, store, listener, remotes) = Default::default();
-        Ok(Self { home, config, catalog, call_options, store, listener, remotes })
+        Ok(Self {
+            home,
+            config,
+            catalog,
+            call_options,
+            busy: |_| Box::new(()),
+            store,
+            listener,
+            remotes,
+        })
     }
 
     /// The store, with any lost run already settled.
@@ -62,6 +72,6 @@ impl Errand {
     }
 
     pub async fn load(&self, package: &Package) -> Result<Loaded> {
-        Runtime::new(self.home.compiled_dir(), &self.config.limits)?.load(package).await
+        Runtime::new(self.home.compiled_dir(), &self.config.limits, self.busy)?.load(package).await
     }
 }

@@ -10,7 +10,7 @@ use super::bindings::{Answer, brief_builder, launch};
 use super::failure::over_limit;
 use super::grants::Grants;
 use super::guest::{Guest, Job};
-use super::manifest::TaskSpec;
+use super::manifest::{Manifest, TaskSpec};
 use super::plan::Plan;
 use super::runtime::{Loaded, TimeLimit, fault};
 use super::workspace::Workspace;
@@ -27,8 +27,6 @@ pub struct BriefRequest<'a> {
     /// errand's own folders, which stay closed.
     pub state_folders: &'a [PathBuf],
     pub resolved: Resolved,
-    /// The text of a task file.
-    pub template: Option<&'a str>,
 }
 
 /// What the host found for the payload's fields that have a `format`.
@@ -69,13 +67,28 @@ impl Loaded {
         })
     }
 
+    /// Finds a syntax error in a task file without rendering it, so nothing is read.
+    pub async fn check_template(&self, manifest: &Manifest) -> Result<()> {
+        let (Some(_), [task]) = (&self.template, &manifest.tasks[..]) else { return Ok(()) };
+        let task = &TaskSpec { reads: Vec::new(), workdir: None, ..task.clone() };
+        let request = BriefRequest {
+            task,
+            payload: &Value::Null,
+            text: None,
+            project: Path::new("/"),
+            state_folders: &[],
+            resolved: Resolved::default(),
+        };
+        self.build(request).await.map(drop)
+    }
+
     pub async fn build(&self, request: BriefRequest<'_>) -> Result<Built> {
         let grants = Grants::new(&request.task.reads, request.project, request.state_folders);
         let mut briefing = Briefing {
             task_id: request.task.id.clone(),
             payload: request.payload.to_string(),
             text: request.text.map(String::from),
-            template: request.template.map(String::from),
+            template: self.template.clone(),
             resolved: request.resolved,
             workspace: Workspace::new(request.project, grants)?,
             plan: Plan::declared_by(request.task)?,

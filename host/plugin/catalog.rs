@@ -1,11 +1,13 @@
 //! Every plugin that this errand has, built in or installed.
 
 use std::cell::OnceCell;
-use std::path::PathBuf;
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
 
-use super::component::{Package, manifest_in};
 use super::installed::Installed;
 use super::manifest::{ExporterSpec, Manifest, TaskSpec};
+use super::package::{Package, declared};
+use super::source::Source;
 use crate::error::{Code, Result};
 
 /// Rebuilt by `plugins/build.sh`.
@@ -13,6 +15,12 @@ const BUILTIN: &[&[u8]] = &[
     include_bytes!("../builtin/ask.wasm"),
     include_bytes!("../builtin/review.wasm"),
     include_bytes!("../builtin/files.wasm"),
+];
+
+const TASK_FILES: &[&[u8]] = &[
+    include_bytes!("../builtin/research.md"),
+    include_bytes!("../builtin/implement.md"),
+    include_bytes!("../builtin/note.md"),
 ];
 
 pub enum Plugin {
@@ -56,10 +64,10 @@ impl Catalog {
 
     fn builtin(&self) -> &[Plugin] {
         let plugin = |&bytes| Plugin::Builtin {
-            manifest: manifest_in(bytes).expect("packed at build"),
+            manifest: declared(bytes, Path::new("")).expect("valid at build").0,
             bytes,
         };
-        self.builtin.get_or_init(|| BUILTIN.iter().map(plugin).collect())
+        self.builtin.get_or_init(|| BUILTIN.iter().chain(TASK_FILES).map(plugin).collect())
     }
 
     pub fn plugins(&self) -> Result<impl Iterator<Item = &Plugin>> {
@@ -81,7 +89,7 @@ impl Catalog {
         self.plugins()?.flat_map(definitions_of).find(named).ok_or_else(|| {
             Code::NotFound
                 .error(format!("there is no definition {id:?}"))
-                .hint("`errand run` lists them")
+                .hint("`errand run` lists them, and `errand plugin install` adds those that the project pins")
         })
     }
 
@@ -98,35 +106,74 @@ impl Catalog {
 
     pub fn package(&self, plugin: &Plugin) -> Result<Package> {
         match plugin {
-            Plugin::Builtin { bytes, .. } => Package::new((*bytes).into()),
-            Plugin::Installed(installed) => installed.package(&self.dir),
+            Plugin::Builtin { bytes, manifest } => {
+                Package::trusted((*bytes).into(), manifest.name.as_ref())
+            }
+            Plugin::Installed(installed) => self.installed_package(installed),
         }
     }
 
-    /// Refuses a plugin that wants a built-in's name, or any other plugin's id or format.
-    pub fn check_names_are_free(&self, manifest: &Manifest) -> Result<()> {
-        self.plugins()?.try_for_each(|other| check_no_clash(manifest, other))
+    pub fn installed_package(&self, installed: &Installed) -> Result<Package> {
+        installed.package(&self.dir)
     }
 
-    /// Adds a plugin that the user agreed to, in place of an earlier one with its name.
-    pub fn install(&self, package: &Package, source: &str) -> Result<()> {
+    pub fn all_installed(&self) -> Result<impl Iterator<Item = &Installed>> {
+        Ok(self.plugins()?.filter_map(|plugin| {
+            if let Plugin::Installed(installed) = plugin { Some(installed) } else { None }
+        }))
+    }
+
+    pub fn installed(&self, name: &str) -> Result<&Installed> {
+        self.all_installed()?.find(|plugin| plugin.manifest.name == name).ok_or_else(|| {
+            Code::NotFound
+                .error(format!("no plugin named {name:?} is installed"))
+                .hint("`errand plugin list` shows them; built-in ones cannot be changed")
+        })
+    }
+
+    /// Refuses plugins that want a built-in's name, or any other plugin's id or format.
+    pub fn check_names_are_free(&self, new: &[&Manifest]) -> Result<()> {
+        let is_replaced = |plugin: &&Plugin| {
+            matches!(plugin, Plugin::Installed(_))
+                && new.iter().any(|new| new.name == plugin.manifest().name)
+        };
+        let staying = self.plugins()?.filter(|plugin| !is_replaced(plugin)).map(Plugin::manifest);
+        let mut owners = HashMap::new();
+        for (manifest, is_new) in
+            staying.map(|old| (old, false)).chain(new.iter().map(|new| (*new, true)))
+        {
+            let tasks = manifest.tasks.iter().map(|task| ("task id", &task.id));
+            let formats = manifest.exporters.iter().map(|exporter| ("format", &exporter.format));
+            for (what, name) in tasks.chain(formats).chain([("name", &manifest.name)]) {
+                if let Some(owner) = owners.insert((what, name), &manifest.name).filter(|_| is_new)
+                {
+                    return Err(Code::AlreadyExists
+                        .error(format!("the {what} {name:?} already belongs to the plugin {owner}"))
+                        .hint("give it another, or remove that plugin if you installed it"));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds plugins that the user agreed to, each in place of an earlier one with its name.
+    pub fn install(&self, plugins: &[(&Package, &Source, bool)]) -> Result<()> {
         Installed::edit(&self.dir, |index| {
             // Another install may have finished while the user was reading.
-            Self::new(self.dir.clone()).check_names_are_free(&package.manifest)?;
-            index.retain(|other| other.manifest.name != package.manifest.name);
-            index.push(Installed::save(&self.dir, package, source)?);
+            let manifests: Vec<_> = plugins.iter().map(|(package, ..)| &package.manifest).collect();
+            Self::new(self.dir.clone()).check_names_are_free(&manifests)?;
+            for &(package, source, pinned) in plugins {
+                index.retain(|other| other.manifest.name != package.manifest.name);
+                index.push(Installed::save(&self.dir, package, source, pinned)?);
+            }
             Ok(())
         })
     }
 
     pub fn remove(&self, name: &str) -> Result<()> {
+        self.installed(name)?;
         Installed::edit(&self.dir, |index| {
-            let position = index.iter().position(|plugin| plugin.manifest.name == name);
-            index.remove(position.ok_or_else(|| {
-                Code::NotFound
-                    .error(format!("no plugin named {name:?} is installed"))
-                    .hint("`errand plugin list` shows them; built-in plugins cannot be removed")
-            })?);
+            index.retain(|plugin| plugin.manifest.name != name);
             Ok(())
         })
     }
@@ -138,23 +185,4 @@ fn definitions_of(plugin: &Plugin) -> impl Iterator<Item = Definition<'_>> {
 
 fn exporters_of(plugin: &Plugin) -> impl Iterator<Item = Exporter<'_>> {
     plugin.manifest().exporters.iter().map(move |spec| Exporter { plugin, spec })
-}
-
-fn check_no_clash(new: &Manifest, other: &Plugin) -> Result<()> {
-    let old = other.manifest();
-    let task = new.tasks.iter().find(|task| old.tasks.iter().any(|taken| taken.id == task.id));
-    let exporter = new
-        .exporters
-        .iter()
-        .find(|new| old.exporters.iter().any(|taken| taken.format == new.format));
-    let taken = match other {
-        Plugin::Installed(_) if old.name == new.name => None,
-        Plugin::Builtin { .. } if old.name == new.name => Some(&new.name),
-        _ => task.map(|task| &task.id).or(exporter.map(|exporter| &exporter.format)),
-    };
-    taken.map_or(Ok(()), |name| {
-        Err(Code::AlreadyExists
-            .error(format!("the name {name:?} already belongs to the plugin {}", old.name))
-            .hint("give it another id, or remove that plugin if you installed it"))
-    })
 }

@@ -1,13 +1,12 @@
 //! A plugin as a file: a component with its manifest in a custom section.
 
-use std::borrow::Cow;
 use std::ops::Range;
 use std::path::Path;
 
-use sha2::{Digest, Sha256};
 use wasmtime::wasmparser::{BinaryReader, Parser};
 
 use super::manifest::Manifest;
+use super::package::Package;
 use crate::config::Limits;
 use crate::error::{Code, Error, Result};
 use crate::text;
@@ -16,31 +15,6 @@ const SECTION_NAME: &str = "errand-manifest";
 const HEADER_BYTES: usize = 8;
 const MAX_MANIFEST_BYTES: usize = 256 * 1024;
 
-pub struct Package {
-    pub manifest: Manifest,
-    /// The SHA-256 of `bytes`, in hex. Consent and the cache are bound to it.
-    pub digest: String,
-    pub bytes: Cow<'static, [u8]>,
-}
-
-impl Package {
-    pub fn new(bytes: Cow<'static, [u8]>) -> Result<Self> {
-        Ok(Self {
-            manifest: manifest_in(&bytes)?,
-            digest: hex::encode(Sha256::digest(&bytes)),
-            bytes,
-        })
-    }
-
-    /// Reads a stranger's file and checks its manifest. No guest code runs.
-    pub fn read(path: &Path, limits: &Limits) -> Result<Self> {
-        let bytes = text::read_named(path, limits.component_mib.bytes())?;
-        let checked =
-            Self::new(bytes.into()).and_then(|package| package.manifest.check().map(|()| package));
-        checked.map_err(|error| error.about(path.display()))
-    }
-}
-
 /// Puts the manifest from a `plugin.toml` into a component, in place of any that it had.
 pub fn pack(component: &Path, manifest: &Path, limits: &Limits) -> Result<Package> {
     let manifest = Manifest::from_toml(&text::read_document(manifest)?, manifest)?;
@@ -48,11 +22,15 @@ pub fn pack(component: &Path, manifest: &Path, limits: &Limits) -> Result<Packag
     if let Some(section) = find_section(&bytes).map_err(|error| error.about(component.display()))? {
         bytes.drain(section.whole);
     }
-    let json = serde_json::json!(manifest).to_string();
+    let json = manifest.to_json();
     let section =
         wasm_encoder::CustomSection { name: SECTION_NAME.into(), data: json.as_bytes().into() };
     wasm_encoder::ComponentSection::append_to_component(&section, &mut bytes);
-    Package::new(bytes.into())
+    Package::trusted(bytes.into(), component)
+}
+
+pub fn has_manifest(bytes: &[u8]) -> bool {
+    find_section(bytes).is_ok_and(|section| section.is_some())
 }
 
 pub fn manifest_in(bytes: &[u8]) -> Result<Manifest> {

@@ -31,6 +31,11 @@ pub struct ExportRequest<'a> {
     pub replace: bool,
 }
 
+pub struct Exported {
+    pub files: Vec<PathBuf>,
+    pub log: String,
+}
+
 /// The host's side of one `run` call.
 pub struct Exporting {
     summary: String,
@@ -54,8 +59,8 @@ impl Loaded {
             .map_err(|error| fault(&error).about("its manifest has exporters, but it exports none"))
     }
 
-    /// Returns the files written. After any failure the output folder is as it was.
-    pub async fn export(&self, request: ExportRequest<'_>) -> Result<Vec<PathBuf>> {
+    /// After any failure the output folder is as it was.
+    pub async fn export(&self, request: ExportRequest<'_>) -> Result<Exported> {
         let ExportRequest { format, options, summary, timeline, parts, open, output_dir, replace } =
             request;
         let (exporter, options) = (self.exporter()?, options.to_string());
@@ -78,10 +83,10 @@ impl Loaded {
                 .call_run(store, format, &options, task, output)
                 .await
         });
-        let ((), Job::Export(exporting), _) = call.await? else {
+        let ((), Job::Export(exporting), log) = call.await? else {
             unreachable!("a call keeps its job")
         };
-        exporting.staging.publish(replace)
+        Ok(Exported { files: exporting.staging.publish(replace)?, log })
     }
 }
 

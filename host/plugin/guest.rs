@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use wasmtime::ResourceLimiter;
 use wasmtime::component::{Resource, ResourceTable};
+use wasmtime_wasi::p2::pipe::MemoryOutputPipe;
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
 use super::bindings::{Answer, log, types};
@@ -19,6 +20,7 @@ use crate::store::Content;
 pub const MAX_HANDLES: usize = 512;
 const MAX_READ_BYTES: u32 = 4 << 20;
 const MAX_LOG_BYTES: usize = 16 * 1024;
+const MAX_PRINTED_BYTES: usize = 4 << 20;
 
 pub enum Job {
     Brief(Box<Briefing>),
@@ -33,6 +35,8 @@ pub struct Guest {
     log: VecDeque<u8>,
     /// Empty: no files, network, environment or terminal. Made only if the plugin uses WASI.
     wasi: Option<WasiCtx>,
+    /// Its standard output and error, which count as its log.
+    printed: MemoryOutputPipe,
 }
 
 impl Guest {
@@ -40,7 +44,15 @@ impl Guest {
         let mut table = ResourceTable::new();
         table.set_max_capacity(MAX_HANDLES);
         let memory = MemoryBudget { used: 0, limit: memory_limit };
-        Self { table, clock, memory, job, log: VecDeque::new(), wasi: None }
+        Self {
+            table,
+            clock,
+            memory,
+            job,
+            log: VecDeque::new(),
+            wasi: None,
+            printed: MemoryOutputPipe::new(MAX_PRINTED_BYTES),
+        }
     }
 
     pub fn briefing(&mut self) -> Result<&mut Briefing> {
@@ -72,7 +84,13 @@ impl Guest {
         Ok(())
     }
 
+    fn add_to_log(&mut self, bytes: &[u8]) {
+        self.log.extend(&bytes[bytes.len().saturating_sub(MAX_LOG_BYTES)..]);
+        self.log.drain(..self.log.len().saturating_sub(MAX_LOG_BYTES));
+    }
+
     pub fn log(&mut self) -> String {
+        self.add_to_log(&self.printed.contents());
         String::from_utf8_lossy(self.log.make_contiguous()).into_owned()
     }
 }
@@ -82,6 +100,7 @@ impl WasiView for Guest {
         let empty = || {
             let mut builder = WasiCtx::builder();
             builder.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
+            builder.stdout(self.printed.clone()).stderr(self.printed.clone());
             builder.max_random_size(MAX_READ_BYTES.into()).build()
         };
         WasiCtxView { ctx: self.wasi.get_or_insert_with(empty), table: &mut self.table }
@@ -90,9 +109,7 @@ impl WasiView for Guest {
 
 impl log::Host for Guest {
     fn write(&mut self, line: String) -> wasmtime::Result<()> {
-        self.log.extend(&line.as_bytes()[line.len().saturating_sub(MAX_LOG_BYTES)..]);
-        self.log.push_back(b'\n');
-        self.log.drain(..self.log.len().saturating_sub(MAX_LOG_BYTES));
+        self.add_to_log((line + "\n").as_bytes());
         Ok(())
     }
 }

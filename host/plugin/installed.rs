@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::component::Package;
 use super::manifest::Manifest;
+use super::package::Package;
+use super::source::Source;
 use crate::error::{Code, IoContext, Result};
 use crate::private;
 
@@ -16,7 +17,10 @@ const INDEX: &str = "index.json";
 pub struct Installed {
     pub manifest: Manifest,
     pub digest: String,
-    pub source: String,
+    #[serde(flatten)]
+    pub source: Source,
+    /// Installed with `--sha256`, so an update needs a new one.
+    pub pinned: bool,
     pub installed_at: Timestamp,
 }
 
@@ -54,16 +58,28 @@ impl Installed {
         Ok(())
     }
 
-    pub(super) fn save(dir: &Path, package: &Package, source: &str) -> Result<Self> {
+    pub(super) fn save(
+        dir: &Path,
+        package: &Package,
+        source: &Source,
+        pinned: bool,
+    ) -> Result<Self> {
         private::replace(&file(dir, &package.digest), &package.bytes)?;
         let (manifest, digest) = (package.manifest.clone(), package.digest.clone());
-        Ok(Self { manifest, digest, source: source.into(), installed_at: Timestamp::now() })
+        Ok(Self {
+            manifest,
+            digest,
+            source: source.clone(),
+            pinned,
+            installed_at: Timestamp::now(),
+        })
     }
 
     /// The very bytes and manifest that the user agreed to, or an error.
     pub(super) fn package(&self, dir: &Path) -> Result<Package> {
         let bytes = std::fs::read(file(dir, &self.digest)).ok();
-        let package = bytes.and_then(|bytes| Package::new(bytes.into()).ok());
+        let package =
+            bytes.and_then(|bytes| Package::trusted(bytes.into(), self.source.file()).ok());
         let intact =
             |package: &Package| package.digest == self.digest && package.manifest == self.manifest;
         package.filter(intact).ok_or_else(|| {
@@ -72,10 +88,7 @@ impl Installed {
                     "plugin {} changed after it was installed, so it will not run",
                     self.manifest.name
                 ))
-                .hint(format!(
-                    "install it again: errand plugin install {}",
-                    crate::text::shell_word(&self.source)
-                ))
+                .hint(format!("`errand plugin update {}` fetches it again", self.manifest.name))
         })
     }
 }

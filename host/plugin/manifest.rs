@@ -4,13 +4,14 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
+use serde_json::Value;
 
+use super::fields::Fields;
 use super::path::PluginPath;
 use super::{grants, plan};
 use crate::config::parse_toml;
-use crate::error::{Code, Result};
-use crate::model::Authority;
+use crate::error::{Code, Error, Result};
+use crate::model::{Authority, Network};
 use crate::schema::Schema;
 use crate::text::check_name;
 
@@ -44,6 +45,8 @@ pub struct TaskSpec {
     pub steps: Vec<String>,
     #[serde(default)]
     pub reads: Vec<String>,
+    #[serde(default)]
+    pub network: Network,
     pub workdir: Option<String>,
     #[serde(default)]
     pub vars: BTreeMap<String, String>,
@@ -65,50 +68,105 @@ impl Manifest {
     /// Reads and checks a `plugin.toml`. A plugin with one task may be just that task's keys.
     pub fn from_toml(source: &str, path: &Path) -> Result<Self> {
         let keys: toml::Table = parse_toml(source, path)?;
-        let manifest = if ["name", "task", "exporter"].iter().any(|key| keys.contains_key(*key)) {
-            parse_toml(source, path)?
-        } else {
-            let task: TaskSpec = parse_toml(source, path)?;
-            Self { name: task.id.clone(), version: None, tasks: vec![task], exporters: Vec::new() }
-        };
-        manifest.check().map_err(|error| error.about(path.display()))?;
-        Ok(manifest)
+        let is_whole = ["name", "task", "exporter"].iter().any(|key| keys.contains_key(*key));
+        let manifest =
+            if is_whole { parse_toml(source, path)? } else { Self::of_one_task(source, path)? };
+        manifest.check(Some(source), path).map(|()| manifest)
+    }
+
+    pub fn of_one_task(source: &str, path: &Path) -> Result<Self> {
+        let task: TaskSpec = parse_toml(source, path)?;
+        Ok(Self { name: task.id.clone(), version: None, tasks: vec![task], exporters: Vec::new() })
     }
 
     pub fn from_json(json: &[u8]) -> Result<Self> {
         serde_json::from_slice(json).map_err(|error| {
-            Code::InvalidInput.error(format!("its manifest is not valid: {error}"))
+            let failure = Code::InvalidInput.error(format!("its manifest is not valid: {error}"));
+            failure.hint("if a newer errand packed it, upgrade errand")
         })
     }
 
-    pub fn check(&self) -> Result<()> {
-        check_name("plugin name", &self.name)?;
+    /// Without the keys that are not set, so that an errand which lacks one can still read it.
+    pub fn to_json(&self) -> String {
+        let mut json = serde_json::json!(self);
+        for list in ["tasks", "exporters"] {
+            let items =
+                json[list].as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut);
+            items.for_each(|item| item.retain(|_, value| !value.is_null()));
+        }
+        json.to_string()
+    }
+
+    /// With the TOML that it was read from, an error names its line.
+    pub fn check(&self, source: Option<&str>, path: &Path) -> Result<()> {
+        self.find_fault().map_err(|Fault(keys, error)| {
+            let line =
+                source.and_then(|source| line_of(source, &keys)).map(|line| format!(":{line}"));
+            let keys: Vec<_> = keys.iter().skip(2).map(String::as_str).collect();
+            let error = if keys.is_empty() { error } else { error.about(keys.join(".")) };
+            error
+                .about(format_args!("{}{}", path.display(), line.unwrap_or_default()))
+                .with_code(Code::InvalidInput)
+        })
+    }
+
+    fn find_fault(&self) -> Result<(), Fault> {
+        at(&["task", "0", "id"], check_names("task id", self.tasks.iter().map(|task| &task.id)))?;
+        at(
+            &["exporter"],
+            check_names("export format", self.exporters.iter().map(|exporter| &exporter.format)),
+        )?;
+        at(&["name"], check_name("plugin name", &self.name))?;
         if self.tasks.is_empty() && self.exporters.is_empty() {
-            return Err(Code::InvalidInput.error("it has no task and no exporter"));
+            return at(&[], Err(Code::InvalidInput.error("it has no task and no exporter")));
         }
-        check_names("task id", self.tasks.iter().map(|task| &task.id))?;
-        check_names("export format", self.exporters.iter().map(|exporter| &exporter.format))?;
-        for task in &self.tasks {
-            task.check().map_err(|error| error.about(format_args!("task {}", task.id)))?;
+        for (index, task) in self.tasks.iter().enumerate() {
+            let index = &index.to_string();
+            let key = |key, checked| at(&["task", index, key], checked);
+            key("steps", check_names("step", task.steps.iter()))?;
+            key("reads", task.reads.iter().try_for_each(|read| grants::glob(read).map(drop)))?;
+            key("workdir", task.workdir.as_deref().map(PluginPath::new).transpose().map(drop))?;
+            key(
+                if task.vars.is_empty() { "steps" } else { "vars" },
+                plan::Plan::declared_by(task).map(drop),
+            )?;
+            key("result", task.result.as_ref().map(Schema::compile).transpose().map(drop))?;
+            task.input.0.iter().try_for_each(|(name, field)| {
+                at(&["task", index, "input", name], Fields::check_one(name, field))
+            })?;
         }
-        self.exporters.iter().try_for_each(|exporter| exporter.options.check("options"))
+        for (index, exporter) in self.exporters.iter().enumerate() {
+            let mut options = exporter.options.0.iter();
+            options.try_for_each(|(name, field)| {
+                at(
+                    &["exporter", &index.to_string(), "options", name],
+                    Fields::check_one(name, field),
+                )
+            })?;
+        }
+        Ok(())
     }
 }
 
-impl TaskSpec {
-    fn check(&self) -> Result<()> {
-        check_names("step", self.steps.iter())?;
-        self.reads.iter().try_for_each(|read| grants::glob(read).map(drop))?;
-        self.workdir.as_deref().map(PluginPath::new).transpose()?;
-        plan::Plan::declared_by(self)?;
-        self.input.check("input")?;
-        self.result
-            .as_ref()
-            .map(Schema::compile)
-            .transpose()
-            .map_err(|error| error.about("result"))?;
-        Ok(())
-    }
+/// An error, and the keys that lead to what it is about.
+struct Fault(Vec<String>, Error);
+
+fn at(keys: &[&str], checked: Result<()>) -> Result<(), Fault> {
+    checked.map_err(|error| Fault(keys.iter().map(ToString::to_string).collect(), error))
+}
+
+fn line_of(source: &str, keys: &[String]) -> Option<usize> {
+    let document = toml_edit::Document::parse(source).ok()?;
+    // A single task's keys are at the top.
+    let skipped = if document.contains_key(keys.first()?) { 0 } else { 2 };
+    let item = keys.iter().skip(skipped).try_fold(document.as_item(), |item, key| {
+        match key.parse::<usize>() {
+            Ok(index) if item.is_array_of_tables() => item.get(index),
+            _ => item.get(key),
+        }
+    })?;
+    let span = item.span().or_else(|| item.as_table_like()?.iter().next()?.1.span())?;
+    Some(source[..span.start].matches('\n').count() + 1)
 }
 
 fn check_names<'a>(what: &str, names: impl Iterator<Item = &'a String>) -> Result<()> {
@@ -120,84 +178,4 @@ fn check_names<'a>(what: &str, names: impl Iterator<Item = &'a String>) -> Resul
         }
     }
     Ok(())
-}
-
-/// JSON Schema properties. Each is required unless it has a default.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Fields(pub Map<String, Value>);
-
-impl Fields {
-    pub fn schema(&self) -> Value {
-        let required = self.0.iter().filter(|(_, field)| field.get("default").is_none());
-        let required: Vec<_> = required.map(|(name, _)| name).collect();
-        json!({"type": "object", "properties": self.0, "required": required, "additionalProperties": false})
-    }
-
-    fn check(&self, what: &str) -> Result<()> {
-        check_names("field name", self.0.keys())?;
-        for (name, field) in &self.0 {
-            let check = || {
-                let schema = Schema::compile(field)?;
-                // Naming one of these hands it to the plugin, which only the user may do.
-                let is_a_grant = ["file", "task", "pull-request"]
-                    .iter()
-                    .any(|format| field["format"] == *format);
-                if is_a_grant
-                    && field.get("default").is_some_and(|default| default != "" && default != 0)
-                {
-                    return Err(
-                        Code::InvalidInput.error("its default can only be \"\" or 0, for none")
-                    );
-                }
-                field
-                    .get("default")
-                    .map_or(Ok(()), |value| schema.check(value).map_err(|e| e.about("default")))
-            };
-            check().map_err(|error| error.about(format_args!("{what}.{name}")))?;
-        }
-        Ok(())
-    }
-
-    /// Checks what the user gave, and fills in the defaults.
-    pub fn complete(&self, mut given: Map<String, Value>) -> Result<Value> {
-        if let Some(unknown) = given.keys().find(|name| !self.0.contains_key(*name)) {
-            let known: Vec<_> = self.0.keys().map(String::as_str).collect();
-            let known = if known.is_empty() { "there are none".into() } else { known.join(", ") };
-            return Err(
-                Code::InvalidInput.error(format!("{unknown:?} is not one of its fields ({known})"))
-            );
-        }
-        // Defaults were checked with the manifest, and compiling a schema is the slow part.
-        let all_default =
-            given.is_empty() && self.0.values().all(|field| field.get("default").is_some());
-        for (name, field) in &self.0 {
-            if let Some(default) = field.get("default") {
-                given.entry(name).or_insert_with(|| default.clone());
-            }
-        }
-        let values = Value::Object(given);
-        if !all_default {
-            Schema::compile(&self.schema())?.check(&values)?;
-        }
-        Ok(values)
-    }
-
-    /// Stores text from the command line as the type that its field has. A list gains an item.
-    pub fn set_from_text(&self, values: &mut Map<String, Value>, name: &str, text: &str) {
-        // Text that does not fit is kept as it is, for the schema to refuse with the reason.
-        let typed = |field: &Value| match field["type"].as_str() {
-            Some("string") => text.into(),
-            _ => serde_json::from_str(text).unwrap_or_else(|_| Value::from(text)),
-        };
-        let field = self.0.get(name).unwrap_or(&Value::Null);
-        match typed(field) {
-            value if field["type"] != "array" || value.is_array() => {
-                drop(values.insert(name.into(), value))
-            }
-            _ => {
-                let list = values.entry(name).or_insert_with(|| json!([]));
-                list.as_array_mut().into_iter().for_each(|list| list.push(typed(&field["items"])));
-            }
-        }
-    }
 }

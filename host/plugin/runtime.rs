@@ -9,61 +9,94 @@ use wasmtime::{Engine, Store, Trap};
 use super::bindings::{self, types::Failure};
 use super::cache::Cache;
 use super::clock::Clock;
-use super::component::Package;
 use super::failure::over_limit;
 use super::guest::{Guest, Job, MAX_HANDLES};
+use super::package::Package;
 use crate::config::Limits;
 use crate::duration;
 use crate::error::{Code, Error, Result};
 use crate::text::one_line;
 
+/// The version of `wit/plugin.wit`.
+const INTERFACE: [u64; 3] = [0, 1, 0];
+
+/// Shows that something slow is going on, until what it returns is dropped.
+pub type Busy = fn(&str) -> Box<dyn std::any::Any>;
+
 pub struct Runtime {
     engine: Engine,
     cache: Cache,
     limits: Limits,
+    busy: Busy,
 }
 
 /// A plugin that is compiled and linked. Each call gets a fresh instance.
 pub struct Loaded {
     pub(super) name: String,
+    pub(super) template: Option<String>,
     pub(super) ready: InstancePre<Guest>,
     pub(super) limits: Limits,
 }
 
 impl Runtime {
-    pub fn new(cache_dir: PathBuf, limits: &Limits) -> Result<Self> {
+    pub fn new(cache_dir: PathBuf, limits: &Limits, busy: Busy) -> Result<Self> {
         let mut config = wasmtime::Config::new();
         config.epoch_interruption(true).native_unwind_info(false).memory_init_cow(false);
         let engine = Engine::new(&config).map_err(|error| fault(&error))?;
-        Ok(Self { cache: Cache::new(cache_dir, &engine), engine, limits: limits.clone() })
+        Ok(Self { cache: Cache::new(cache_dir, &engine), engine, limits: limits.clone(), busy })
     }
 
     pub async fn load(&self, package: &Package) -> Result<Loaded> {
-        let name = package.manifest.name.clone();
+        let (name, (code, digest)) = (&package.label, package.code());
         let load = async {
-            let component = match self.cache.load(&self.engine, &package.digest) {
+            let component = match self.cache.load(&self.engine, &digest) {
                 Some(component) => component,
-                None => self.compile(package).await?,
+                None => {
+                    let _busy = (self.busy)(&format!("Compiling {name}, once"));
+                    self.compile(code, &digest).await?
+                }
             };
-            let loaded = Loaded {
-                name: name.clone(),
-                ready: self.link(&component)?,
-                limits: self.limits.clone(),
-            };
-            if !package.manifest.tasks.is_empty() {
-                loaded.brief_builder()?;
-            }
-            if !package.manifest.exporters.is_empty() {
-                loaded.exporter()?;
-            }
-            Ok(loaded)
+            self.connect(&component, package)
+                .map_err(|error| self.too_new(&component).unwrap_or(error))
         };
         load.await.map_err(|error: Error| error.about(format_args!("plugin {name}")))
     }
 
-    async fn compile(&self, package: &Package) -> Result<Component> {
+    fn connect(&self, component: &Component, package: &Package) -> Result<Loaded> {
+        let (name, template, limits) =
+            (package.label.clone(), package.template.clone(), self.limits.clone());
+        let loaded = Loaded { name, template, ready: self.link(component)?, limits };
+        if !package.manifest.tasks.is_empty() {
+            loaded.brief_builder()?;
+        }
+        if !package.manifest.exporters.is_empty() {
+            loaded.exporter()?;
+        }
+        Ok(loaded)
+    }
+
+    /// Why a component does not fit, if that is because it was built for a later interface.
+    fn too_new(&self, component: &Component) -> Option<Error> {
+        let kind = component.component_type();
+        let names = kind
+            .imports(&self.engine)
+            .map(|(name, _)| name)
+            .chain(kind.exports(&self.engine).map(|(name, _)| name));
+        let versions =
+            names.filter_map(|name| Some(name.strip_prefix("errand:plugin/")?.split_once('@')?.1));
+        let is_later = |version: &&str| {
+            version.split(['.', '-']).map_while(|number| number.parse::<u64>().ok()).gt(INTERFACE)
+        };
+        let (wanted, [major, minor, patch]) = (versions.into_iter().find(is_later)?, INTERFACE);
+        let message = format!(
+            "it was built for errand:plugin@{wanted}, and this errand has {major}.{minor}.{patch}"
+        );
+        Some(Code::PluginFault.error(message).hint("upgrade errand"))
+    }
+
+    async fn compile(&self, code: &[u8], digest: &str) -> Result<Component> {
         let (sender, compiled) = tokio::sync::oneshot::channel();
-        let (engine, bytes) = (self.engine.clone(), package.bytes.clone());
+        let (engine, bytes) = (self.engine.clone(), code.to_vec());
         // Not tokio's pool, which would wait for a compile that has run out of time.
         std::thread::spawn(move || sender.send(Component::from_binary(&engine, &bytes)));
         let limit = self.limits.compile_time;
@@ -74,7 +107,7 @@ impl Runtime {
             compiled.map_err(|_| Code::PluginFault.error("the compiler crashed on it"))?;
         let component =
             compiled.map_err(|error| fault(&error).about("it is not a valid component"))?;
-        self.cache.save(&component, &package.digest);
+        self.cache.save(&component, digest);
         Ok(component)
     }
 
@@ -128,12 +161,17 @@ impl Loaded {
         };
         let mut guest = store.into_data();
         let log = guest.log();
-        let error = match outcome {
+        let mut error = match outcome {
             Some(Ok(Ok(value))) => return Ok((value, guest.job, log)),
             Some(Ok(Err(failure))) => failure.into(),
-            Some(Err(trap)) => trap.downcast::<Error>().unwrap_or_else(|trap| crash(&trap, &log)),
+            Some(Err(trap)) => trap.downcast::<Error>().unwrap_or_else(|trap| crash(&trap)),
             None => over_limit("it ran out of time", duration::show(limit), limit_key),
         };
+        // The end of the log is where a panic leaves its message.
+        if !log.is_empty() {
+            let end = &log[log.ceil_char_boundary(log.len().saturating_sub(2000))..];
+            error.message += &format!("\nits log ends:\n{}", end.trim_end());
+        }
         Err(error.about(format_args!("plugin {}", self.name)))
     }
 }
@@ -142,15 +180,11 @@ pub(super) fn fault(error: &wasmtime::Error) -> Error {
     Code::PluginFault.error(one_line(&format!("{error:#}"), 600))
 }
 
-/// The end of the log is where a panic leaves its message.
-fn crash(error: &wasmtime::Error, log: &str) -> Error {
+fn crash(error: &wasmtime::Error) -> Error {
     let cause = error
         .downcast_ref::<Trap>()
         .map_or_else(|| error.root_cause().to_string(), Trap::to_string);
-    let mut message = format!("it crashed: {}", one_line(&cause, 600));
-    if !log.is_empty() {
-        let end = &log[log.ceil_char_boundary(log.len().saturating_sub(2000))..];
-        message += &format!("\nits log ends:\n{}", end.trim_end());
-    }
-    Code::PluginFault.error(message).hint("tell the plugin's author")
+    Code::PluginFault
+        .error(format!("it crashed: {}", one_line(&cause, 600)))
+        .hint("tell the plugin's author")
 }

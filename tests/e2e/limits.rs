@@ -75,3 +75,26 @@ fn a_failed_export_leaves_the_folder_as_it_was() {
         }
     }
 }
+
+#[test]
+fn many_memories_count_together() {
+    use wasm_encoder::{ComponentSection, InstanceSection, ModuleArg, RawSection};
+    use wasmtime::wasmparser::{Parser, Payload};
+
+    let mut bytes = std::fs::read(fixture("unruly.wasm")).unwrap();
+    let sections = Parser::new(0).parse_all(&bytes).map(Result::unwrap);
+    let modules =
+        sections.filter(|section| matches!(section, Payload::ModuleSection { .. })).count();
+    // Five memories of 64 MiB, each well within the limit.
+    let hoarder = wat::parse_str(format!("(module {})", "(memory 1024)".repeat(5))).unwrap();
+    RawSection { id: 1, data: &hoarder }.append_to_component(&mut bytes);
+    InstanceSection::new()
+        .instantiate(modules as u32, [("", ModuleArg::Instance(0)); 0])
+        .append_to_component(&mut bytes);
+
+    let world = World::new();
+    world.write("hoarder.wasm", bytes);
+    world.errand("plugin install hoarder.wasm --yes").ok();
+    world.errand("run unruly --act payload --agent echo").fails(70, "too much memory");
+    world.assert_nothing_launched();
+}

@@ -221,3 +221,12 @@ fn a_damaged_or_swapped_cache_entry_is_compiled_again() {
         assert!(fs::read(&ask).unwrap() == good);
     }
 }
+
+#[test]
+fn wasi_has_no_files_sockets_or_variables() {
+    let world = World::with_unruly();
+    assert_eq!(
+        body(attempt(&world, "unruly", "wasi", "")),
+        "variables: 0, folders: 0, socket: Err(\"access-denied\")"
+    );
+}

@@ -1,28 +1,112 @@
-use crate::cli::page::{BOLD, DIM, Page};
-use crate::plugin::Manifest;
-use crate::text::one_line;
+//! What the user grants by installing a plugin, in plain words.
 
-/// What the user grants by installing a plugin.
-pub fn grants(page: &mut Page, manifest: &Manifest, digest: &str) {
+use std::fmt::Write;
+
+use crate::cli::page::{BOLD, DIM, GREEN, PLAIN, Page, RED};
+use crate::model::Authority;
+use crate::ops::plugins::Offer;
+use crate::plugin::{Manifest, Package};
+use crate::text::{self, one_line};
+
+/// A long diff must not scroll the grants out of sight, so it comes first and is cut.
+const MAX_DIFF_LINES: usize = 60;
+
+pub fn offers(page: &mut Page, offers: &[&Offer]) {
+    for Offer { package, source, replaces, .. } in offers {
+        let old_text = replaces.as_ref().and_then(|(_, old)| text_of(old.as_ref()?));
+        if let (Some(old), Some(new)) = (old_text, text_of(package)) {
+            changes(
+                page.heading(&format!("Changes to {}", package.label)),
+                &text::changed_lines(&old, &new),
+                MAX_DIFF_LINES,
+            );
+        }
+        summary(page.gap(), package, &source.to_string());
+        if let Some((old, _)) = replaces {
+            page.gap().line(&format!(
+                "It replaces sha256 {:.12}, from {}.",
+                old.digest,
+                one_line(&old.source.to_string(), 300)
+            ));
+            match text::changed_lines(&grants(&old.manifest), &grants(&package.manifest)) {
+                same if same.is_empty() => _ = page.line("What it may do is unchanged."),
+                changed => changes(
+                    page.styled(BOLD, "What it may do has changed:").line(""),
+                    &changed,
+                    usize::MAX,
+                ),
+            }
+        }
+    }
+    if offers.iter().any(|offer| !offer.package.manifest.tasks.is_empty()) {
+        page.gap()
+            .line("A task's plugin instructs an agent, and that agent can read the whole project.");
+    }
+    page.gap();
+}
+
+pub fn summary(page: &mut Page, package: &Package, source: &str) {
+    let manifest = &package.manifest;
     let version = one_line(manifest.version.as_deref().unwrap_or_default(), 40);
     page.styled(BOLD, format!("{} {version}", manifest.name).trim_end()).line("");
-    page.styled(DIM, &format!("sha256 {digest}")).line("");
+    page.styled(DIM, &format!("{}\nsha256 {}", one_line(source, 300), package.digest)).line("");
+    page.gap().text(&grants(manifest));
+}
+
+pub fn text_of(package: &Package) -> Option<String> {
+    Some(
+        text::decode(Some(&package.bytes).filter(|_| package.is_task_file())?)
+            .ok()?
+            .replace("\r\n", "\n"),
+    )
+}
+
+fn grants(manifest: &Manifest) -> String {
+    let mut text = String::new();
     for task in &manifest.tasks {
-        let reads =
-            if task.reads.is_empty() { "nothing".into() } else { format!("{:?}", task.reads) };
-        page.gap().line(&format!("Task {}: {}", task.id, one_line(&task.label, 100)));
-        page.line(&format!("  authority: {}", task.authority))
-            .line(&format!("  the plugin reads: {reads}"));
-    }
-    if !manifest.tasks.is_empty() {
-        page.gap().line(
-            "It writes instructions for an agent, and that agent can read the whole project.",
+        let reads = if task.reads.is_empty() {
+            "no file".into()
+        } else {
+            format!("{:?}, and the git log", task.reads)
+        };
+        let _ = writeln!(text, "Task {}: {}", task.id, one_line(&task.label, 100));
+        let _ = writeln!(
+            text,
+            "  authority: {}, so its agent {}",
+            task.authority,
+            power(task.authority)
         );
+        let _ = writeln!(text, "  network: {}\n  the plugin reads: {reads}", task.network);
     }
     for exporter in &manifest.exporters {
-        page.gap().line(&format!(
-            "Exporter {}: reads the task that you export, and writes to the folder that you name",
+        let _ = writeln!(
+            text,
+            "Exporter {}: reads a task that you export, and writes in the folder that you name",
             exporter.format
-        ));
+        );
+    }
+    text
+}
+
+fn power(authority: Authority) -> &'static str {
+    match authority {
+        Authority::Research => "changes nothing",
+        Authority::Edit => "can change files in your working tree",
+        Authority::Branch | Authority::Commit => "can add a branch to your repository",
+        Authority::Push => "can add a branch and have it pushed",
+    }
+}
+
+fn changes(page: &mut Page, diff: &str, max_lines: usize) {
+    for line in diff.lines().take(max_lines) {
+        let style = match line.as_bytes().first() {
+            Some(b'+') => GREEN,
+            Some(b'-') => RED,
+            _ => PLAIN,
+        };
+        page.text("  ").styled(style, line).line("");
+    }
+    if let left @ 1.. = diff.lines().count().saturating_sub(max_lines) {
+        page.styled(DIM, &format!("  and {left} more lines")).line("");
     }
 }

@@ -104,6 +104,18 @@ pub fn parse<T: DeserializeOwned>(json: &str) -> Result<T> {
     serde_json::from_str(json).map_err(|error| Failure::invalid_input(error.to_string()))
 }
 
+/// Every readable project file that matches `glob`, sorted.
+pub fn find_all(glob: &str) -> Result<Vec<String>> {
+    let mut paths: Vec<String> = Vec::new();
+    loop {
+        let page = workspace::find(glob, paths.last().map(String::as_str))?;
+        if page.is_empty() {
+            return Ok(paths);
+        }
+        paths.extend(page);
+    }
+}
+
 /// Wraps text that strangers may have written, so that an agent can tell it from instructions.
 ///
 /// The closing tag never occurs in the text, so the text cannot end its own quotation.

@@ -1,0 +1,77 @@
+//! A payload's fields, or an exporter's options.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use crate::error::{Code, Result};
+use crate::schema::Schema;
+use crate::text::check_name;
+
+/// JSON Schema properties. Each is required unless it has a default.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Fields(pub Map<String, Value>);
+
+impl Fields {
+    pub fn schema(&self) -> Value {
+        let required = self.0.iter().filter(|(_, field)| field.get("default").is_none());
+        let required: Vec<_> = required.map(|(name, _)| name).collect();
+        json!({"type": "object", "properties": self.0, "required": required, "additionalProperties": false})
+    }
+
+    pub(super) fn check_one(name: &str, field: &Value) -> Result<()> {
+        check_name("field name", name)?;
+        let schema = Schema::compile(field)?;
+        let Some(default) = field.get("default") else { return Ok(()) };
+        // Naming one of these hands it to the plugin, or runs it, which only the user may do.
+        let is_a_grant = ["file", "task", "pull-request", "command"]
+            .iter()
+            .any(|format| field["format"] == *format);
+        if is_a_grant && default != "" && default != 0 {
+            return Err(Code::InvalidInput.error("its default can only be \"\" or 0, for none"));
+        }
+        schema.check(default).map_err(|error| error.about("default"))
+    }
+
+    /// Checks what the user gave, and fills in the defaults.
+    pub fn complete(&self, mut given: Map<String, Value>) -> Result<Value> {
+        if let Some(unknown) = given.keys().find(|name| !self.0.contains_key(*name)) {
+            let known: Vec<_> = self.0.keys().map(String::as_str).collect();
+            let known = if known.is_empty() { "there are none".into() } else { known.join(", ") };
+            return Err(
+                Code::InvalidInput.error(format!("{unknown:?} is not one of its fields ({known})"))
+            );
+        }
+        // Defaults were checked with the manifest, and compiling a schema is the slow part.
+        let all_default =
+            given.is_empty() && self.0.values().all(|field| field.get("default").is_some());
+        for (name, field) in &self.0 {
+            if let Some(default) = field.get("default") {
+                given.entry(name).or_insert_with(|| default.clone());
+            }
+        }
+        let values = Value::Object(given);
+        if !all_default {
+            Schema::compile(&self.schema())?.check(&values)?;
+        }
+        Ok(values)
+    }
+
+    /// Stores text from the command line as the type that its field has. A list gains an item.
+    pub fn set_from_text(&self, values: &mut Map<String, Value>, name: &str, text: &str) {
+        // Text that does not fit is kept as it is, for the schema to refuse with the reason.
+        let typed = |field: &Value| match field["type"].as_str() {
+            Some("string") => text.into(),
+            _ => serde_json::from_str(text).unwrap_or_else(|_| Value::from(text)),
+        };
+        let field = self.0.get(name).unwrap_or(&Value::Null);
+        match typed(field) {
+            value if field["type"] != "array" || value.is_array() => {
+                drop(values.insert(name.into(), value))
+            }
+            _ => {
+                let list = values.entry(name).or_insert_with(|| json!([]));
+                list.as_array_mut().into_iter().for_each(|list| list.push(typed(&field["items"])));
+            }
+        }
+    }
+}
