@@ -168,3 +168,60 @@ fn the_main_job_works_from_a_linked_worktree() {
     world.errand("task artifact export last --output-dir out").ok();
     assert_has(&world.read("out/brief"), "+in the worktree");
 }
+
+/// The remote has pull request 7, which this checkout has never seen, and 8, which is merged.
+fn with_pull_requests() -> World {
+    let world = World::new();
+    world.git("init -q --bare -b main ../remote.git");
+    world.git("remote add origin ../remote.git");
+    world.git("push -q origin main main:refs/pull/8/head");
+    world.git("clone -q ../remote.git ../fork");
+    for (file, target) in [("landed.txt", "main"), ("proposed.txt", "refs/pull/7/head")] {
+        fs::write(world.outside("fork").join(file), format!("in {file}\n")).unwrap();
+        world.git("-C ../fork add --all");
+        world.git(&format!("-C ../fork commit -q -m 'Add {file}'"));
+        world.git(&format!("-C ../fork push -q origin HEAD:{target}"));
+    }
+    world
+}
+
+#[test]
+fn a_pull_request_is_compared_with_the_remote_s_default_branch() {
+    let world = with_pull_requests();
+    world.write("README.md", "my own edit\n");
+    world.write("mine.txt", "untracked\n");
+    let preview = world.json("run review --pr 7 --dry-run");
+    assert_eq!(preview["title"], "Review pull request #7");
+    let (brief, head) = (text(&preview["brief"]), world.git("-C ../fork rev-parse HEAD"));
+    for wanted in [
+        "+in proposed.txt",
+        "Add proposed.txt",
+        "pull request: #7\nbase: the remote's default branch",
+        &format!("git show {head:.12}:PATH"),
+    ] {
+        assert_has(&brief, wanted);
+    }
+    for unwanted in ["landed.txt", "my own edit", "mine.txt", "uncommitted", "change applied"] {
+        assert_lacks(&brief, unwanted);
+    }
+    assert_eq!(world.git("status --short"), " M README.md\n?? mine.txt");
+}
+
+#[test]
+fn a_pull_request_takes_another_base() {
+    let preview = with_pull_requests().json("run review --pr 7 --base main --dry-run");
+    assert_eq!(preview["title"], "Review pull request #7 against main");
+    assert_eq!(preview["files_read"], json!(["landed.txt", "proposed.txt"]));
+}
+
+#[test]
+fn a_pull_request_that_cannot_be_reviewed_gets_a_reason() {
+    let world = with_pull_requests();
+    world
+        .errand("run review --pr 8 --dry-run")
+        .fails(64, "pull request #8 adds no change to the remote's default branch")
+        .fails(64, "already merged");
+    world.errand("run review --pr 9 --dry-run").fails(64, "no pull request 9");
+    world.errand("run review --pr -1 --dry-run").fails(64, "minimum");
+    world.errand("run review --pr 0 --dry-run").fails(64, "the working tree adds no change");
+}

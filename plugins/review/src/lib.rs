@@ -3,14 +3,16 @@
 mod budget;
 mod change;
 mod listing;
+mod subject;
 
 use std::fmt::Write;
 
 use errand_sdk::repository::{self, Comparison};
-use errand_sdk::{Failure, Inputs, MATERIAL_NOTICE, Plan, Result, material, parse};
+use errand_sdk::{Inputs, MATERIAL_NOTICE, Plan, Result, material, parse};
 use serde::Deserialize;
 
 use change::{Change, Commit, Shown};
+use subject::Subject;
 
 errand_sdk::definition!(build);
 
@@ -20,48 +22,41 @@ const GUIDE: &str = include_str!("guide.md");
 struct Payload {
     base: String,
     diff_budget: u64,
+    pr: u64,
 }
 
 fn build(inputs: &Inputs, plan: &Plan) -> Result<String> {
-    let Payload { base, diff_budget } = parse(&inputs.payload())?;
+    let Payload { base, diff_budget, pr } = parse(&inputs.payload())?;
+    let subject = Subject { base: &base, pull_request: (pr > 0).then_some(pr) };
     let comparison = repository::compare(&base)?;
     let change: Change = parse(&comparison.summary())?;
     if change.files.is_empty() && change.untracked.is_empty() {
-        return Err(Failure::not_applicable(format!(
-            "there is nothing to review: the working tree adds no change to {base}"
-        ))
-        .with_hint("name an earlier base, such as --base main or --base HEAD~1"));
+        return Err(subject.nothing_to_review());
     }
     let commits = repository::commits(Some(&base), listing::MAX_COMMITS as u32 + 1)?;
     let commits: Vec<Commit> = parse(&commits)?;
 
-    plan.set_title(&title(&change, &base))?;
+    plan.set_title(&subject.title(&change))?;
     plan.add_step("understand", "Understand what the change is for")?;
     plan.add_step("inspect", "Read the changes and the code around them")?;
     plan.add_step("verify", "Check each finding against the code")?;
 
     let (diff, shown) = diff_within(&comparison, &change, diff_budget * 1024)?;
-    let mut brief = format!("# Review a change\n\n{}\n\n", listing::overview(&change));
+    let mut brief = format!("# Review a change\n\n{}\n\n", subject.overview(&change));
     if let Some(text) = inputs.user_text() {
         let _ = write!(brief, "## What the user asks of this review\n\n{text}\n\n");
     }
     let _ = write!(brief, "{GUIDE}\n## The change\n\n{MATERIAL_NOTICE}\n\n");
-    brief +=
-        &material("branch and commits, oldest first", &listing::history(&change, &base, &commits));
+    brief += &material(
+        "branch and commits, oldest first",
+        &listing::history(&subject.names(&change), &commits),
+    );
     let _ = write!(brief, "\n### Files\n\n{}", material("changed files", &listing::files(&change)));
     let _ = write!(brief, "\n### Left out\n\n{}", listing::left_out(&change, &shown, diff_budget));
     if !diff.is_empty() {
         let _ = write!(brief, "\n### Diff\n\n{}", material("diff", &diff));
     }
     Ok(brief)
-}
-
-fn title(change: &Change, base: &str) -> String {
-    match (&change.branch, change.base_commit == change.head_commit) {
-        (_, true) => "Review uncommitted changes".into(),
-        (Some(branch), false) => format!("Review {branch} against {base}"),
-        (None, false) => format!("Review HEAD against {base}"),
-    }
 }
 
 /// The diff, and how much of each file it shows.

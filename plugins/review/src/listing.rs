@@ -8,21 +8,8 @@ pub const MAX_COMMITS: usize = 30;
 const MAX_MESSAGE_BYTES: usize = 1500;
 const MAX_LIST_BYTES: usize = 24 * 1024;
 
-pub fn overview(change: &Change) -> String {
-    let added: u64 = change.files.iter().map(|file| file.added).sum();
-    let removed: u64 = change.files.iter().map(|file| file.removed).sum();
-    format!(
-        "Review the difference between commit {:.12} and the working tree, which is commit {:.12} \
-         plus any uncommitted changes. Files changed: {} (+{added} -{removed} lines).",
-        change.base_commit,
-        change.head_commit,
-        change.files.len(),
-    )
-}
-
-pub fn history(change: &Change, base: &str, commits: &[Commit]) -> String {
-    let branch = change.branch.as_deref().unwrap_or("(detached HEAD)");
-    let mut text = format!("branch: {branch}\nbase: {base}\n");
+pub fn history(names: &str, commits: &[Commit]) -> String {
+    let mut text = names.to_owned();
     if commits.is_empty() {
         text += "\nNo commits: the whole change is uncommitted.\n";
     } else if commits.len() > MAX_COMMITS {
@@ -66,7 +53,7 @@ pub fn left_out(change: &Change, shown: &[Shown], budget_kib: u64) -> String {
     }
     format!(
         "The diff in this brief is not complete (its budget is {budget_kib} KiB). Read the files \
-         below from the working tree, except withheld ones: leave those closed, and consider \
+         below yourself, except withheld ones: leave those closed, and consider \
          whether they belong in the repository at all.\n\n{}",
         material("files left out", &list)
     )
