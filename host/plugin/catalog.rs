@@ -12,7 +12,11 @@ use crate::error::{Code, Result};
 const BUILTIN: &[&[u8]] = &[
     include_bytes!("../builtin/ask.wasm"),
     include_bytes!("../builtin/review.wasm"),
+    include_bytes!("../builtin/fix-ci.wasm"),
     include_bytes!("../builtin/files.wasm"),
+    include_bytes!("../builtin/markdown.wasm"),
+    include_bytes!("../builtin/html.wasm"),
+    include_bytes!("../builtin/sarif.wasm"),
 ];
 
 pub enum Plugin {

@@ -7,6 +7,8 @@ mod agents;
 mod artifacts;
 mod cli;
 mod endings;
+mod exporters;
+mod fix_ci;
 mod limits;
 mod payload;
 mod reports;
