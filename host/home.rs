@@ -7,7 +7,7 @@ use etcetera::BaseStrategy;
 use crate::error::{Code, IoContext, Result};
 use crate::text::check_name;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Home {
     config: PathBuf,
     data: PathBuf,
@@ -39,10 +39,6 @@ impl Home {
         Self { config: root.into(), data: root.into(), cache, profile: profile.into() }
     }
 
-    pub fn profile(&self) -> &str {
-        &self.profile
-    }
-
     pub fn config_file(&self) -> PathBuf {
         self.config.join("config.toml")
     }
@@ -66,6 +62,14 @@ impl Home {
         folders.dedup();
         folders.into_iter().map(|folder| resolve(folder)).collect()
     }
+}
+
+/// Puts the user's home folder in place of a leading `~`.
+pub fn expand(path: &Path) -> PathBuf {
+    path.strip_prefix("~")
+        .ok()
+        .zip(std::env::home_dir())
+        .map_or_else(|| path.into(), |(rest, home)| home.join(rest))
 }
 
 /// Resolves the links in as much of `path` as exists.

@@ -32,6 +32,35 @@ pub fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
     file.persist(path).map(drop).cannot_at("write", path)
 }
 
+/// For a git index, by whose time git tells which files may have changed unseen.
+pub fn copy_with_time(from: &Path, to: &Path) -> Result<()> {
+    let (mut original, mut copy) = (File::open(from).cannot_at("read", from)?, open(to)?);
+    std::io::copy(&mut original, &mut copy)
+        .and_then(|_| copy.set_modified(original.metadata()?.modified()?))
+        .cannot_at("copy", from)
+}
+
+/// Removes a file or a folder, even one that a tool made read-only. No link is followed.
+pub fn remove_tree(path: &Path) -> Result<()> {
+    fn open_up(folder: &Path) {
+        let _ =
+            std::fs::set_permissions(folder, std::os::unix::fs::PermissionsExt::from_mode(0o700));
+        let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+        entries
+            .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
+            .for_each(|entry| open_up(&entry.path()));
+    }
+    let removed = match path.symlink_metadata() {
+        Err(_) => Ok(()),
+        Ok(found) if !found.is_dir() => std::fs::remove_file(path),
+        Ok(_) => std::fs::remove_dir_all(path).or_else(|_| {
+            open_up(path);
+            std::fs::remove_dir_all(path)
+        }),
+    };
+    removed.cannot_at("remove", path)
+}
+
 /// Holds a folder against other errand processes until the result is dropped.
 pub fn lock_dir(path: &Path) -> Result<File> {
     File::open(path).and_then(|dir| dir.lock().map(|()| dir)).cannot_at("lock", path)

@@ -84,6 +84,11 @@ pub fn is_simple_name(name: &str) -> bool {
         && name.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_' | '.'))
 }
 
+/// A trailing `*` in `pattern` matches any ending.
+pub fn matches_name(pattern: &str, name: &str) -> bool {
+    pattern.strip_suffix('*').map_or(pattern == name, |start| name.starts_with(start))
+}
+
 pub fn check_name(what: &str, name: &str) -> Result<()> {
     if is_simple_name(name) {
         return Ok(());

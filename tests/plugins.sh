@@ -39,7 +39,10 @@ done
 cd "$work"
 for kind in rust rust-exporter python; do
     errand plugin new "my-$kind" --kind "$kind" >/dev/null
-    (cd "my-$kind" && WASM_TARGET=$guest_target guest_env ./build.sh)
+    case $kind in
+        python) "my-$kind/build.sh" ;;
+        *) (cd "my-$kind" && WASM_TARGET=$guest_target guest_env ./build.sh) ;;
+    esac
     try "my-$kind/my-$kind.wasm" "my-$kind/my-$kind.tests.toml"
 done
 

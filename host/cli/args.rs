@@ -41,7 +41,7 @@ pub struct TasksArg {
     /// A task's id, a prefix that only it has, or `last`
     #[arg(value_name = "TASK", required_unless_present = "context")]
     pub tasks: Vec<String>,
-    /// Every task of this context, in place of TASK
+    /// Every task of this context that was not retried, in place of TASK
     #[arg(long, value_name = "ID", conflicts_with = "tasks")]
     pub context: Option<String>,
     /// The task's agent, needed only if the id alone does not tell
@@ -73,7 +73,13 @@ impl TasksArg {
             agent: self.agent.clone(),
             ..TaskFilter::default()
         };
-        let keys: Vec<_> = store.tasks(&filter)?.iter().rev().map(|task| task.key).collect();
+        let keys: Vec<_> = store
+            .tasks(&filter)?
+            .iter()
+            .rev()
+            .filter(|task| task.details.retried_by.is_none())
+            .map(|task| task.key)
+            .collect();
         if keys.is_empty() {
             return Err(Code::NotFound
                 .error(format!("no task has the context {context:?}"))

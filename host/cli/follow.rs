@@ -6,15 +6,16 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::interrupts::{Interrupts, Stop};
+use super::live;
 use super::output::{Mode, Output};
 use super::page::DIM;
 use super::render;
 use super::updates::Updates;
 use crate::duration;
 use crate::error::{Code, Error, Result};
-use crate::model::Task;
+use crate::model::{State, Task, TaskKey};
 use crate::ops::remote::{Dispatch, Reply};
-use crate::ops::{Errand, Follower, Started, TaskResult, verdict};
+use crate::ops::{Errand, Follower, Started, TaskResult, Waiting, verdict};
 use crate::text::shell_word;
 
 /// What a person is shown on the way.
@@ -73,9 +74,15 @@ impl<'a> Following<'a> {
                     .line("");
             });
         }
+        let live = self.updates.live.clone();
         let mut show = |task: &Task, events: &_| self.updates.show(task, events);
-        let mut stop =
-            self.interrupts.race(self.timeout, follower.until_at_rest(&mut show)).await?;
+        let following = async {
+            tokio::select! {
+                outcome = follower.until_at_rest(&mut show) => outcome,
+                never = live.show_activity(errand, key) => never,
+            }
+        };
+        let mut stop = self.interrupts.race(self.timeout, following).await?;
         let timed_out = matches!(stop, Stop::TimedOut) && self.owns_task;
         if self.owns_task && !matches!(stop, Stop::Done(())) {
             // A second Ctrl-C stops waiting for this.
@@ -95,6 +102,49 @@ impl<'a> Following<'a> {
             )),
             false => error,
         })
+    }
+
+    /// The same for several tasks, with a progress bar and then a table.
+    pub async fn follow_all(
+        mut self,
+        keys: &[TaskKey],
+        context: Option<&str>,
+        detach: bool,
+    ) -> Result<()> {
+        let (errand, store) = (self.errand, self.errand.store()?);
+        let mut stop = Stop::Done(());
+        if !detach {
+            let bar = live::bar(keys.len(), self.output.shows_progress());
+            let ended = |key| {
+                bar.inc(1);
+                self.output.update("task_ended", [json!({"task": store.task(key)?})], |_| {})
+            };
+            stop = self
+                .interrupts
+                .race(None, errand.wait_each(keys, Waiting::default(), ended))
+                .await?;
+            if self.owns_task && matches!(stop, Stop::Interrupted) {
+                stop = self.interrupts.race(None, errand.cancel(keys, false)).await?.map(drop);
+            }
+        }
+        let tasks = keys.iter().map(|&key| store.task(key)).collect::<Result<Vec<_>>>()?;
+        if let (Stop::Interrupted, Some(task)) =
+            (stop, tasks.iter().find(|task| !task.state.is_at_rest()))
+        {
+            return Err(stopped_following(task));
+        }
+        self.output.result(self.kind, &json!({"context_id": context, "tasks": tasks}), |page| {
+            render::task::outcomes(page, &tasks);
+            let has_failed =
+                tasks.iter().any(|task| matches!(task.state, State::Failed | State::Rejected));
+            if let (Some(context), true) = (context, detach || has_failed) {
+                let verb = if detach { "wait" } else { "retry" };
+                page.gap()
+                    .styled(DIM, &format!("errand task {verb} --context {}", shell_word(context)))
+                    .line("");
+            }
+        })?;
+        tasks.iter().filter(|_| !detach).try_for_each(verdict)
     }
 
     fn print_result(self, result: &TaskResult, event_count: usize) -> Result<()> {

@@ -1,35 +1,78 @@
 //! What a person sees while a task runs: its title, its steps and the time so far.
 
+use std::cell::OnceCell;
+use std::rc::Rc;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::page::{BOLD, CYAN, DIM, GREEN, Page};
-use crate::model::Task;
+use crate::error::Result;
+use crate::model::{Task, TaskKey};
+use crate::ops::Errand;
 use crate::text::{one_line, printable};
 
-pub struct LiveView(ProgressBar);
+/// How often the agent's latest line of output is looked at.
+const ACTIVITY_POLL: Duration = Duration::from_millis(250);
+
+/// Nothing is drawn until the first call of `show`.
+#[derive(Clone, Default)]
+pub struct LiveView(Rc<OnceCell<ProgressBar>>);
 
 impl LiveView {
-    pub fn start(task: &Task) -> Self {
-        let style =
-            ProgressStyle::with_template("{spinner:.cyan} {prefix} {elapsed_precise:.dim}{msg}");
-        let so_far =
-            jiff::Timestamp::now().duration_since(task.created_at).try_into().unwrap_or_default();
-        let bar = ProgressBar::new_spinner().with_style(style.expect("a valid template"));
-        let view = Self(bar.with_elapsed(so_far).with_finish(ProgressFinish::AndClear));
-        view.show(task);
-        view.0.enable_steady_tick(Duration::from_millis(100));
-        view
-    }
-
-    pub fn show(&self, task: &Task) {
+    pub fn show(&self, task: &Task, activity: &str) {
+        let bar = self.0.get_or_init(|| {
+            let style = ProgressStyle::with_template(
+                "{spinner:.cyan} {prefix} {elapsed_precise:.dim}{msg}",
+            );
+            let so_far = jiff::Timestamp::now()
+                .duration_since(task.created_at)
+                .try_into()
+                .unwrap_or_default();
+            let bar = ProgressBar::new_spinner().with_style(style.expect("a valid template"));
+            bar.enable_steady_tick(Duration::from_millis(100));
+            bar.with_elapsed(so_far).with_finish(ProgressFinish::AndClear)
+        });
         let mut title = Page::for_stream(&std::io::stderr());
         title.styled(BOLD, &one_line(task.title.as_deref().unwrap_or(&task.id), 50));
-        title.styled(DIM, &format!(" · {} ·", task.agent));
-        self.0.set_prefix(title.finish());
-        self.0.set_message(steps(task));
+        let queued =
+            if task.live_run().is_some_and(|run| run.is_queued) { " queued ·" } else { "" };
+        title.styled(DIM, &format!(" · {} ·{queued}", task.agent));
+        bar.set_prefix(title.finish());
+        bar.set_message(steps(task, activity));
     }
+
+    /// Keeps what the agent is doing on show, for as long as it is polled.
+    pub async fn show_activity(&self, errand: &Errand, key: TaskKey) -> Result<()> {
+        loop {
+            tokio::time::sleep(ACTIVITY_POLL).await;
+            if self.0.get().is_some() {
+                let task = errand.store()?.task(key)?;
+                self.show(
+                    &task,
+                    errand.last_output(&task)?.trim_end().lines().next_back().unwrap_or_default(),
+                );
+            }
+        }
+    }
+
+    pub fn clear(&self) {
+        self.0.get().into_iter().for_each(ProgressBar::finish_and_clear);
+    }
+}
+
+/// How many of a batch's tasks have ended.
+pub fn bar(tasks: usize, is_shown: bool) -> ProgressBar {
+    if !is_shown {
+        return ProgressBar::hidden();
+    }
+    let style =
+        ProgressStyle::with_template("{bar:30.cyan} {pos}/{len} tasks {elapsed_precise:.dim}")
+            .expect("a valid template");
+    let bar =
+        ProgressBar::new(tasks as u64).with_style(style).with_finish(ProgressFinish::AndClear);
+    bar.enable_steady_tick(Duration::from_millis(200));
+    bar
 }
 
 /// A spinner with the time so far, which is cleared when it is dropped.
@@ -42,7 +85,7 @@ pub fn busy(what: &str) -> Box<dyn std::any::Any> {
     Box::new(bar)
 }
 
-fn steps(task: &Task) -> String {
+fn steps(task: &Task, activity: &str) -> String {
     let mut page = Page::for_stream(&std::io::stderr());
     let (steps, progress) = (&task.details.steps, task.details.progress.as_ref());
     let current = steps
@@ -60,6 +103,9 @@ fn steps(task: &Task) -> String {
         progress.and_then(|progress| progress.note.as_ref()).or(task.summary.as_ref())
     {
         page.text("\n  ").styled(DIM, &one_line(note, 76));
+    }
+    if !activity.is_empty() {
+        page.text("\n  ").styled(DIM, &format!("│ {}", one_line(activity, 74)));
     }
     page.finish()
 }

@@ -27,13 +27,13 @@ struct StreamEvent<'a> {
 pub struct Updates<'a> {
     output: &'a Output,
     style: Style,
-    live: Option<LiveView>,
+    pub live: LiveView,
     transcript: Transcript,
 }
 
 impl<'a> Updates<'a> {
     pub fn new(output: &'a Output, style: Style) -> Self {
-        Self { output, style, live: None, transcript: Transcript::default() }
+        Self { output, style, live: LiveView::default(), transcript: Transcript::default() }
     }
 
     pub fn show(&mut self, task: &Task, events: &[Event]) -> Result<()> {
@@ -42,7 +42,7 @@ impl<'a> Updates<'a> {
                 .output
                 .page(|page| events.iter().for_each(|event| self.transcript.event(page, event)));
         } else if self.output.shows_progress() {
-            self.live.get_or_insert_with(|| LiveView::start(task)).show(task);
+            self.live.show(task, "");
         }
         self.print_documents(events)
     }
@@ -62,6 +62,7 @@ impl<'a> Updates<'a> {
 
     /// Clears the way for the result. Returns whether the artifacts were printed as they came.
     pub fn finish(mut self) -> Result<bool> {
+        self.live.clear();
         if self.transcript.has_printed {
             self.output.page(|page| _ = self.transcript.end_line(page).line(""))?;
         }

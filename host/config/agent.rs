@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use crate::error::{Code, Result};
+use crate::model::HostPattern;
 use crate::text;
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
@@ -16,6 +17,13 @@ pub struct AgentConfig {
     /// Variables that reach the agent besides the usual ones. A trailing `*` matches a prefix.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub env: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub readable: Vec<PathBuf>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub writable: Vec<PathBuf>,
+    /// Where its model is, and whatever else it may reach.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub hosts: Vec<HostPattern>,
 
     #[serde(skip_serializing_if = "Option::is_none")]
     pub url: Option<String>,
@@ -47,14 +55,21 @@ pub enum Binding {
 }
 
 impl AgentConfig {
-    pub fn check(&self, name: &str) -> Result<()> {
-        text::check_name("agent name", name)?;
-        self.check_keys().map_err(|error| error.about(format_args!("agent {name}")))
+    /// Without a command or a URL, it only adds to the built-in agent of its name.
+    pub fn stands_alone(&self) -> bool {
+        self.url.is_some() || !self.command.is_empty()
     }
 
-    fn check_keys(&self) -> Result<()> {
-        const LOCAL_KEYS: &[&str] = &["command", "env"];
-        if self.url.is_none() && self.command.first().is_none_or(String::is_empty) {
+    pub fn check(&self, name: &str) -> Result<()> {
+        text::check_name("agent name", name)?;
+        self.check_keys(name).map_err(|error| error.about(format_args!("agent {name}")))
+    }
+
+    fn check_keys(&self, name: &str) -> Result<()> {
+        const LOCAL_KEYS: &[&str] = &["command", "env", "readable", "writable", "hosts"];
+        if self.command.first().is_some_and(String::is_empty)
+            || !(self.stands_alone() || crate::agent::is_builtin(name))
+        {
             return Err(Code::InvalidInput.error("it has no command and no url"));
         }
         let keys = serde_json::json!(self);
@@ -67,6 +82,16 @@ impl AgentConfig {
             );
         }
         self.url.iter().chain(&self.trusted_origins).try_for_each(|url| web_url(url).map(drop))?;
+        if let Some(path) = self
+            .readable
+            .iter()
+            .chain(&self.writable)
+            .find(|path| !path.is_absolute() && !path.starts_with("~"))
+        {
+            return Err(
+                Code::InvalidInput.error(format!("{} must start with / or ~/", path.display()))
+            );
+        }
         let is_name = |name: &str| {
             !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
         };

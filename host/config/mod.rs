@@ -4,6 +4,7 @@ mod agent;
 pub mod edit;
 
 use std::collections::BTreeMap;
+use std::num::NonZeroU32;
 use std::path::Path;
 use std::time::Duration;
 
@@ -18,9 +19,30 @@ pub use agent::{AgentConfig, Binding, web_url};
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     pub default_agent: Option<String>,
+    max_parallel: Option<NonZeroU32>,
+    pub on_settled: Option<Script>,
     pub agents: BTreeMap<String, AgentConfig>,
     pub limits: Limits,
     pub remote: RemoteLimits,
+}
+
+/// A shell command, or a program and its arguments.
+#[derive(Debug, Deserialize)]
+#[serde(untagged, expecting = "a command is a string or a list of strings")]
+pub enum Script {
+    Shell(String),
+    Words(Vec<String>),
+}
+
+impl Script {
+    pub fn to_shell(&self) -> String {
+        match self {
+            Self::Shell(script) => script.clone(),
+            Self::Words(words) => {
+                shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default()
+            }
+        }
+    }
 }
 
 /// What a call to a remote agent may take.
@@ -56,7 +78,7 @@ impl Default for RemoteLimits {
     }
 }
 
-/// What one call of a plugin may use.
+/// What a plugin, or a run's log, may use.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
@@ -71,6 +93,8 @@ pub struct Limits {
     pub export_mib: Mib,
     pub export_files: u32,
     pub component_mib: Mib,
+    /// For the terminal output of one run.
+    pub log_mib: Mib,
 }
 
 impl Default for Limits {
@@ -84,6 +108,7 @@ impl Default for Limits {
             export_mib: Mib(4096),
             export_files: 10_000,
             component_mib: Mib(64),
+            log_mib: Mib(64),
         }
     }
 }
@@ -104,6 +129,10 @@ impl std::fmt::Display for Mib {
 }
 
 impl Config {
+    pub fn max_parallel(&self) -> u32 {
+        self.max_parallel.map_or(4, NonZeroU32::get)
+    }
+
     /// A missing file is an empty config.
     pub fn load(path: &Path) -> Result<Self> {
         Self::parse(&read(path)?, path)

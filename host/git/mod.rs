@@ -1,7 +1,11 @@
 //! What errand asks of the `git` program.
 
 mod diff;
+mod layout;
+mod refs;
 mod remote;
+mod share;
+mod worktree;
 
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
@@ -13,6 +17,8 @@ use crate::error::{Code, IoContext, Result};
 use crate::text::one_line;
 
 pub use diff::{ChangedFile, Diff};
+pub use layout::{Layout, is_env_file};
+pub use refs::Kind;
 pub use remote::Fetched;
 
 /// Set when errand is started by a git hook, and they would point git at the wrong place.
@@ -45,6 +51,8 @@ pub struct Commit {
 #[derive(Clone)]
 pub struct Git {
     root: PathBuf,
+    /// Not the user's after all, so their config does not apply.
+    is_private: bool,
 }
 
 impl Git {
@@ -54,12 +62,12 @@ impl Git {
                 .error(format!("{} is not in a git repository", root.display()))
                 .hint("run this in a checkout, or name one with -C DIR"));
         }
-        Ok(Self { root: root.into() })
+        Ok(Self { root: root.into(), is_private: false })
     }
 
     /// Makes `root` a repository whose branch `main` has what is there.
     pub async fn init_with_commit(root: &Path) -> Result<Self> {
-        let git = Self { root: root.into() };
+        let git = Self { root: root.into(), is_private: false };
         git.ask(&["init", "--quiet", "--template=", "--initial-branch=main"]).await?;
         git.stage_all().await?;
         let settings = [
@@ -91,6 +99,13 @@ impl Git {
         for name in INHERITED_VARIABLES {
             command.env_remove(name);
         }
+        if self.is_private {
+            command.envs([
+                ("GIT_CONFIG_GLOBAL", "/dev/null"),
+                ("GIT_CONFIG_NOSYSTEM", "1"),
+                ("GIT_DEFAULT_REF_FORMAT", "files"),
+            ]);
+        }
         command.env("GIT_OPTIONAL_LOCKS", "0").env("GIT_TERMINAL_PROMPT", "0");
         command
             .stdin(Stdio::null())
@@ -103,6 +118,18 @@ impl Git {
     /// Git's output, or `None` if it quietly answered no.
     async fn ask(&self, args: &[&str]) -> Result<Option<String>> {
         run(&mut self.command(args)).await
+    }
+
+    async fn must(&self, args: &[&str]) -> Result<String> {
+        self.ask(args)
+            .await?
+            .ok_or_else(|| Code::Io.error(format!("git {} failed", args.join(" "))))
+    }
+
+    pub async fn version() -> Option<String> {
+        let version =
+            Self { root: "/".into(), is_private: true }.must(&["--version"]).await.ok()?;
+        Some(version.trim_start_matches("git version ").into())
     }
 
     /// The commit that a branch, tag or other revision names.
@@ -137,15 +164,8 @@ impl Git {
 
     /// Fetches a pull request, and the remote's default branch. Returns their commits.
     pub async fn fetch_pull_request(&self, number: u64) -> Result<(String, String)> {
-        let remotes = self.ask(&["remote"]).await?.unwrap_or_default();
         // In a fork, pull requests are made to `upstream`.
-        let preferred = ["upstream", "origin"]
-            .into_iter()
-            .find(|name| remotes.lines().any(|remote| remote == *name));
-        let remote = preferred.or(remotes.lines().next());
-        let remote = remote.ok_or_else(|| {
-            Code::NotApplicable.error("this repository has no remote to fetch from")
-        })?;
+        let remote = &self.remote(&["upstream", "origin"]).await?;
         let names = [
             format!("refs/pull/{number}/head"),
             format!("refs/merge-requests/{number}/head"),
@@ -179,7 +199,7 @@ impl Git {
         .await?;
         let commits = tokio::try_join!(self.resolve(&head), self.resolve(&base));
         for name in [head, base] {
-            self.ask(&["update-ref", "-d", &name]).await?;
+            self.delete_ref(&name).await?;
         }
         commits
     }

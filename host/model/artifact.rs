@@ -22,6 +22,9 @@ impl Artifact {
     /// The id of the artifact that holds a run's checked result.
     pub const RESULT: &str = "result";
 
+    /// The id of the artifact that holds all that a task changed.
+    pub const PATCH: &str = "patch";
+
     pub fn single(id: &str, part: Part) -> Self {
         Self { id: id.into(), name: Some(id.into()), parts: vec![part], ..Self::default() }
     }

@@ -10,6 +10,7 @@ use strum::{Display, EnumIter, EnumString, IntoEnumIterator};
     Eq,
     PartialOrd,
     Ord,
+    Default,
     Serialize,
     Deserialize,
     Display,
@@ -20,6 +21,7 @@ use strum::{Display, EnumIter, EnumString, IntoEnumIterator};
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Authority {
+    #[default]
     Research,
     Edit,
     Branch,

@@ -25,6 +25,12 @@ pub enum EventType {
     /// Cancelled while no run was working on it.
     #[strum(serialize = "task.cancelled")]
     TaskCancelled,
+    #[strum(serialize = "task.replied")]
+    TaskReplied,
+    #[strum(serialize = "task.retried")]
+    TaskRetried,
+    #[strum(serialize = "task.applied")]
+    TaskApplied,
     #[strum(serialize = "run.launched")]
     RunLaunched,
     #[strum(serialize = "run.named")]
@@ -34,6 +40,18 @@ pub enum EventType {
     /// The run's ending is known, and its processes are being stopped.
     #[strum(serialize = "run.ending")]
     RunEnding,
+    #[strum(serialize = "run.checked_out")]
+    RunCheckedOut,
+    #[strum(serialize = "run.host_refused")]
+    RunHostRefused,
+    /// The network was to be limited, and this machine could not do it.
+    #[strum(serialize = "run.network_open")]
+    RunNetworkOpen,
+    #[strum(serialize = "run.checking")]
+    RunChecking,
+    /// The work is saved and has passed its check.
+    #[strum(serialize = "run.delivering")]
+    RunDelivering,
     #[strum(serialize = "run.settled")]
     RunSettled,
     /// A message is about to leave. Nothing is sent before this is stored.

@@ -13,3 +13,9 @@ pub struct Message {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub raw: Option<Box<RawValue>>,
 }
+
+impl Message {
+    pub fn local(role: &str, text: &str) -> Self {
+        Self { id: super::new_id(), role: role.into(), text: text.into(), raw: None }
+    }
+}

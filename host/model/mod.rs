@@ -6,6 +6,7 @@ mod event;
 mod launch;
 mod message;
 mod network;
+mod recipe;
 mod run;
 mod standing;
 mod state;
@@ -15,13 +16,14 @@ mod update;
 pub use artifact::{Artifact, Body, Part, PartKind};
 pub use authority::Authority;
 pub use event::{Event, EventType};
-pub use launch::{Launch, PluginRef, Recipe};
+pub use launch::{Launch, PluginRef, RunOptions, RunSpec, Settings};
 pub use message::Message;
 pub use network::{HostPattern, Network};
+pub use recipe::{HomeFile, LineRule, Recipe, Renewal};
 pub use run::{Ending, Exit, Outcome, Run, Settled};
 pub use standing::Standing;
 pub use state::State;
-pub use task::{Details, Naming, Progress, Step, Task, TaskKey};
+pub use task::{Details, Naming, Progress, Step, Task, TaskKey, Usage, Work};
 pub use update::{Change, Entries, Update};
 
 /// A new id for a task, run or context: short enough to read, and random enough never to repeat.

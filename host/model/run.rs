@@ -15,6 +15,7 @@ pub struct Run {
     pub id: String,
     pub started_at: Timestamp,
     pub supervisor_pid: Option<u32>,
+    pub is_queued: bool,
     pub settled: Option<Settled>,
 }
 
@@ -53,6 +54,7 @@ impl Serialize for Run {
         fields.serialize_entry("started_at", &self.started_at)?;
         fields.serialize_entry("outcome", &())?;
         fields.serialize_entry("reason", &())?;
+        fields.serialize_entry("queued", &self.is_queued)?;
         if let Some(pid) = self.supervisor_pid {
             fields.serialize_entry("supervisor_pid", &pid)?;
         }
@@ -105,6 +107,15 @@ pub enum Ending {
     Cancelled,
     NoReport(Exit),
     StartFailed(String),
+    SetupFailed(Exit),
+    CheckFailed {
+        exit: Exit,
+        output: String,
+    },
+    /// The agent was done, but the host did not deliver its changes.
+    Held(String),
+    /// It waited for a task that did not complete.
+    Skipped(String),
     TimedOut(Duration),
     /// The supervisor died or was told to stop.
     Lost(String),
@@ -114,11 +125,9 @@ impl Ending {
     pub fn outcome(&self) -> (Outcome, State) {
         match self {
             Self::Done { .. } => (Outcome::Completed, State::Completed),
-            Self::Blocker { .. } => (Outcome::Blocked, State::InputRequired),
+            Self::Blocker { .. } | Self::Held(_) => (Outcome::Blocked, State::InputRequired),
             Self::Cancelled => (Outcome::Cancelled, State::Cancelled),
-            Self::NoReport(_) | Self::StartFailed(_) | Self::TimedOut(_) | Self::Lost(_) => {
-                (Outcome::Blocked, State::Failed)
-            }
+            _ => (Outcome::Blocked, State::Failed),
         }
     }
 
@@ -127,7 +136,11 @@ impl Ending {
             Self::Done { summary, .. } | Self::Blocker { summary, .. } => summary.clone(),
             Self::Cancelled => "cancelled by the user".into(),
             Self::NoReport(exit) => format!("the agent {exit} without a report"),
-            Self::StartFailed(cause) => format!("the agent failed to start: {cause}"),
+            Self::StartFailed(cause) => format!("it failed to start: {cause}"),
+            Self::SetupFailed(exit) => format!("the set-up {exit}"),
+            Self::CheckFailed { exit, .. } => format!("the check {exit}"),
+            Self::Held(why) => why.clone(),
+            Self::Skipped(why) => format!("it never started: {why}"),
             Self::TimedOut(limit) => {
                 format!("the run timed out after {}", crate::duration::show(*limit))
             }

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Authority, Run, State};
+use super::{Authority, Network, Run, State};
 
 /// A task's row in the store. Ids are only unique for one agent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -38,6 +38,12 @@ impl Task {
         self.runs.is_empty()
     }
 
+    /// Whether its agent is done, and its changes wait for the user.
+    pub fn is_held(&self) -> bool {
+        let last = self.runs.last().and_then(|run| run.settled.as_ref());
+        self.state.needs_input() && last.is_some_and(|settled| settled.cause == "held")
+    }
+
     /// The run that has not settled yet.
     pub fn live_run(&self) -> Option<&Run> {
         self.runs.last().filter(|run| run.settled.is_none())
@@ -67,6 +73,76 @@ pub struct Details {
     pub progress: Option<Progress>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub url: Option<String>,
+    /// What the agent could really reach.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub network: Option<Network>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub refused_hosts: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agent_version: Option<String>,
+    /// The agent's own id for its conversation.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub session: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub usage: Option<Usage>,
+    /// The id of the task that `task retry` made of this one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retried_by: Option<String>,
+    #[serde(flatten)]
+    pub work: Work,
+}
+
+/// What became of the changes that a task made.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Work {
+    /// What was checked out for it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub start_commit: Option<String>,
+    /// What its changes are measured from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub base_commit: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub result_commit: Option<String>,
+    /// Holds the result until it is applied or on a branch.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub saved_ref: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub branch: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub branch_commit: Option<String>,
+    /// The remote.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pushed_to: Option<String>,
+    /// They are in the working tree.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub applied: bool,
+    /// They are only in the checkout.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub unsaved: bool,
+}
+
+/// What is not known is `None`, never zero.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Usage {
+    pub input_tokens: Option<u64>,
+    pub output_tokens: Option<u64>,
+    pub cost_usd: Option<f64>,
+}
+
+impl Usage {
+    #[must_use]
+    pub fn plus(self, more: Self) -> Self {
+        let tokens = |a: Option<u64>, b| a.into_iter().chain(b).reduce(u64::saturating_add);
+        Self {
+            input_tokens: tokens(self.input_tokens, more.input_tokens),
+            output_tokens: tokens(self.output_tokens, more.output_tokens),
+            cost_usd: self.cost_usd.into_iter().chain(more.cost_usd).reduce(|a, b| a + b),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

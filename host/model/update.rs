@@ -1,8 +1,10 @@
+use std::time::Duration;
+
 use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::{
-    Artifact, Ending, EventType, Message, Naming, Progress, Recipe, Settled, Standing, State,
+    Artifact, Ending, EventType, Message, Naming, Progress, RunSpec, Settled, Standing, State,
 };
 
 /// Something that happened to a task. Its changes and its journal entries are stored together.
@@ -48,7 +50,8 @@ pub enum Change {
     },
     Name(Naming),
     Progress(Progress),
-    Url(String),
+    /// Merged into the task's details. A null field removes one.
+    Facts(Value),
     /// Creates or replaces an artifact.
     Artifact(Artifact),
     /// Adds parts to an artifact, which is created if it is new.
@@ -59,9 +62,14 @@ pub enum Change {
     /// The whole task, as its agent sent it.
     Raw(Box<RawValue>),
     Standing(Standing),
-    RunCreated {
+    RunQueued {
         run: String,
-        recipe: Box<Recipe>,
+        spec: Box<RunSpec>,
+        waiter: String,
+        delay: Duration,
+    },
+    RunChecked {
+        run: String,
     },
     RunStarted {
         run: String,

@@ -4,9 +4,9 @@ use serde_json::json;
 
 use super::{Errand, Waiting};
 use crate::error::{Code, Result};
-use crate::fifo;
 use crate::model::{Change, Ending, EventType, State, Task, TaskKey, Update};
-use crate::run::{self, RunFolder};
+use crate::run;
+use crate::run::control::Control;
 use crate::store::Survives;
 use crate::text::shell_word;
 
@@ -16,8 +16,10 @@ impl Errand {
     pub async fn cancel(&self, keys: &[TaskKey], local: bool) -> Result<Vec<Task>> {
         let store = self.store()?;
         let tasks = keys.iter().map(|&task| store.task(task)).collect::<Result<Vec<_>>>()?;
-        // Every run is told first, so that none starts in a slot that another has just left.
-        tasks.iter().try_for_each(|task| self.ask_to_stop(task))?;
+        // Queued runs first, so that none starts in a slot that another has just left.
+        let (queued, others): (Vec<_>, Vec<_>) =
+            tasks.iter().rev().partition(|task| task.live_run().is_some_and(|run| run.is_queued));
+        queued.into_iter().chain(others).try_for_each(|task| self.ask_to_stop(task))?;
         let mut outcome = Ok(());
         for task in &tasks {
             outcome = outcome.and(match (task.is_remote(), local) {
@@ -33,6 +35,12 @@ impl Errand {
     /// A run that finished first keeps its own ending.
     async fn cancel_local(&self, task: TaskKey) -> Result<()> {
         let store = self.store()?;
+        let mut changes = self.changes();
+        // A run that ends at this very moment may have queued the task's next one.
+        while let Some(live) = Some(store.task(task)?).filter(|task| task.live_run().is_some()) {
+            self.ask_to_stop(&live)?;
+            changes.next().await?;
+        }
         self.wait(&[task], false, Waiting::default()).await?;
         if store.state(task)?.needs_input() {
             let status = Change::Status {
@@ -68,8 +76,11 @@ impl Errand {
         let store = self.store()?;
         if let Some(run) = task.live_run() {
             run::end(store, task.key, &run.id, Ending::Cancelled)?;
-            // A supervisor that is not listening yet finds the ending before it starts anything.
-            let _ = fifo::knock(&RunFolder::of(store, &run.id).stop());
+            // With an ending it can no longer leave the queue, so this look is final.
+            if store.task(task.key)?.live_run().is_some_and(|run| run.is_queued) {
+                run::queue::settle_unstarted(store, &run.id, Ending::Cancelled)?;
+            }
+            self.control(task, &Control::Cancel)?;
         }
         Ok(())
     }

@@ -59,7 +59,7 @@ impl Listener {
             biased;
             () = sleep_until(*loss_check) => {
                 *loss_check = Instant::now() + LOSS_CHECK;
-                run::recover(store)
+                run::queue::recover(store)
             }
             rung = bell.rung() => rung,
         }

@@ -29,7 +29,7 @@ impl Errand {
         let options = options.check(&exporter.spec.options);
         let options = options
             .map_err(|error| error.about(format_args!("the options of {}", export.format)))?;
-        let plugin = self.load(&self.catalog.package(exporter.plugin)?).await?;
+        let (plugin, _) = self.load_from_catalog(exporter.plugin).await?;
 
         let store = Store::open(self.store()?.dir())?;
         let request =

@@ -1,5 +1,6 @@
 //! Waiting on tasks through the store.
 
+use std::collections::HashSet;
 use std::pin::pin;
 use std::time::Duration;
 
@@ -100,17 +101,50 @@ impl Errand {
 
     /// Returns when all the tasks are at rest, or with `any`, when one is.
     pub async fn wait(&self, tasks: &[TaskKey], any: bool, how: Waiting) -> Result<()> {
-        let mut waits: FuturesUnordered<_> =
-            tasks.iter().map(|&task| self.wait_for(task, how)).collect();
-        // One agent that fails must not keep the other tasks from being followed.
-        let mut outcome = Ok(());
-        while let Some(ended) = waits.next().await {
-            if any && ended.is_ok() {
-                return ended;
-            }
-            outcome = outcome.and(ended);
+        if !any {
+            return self.wait_each(tasks, how, |_| Ok(())).await;
         }
-        outcome
+        let waits = tasks.iter().map(|&task| Box::pin(self.wait_for(task, how)));
+        futures_util::future::select_ok(waits).await.map(drop)
+    }
+
+    /// Calls `ended` as each task comes to rest.
+    pub async fn wait_each(
+        &self,
+        tasks: &[TaskKey],
+        how: Waiting,
+        ended: impl Fn(TaskKey) -> Result<()>,
+    ) -> Result<()> {
+        let store = self.store()?;
+        let (mut local, mut remote) = (HashSet::new(), FuturesUnordered::new());
+        for &task in tasks {
+            if how.local || !store.task(task)?.is_remote() {
+                local.insert(task);
+            } else {
+                remote.push(async move { self.wait_for(task, how).await.map(|()| task) });
+            }
+        }
+        // One agent that fails must not keep the other tasks from being followed.
+        let (mut changes, mut outcome, mut seen) = (self.changes(), Ok(()), store.last_sequence()?);
+        let mut changed: Vec<_> = local.iter().copied().collect();
+        loop {
+            for task in changed {
+                if local.contains(&task) && store.state(task)?.is_at_rest() {
+                    local.remove(&task);
+                    let_supervisor_exit(store, &store.task(task)?);
+                    ended(task)?;
+                }
+            }
+            if local.is_empty() && remote.is_empty() {
+                return outcome;
+            }
+            tokio::select! {
+                Some(task) = remote.next() => outcome = outcome.and(task.and_then(&ended)),
+                woken = changes.next() => woken?,
+            }
+            // Only the tasks with news are looked at, so that a large batch costs no more than its work.
+            (changed, seen) = store.tasks_changed_after(seen)?;
+        }
     }
 
     async fn wait_for(&self, key: TaskKey, how: Waiting) -> Result<()> {
@@ -128,10 +162,14 @@ impl Errand {
         Ok(())
     }
 
-    /// Returns when a task's supervisor has taken it up, or it has ended without one.
+    /// Returns when a task's supervisor has taken it up, or it is queued, or it has ended.
     pub async fn wait_for_launch(&self, task: TaskKey) -> Result<()> {
         let (store, mut changes) = (self.store()?, self.changes());
-        while store.state(task)? == State::Submitted && !store.task(task)?.is_remote() {
+        while store
+            .task(task)?
+            .live_run()
+            .is_some_and(|run| !run.is_queued && run.supervisor_pid.is_none())
+        {
             changes.next().await?;
         }
         Ok(())
@@ -189,7 +227,7 @@ impl Errand {
 /// A supervisor outlives its settlement by a moment. When a wait returns, nothing is left running.
 fn let_supervisor_exit(store: &Store, task: &Task) {
     if let Some(run) = task.runs.last().filter(|run| run.settled.is_some()) {
-        RunFolder::of(store, &run.id).wait_for_supervisor();
+        RunFolder::of(store, &run.id).supervisor().wait();
     }
 }
 
@@ -207,7 +245,8 @@ pub fn verdict(task: &Task) -> Result<()> {
         State::Failed => Code::TaskFailed.error(format!("task {id} failed{why}")).hint(format!("errand task {logs} {id}")),
         State::Rejected => Code::TaskFailed.error(format!("task {id} was rejected{why}")),
         State::Cancelled => Code::TaskCancelled.error(format!("task {id} was cancelled")),
-        State::InputRequired => Code::InputRequired.error(format!("task {id} needs input{why}")).hint(format!("errand task reply {id} TEXT")),
+        State::InputRequired if task.is_held() => Code::InputRequired.error(format!("task {id} needs you{why}")).hint(format!("errand task diff {id}\nerrand task apply {id}")),
+State::InputRequired => Code::InputRequired.error(format!("task {id} needs input{why}")).hint(format!("errand task reply {id} TEXT")),
         State::AuthRequired => Code::AuthRequired.error(format!("task {id} needs authorisation{why}")).hint(format!("once that is given: errand task reply {id} TEXT")),
         State::Submitted | State::Working | State::Unknown => Code::WaitTimeout
             .error(format!("timed out waiting: task {id} is still {}", task.state))

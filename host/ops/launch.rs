@@ -1,31 +1,33 @@
-//! From a definition and a payload to a running task.
+//! From a definition and a payload to a launch. Nothing is stored or started.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
-use serde_json::json;
+use serde::Deserialize;
+use serde_json::{Value, json};
 
 use super::Errand;
 use super::payload::PayloadInput;
 use super::remote::Dispatch;
 use crate::a2a::wire::Outgoing;
+use crate::config::parse_toml;
 use crate::error::{Code, Result};
-use crate::model::{Authority, Launch, Part, PluginRef, Recipe, TaskKey};
-use crate::plugin::{BriefRequest, Built};
-use crate::run::brief::Audience;
-use crate::{git, home, run};
+use crate::git::{self, Git};
+use crate::model::{Authority, Launch, Part, PluginRef, RunOptions};
+use crate::plugin::{BriefRequest, Built, Definition, Plugin, TaskSpec};
+use crate::run::brief::{self, Audience};
+use crate::text;
 
 /// In a text part's metadata: this is a finished brief, not words to build one from.
 pub const BRIEF_MARK: &str = "errand/brief";
 
+#[derive(Clone)]
 pub struct RunRequest {
     pub definition: String,
     pub text: Option<String>,
     pub payload: PayloadInput,
     pub dir: PathBuf,
     pub agent: Option<String>,
-    pub model: Option<String>,
-    pub timeout: Duration,
+    pub options: RunOptions,
 }
 
 pub struct Prepared {
@@ -36,66 +38,104 @@ pub struct Prepared {
     pub remote: Option<String>,
 }
 
+/// A project's `errand.toml`. It is read before the run, and grants nothing.
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ProjectFile {
+    setup: Option<String>,
+    check: Option<String>,
+}
+
 impl Errand {
-    /// Checks the payload and builds the brief. Nothing is stored or started.
-    pub async fn prepare(&self, request: RunRequest) -> Result<Prepared> {
+    /// Everything about a request that can be checked without its project.
+    pub(super) fn validate(&self, request: &RunRequest) -> Result<(Definition<'_>, Value)> {
         let definition = self.catalog.definition(&request.definition)?;
-        let task = definition.spec;
+        let (task, options) = (definition.spec, &request.options);
         let payload = request.payload.check(&task.input).map_err(|error| {
             let hint = format!("`errand run {} --help` describes its fields", task.id);
             error.about(format_args!("the payload of {}", task.id)).hint(hint)
         })?;
-        let project = git::project_root(&request.dir)?;
+        if options.authority.is_some_and(|asked| asked > task.authority) {
+            return Err(Code::Denied.error(format!(
+                "--authority can only lower it, and {} has {}",
+                task.id, task.authority
+            )));
+        } else if options.network.as_ref().is_some_and(|asked| !task.network.covers(asked)) {
+            return Err(Code::Denied
+                .error(format!("--network can only lower it, and {} has {}", task.id, task.network))
+                .hint("to grant a host, add it to the agent's `hosts` in config.toml"));
+        }
+        Ok((definition, payload))
+    }
+
+    pub async fn prepare(&self, request: RunRequest) -> Result<Prepared> {
+        let (definition, payload) = self.validate(&request)?;
+        let RunRequest { text, dir, agent, options, .. } = request;
+        let task = &TaskSpec {
+            authority: options.authority.unwrap_or(definition.spec.authority),
+            ..definition.spec.clone()
+        };
+        let project = git::project_root(&dir)?;
         self.check_pin(&project, definition.plugin)?;
         let resolved = self.resolve(&task.input, &payload, &project).await?;
         let (links, commit) = (resolved.links.clone(), resolved.head.clone());
 
-        let package = self.catalog.package(definition.plugin)?;
+        let (loaded, digest) = self.load_from_catalog(definition.plugin).await?;
+        let state_folders = &self.home.folders();
         let brief_request = BriefRequest {
             task,
             payload: &payload,
-            text: request.text.as_deref(),
+            text: text.as_deref(),
             project: &project,
-            state_folders: &self.home.folders(),
+            state_folders,
             resolved,
         };
-        let Built { body, plan, files_read, log } =
-            self.load(&package).await?.build(brief_request).await?;
-        let agent = request.agent.as_ref().or(self.config.default_agent.as_ref());
-        let audience = if agent.is_some_and(|agent| self.is_remote(agent)) {
-            Audience::Remote
-        } else {
-            Audience::Local
-        };
-        let launch = Launch {
+        let Built { body, plan, files_read, log } = loaded.build(brief_request).await?;
+
+        let remote =
+            agent.or(self.config.default_agent.clone()).filter(|agent| self.is_remote(agent));
+        let commands = task.input.0.iter().filter(|(_, field)| field["format"] == "command");
+        let named_check = commands
+            .filter_map(|(name, _)| payload[name].as_str())
+            .find(|command| !command.is_empty());
+        let builtin = matches!(definition.plugin, Plugin::Builtin { .. });
+        let mut launch = Launch {
             definition: task.id.clone(),
             plugin: PluginRef {
-                name: package.manifest.name,
-                digest: package.digest,
+                name: definition.plugin.manifest().name.clone(),
+                digest,
+                builtin,
                 reads: task.reads.clone(),
             },
-            brief: run::brief::compose(&body, &plan, task.result.as_ref(), audience),
-            title: plan.title,
+            title: plan.title.clone(),
             icon: task.icon.clone(),
+            authority: plan.authority,
+            network: options.network.clone().unwrap_or(task.network.clone()),
+            steps: plan.steps.clone(),
+            result_schema: task.result.clone(),
+            workdir: plan.workdir.clone(),
+            vars: plan.vars.clone(),
+            setup: options.setup.clone(),
+            check: options.check.clone().or(named_check.map(String::from)),
             payload,
-            text: request.text,
+            text,
             files_read,
             links,
-            commit,
-            authority: plan.authority,
-            steps: plan.steps,
-            result_schema: task.result.clone(),
             project,
-            workdir: plan.workdir,
-            vars: plan.vars,
-            model: request.model,
-            timeout: request.timeout,
+            commit,
+            options,
+            ..Launch::default()
         };
-        Ok(Prepared {
-            launch,
-            log,
-            remote: agent.filter(|_| audience == Audience::Remote).cloned(),
-        })
+        if remote.is_none() && launch.authority > Authority::Research {
+            prepare_for_changes(&mut launch).await?;
+        }
+        // An empty command on the command line turns the project's own off.
+        [&mut launch.setup, &mut launch.check]
+            .into_iter()
+            .for_each(|script| _ = script.take_if(|script| script.trim().is_empty()));
+        let audience = if remote.is_some() { Audience::Remote } else { Audience::Local };
+        launch.brief = brief::compose(&body, plan.done_when.as_deref(), &launch, audience);
+        Ok(Prepared { launch, log, remote })
     }
 
     /// The message that gives a prepared task to a remote agent.
@@ -105,10 +145,19 @@ impl Errand {
         agent: &str,
         context: Option<String>,
     ) -> Result<Dispatch> {
-        if launch.model.is_some() {
+        let RunOptions { model, network, unconfined, setup, check, retries, .. } = &launch.options;
+        if model.is_some()
+            || network.is_some()
+            || *unconfined
+            || setup.is_some()
+            || check.is_some()
+            || *retries > 0
+        {
             return Err(Code::Usage
-                .error(format!("{agent} is remote, and picks its own model"))
-                .hint("leave out --model"));
+                .error(format!("{agent} is remote, so errand does not control how it runs"))
+                .hint(
+                    "leave out --model, --network, --unconfined, --setup, --check and --retries",
+                ));
         }
         let mut payload = launch.payload.clone();
         // No local path goes to a remote agent.
@@ -129,39 +178,28 @@ impl Errand {
         dispatch.launch = Some(launch);
         Ok(dispatch)
     }
+}
 
-    /// Starts a prepared task. It goes on without this process.
-    pub fn start(&self, launch: &Launch, agent: Recipe, context: Option<&str>) -> Result<TaskKey> {
-        if launch.authority > Authority::Research {
-            return Err(Code::Denied
-                .error(format!(
-                    "{} needs {} authority, which errand cannot enforce; it runs only research tasks",
-                    launch.definition, launch.authority
-                ))
-                .hint("--dry-run still shows its brief"));
+/// Fixes, at submission, what a task that changes files starts from and is held to.
+pub(super) async fn prepare_for_changes(launch: &mut Launch) -> Result<()> {
+    let git = Git::at(&launch.project)
+        .map_err(|error| error.about(format_args!("{} authority needs git", launch.authority)))?;
+    if launch.commit.is_none() {
+        launch.commit = Some(git.resolve("HEAD").await?);
+        if launch.authority > Authority::Edit && git.has_uncommitted_changes().await? {
+            launch
+                .notes
+                .push("it starts from HEAD, so your uncommitted changes are left out".into());
         }
-        if launch.model.is_some() && !agent.has_model {
-            return Err(Code::Usage
-                .error(format!("the agent {} has no model", agent.name))
-                .hint("leave out --model"));
-        }
-        self.check_state_is_outside(&launch.project)?;
-        run::start(self.store()?, launch, agent, context)
+    } else if launch.authority == Authority::Edit {
+        return Err(Code::NotApplicable
+            .error("edit authority works on your working tree, not on a pull request"));
     }
-
-    /// An agent reads its whole project, which must not give it the output of every other run.
-    fn check_state_is_outside(&self, project: &Path) -> Result<()> {
-        let mut folders = self.home.folders();
-        folders.push(home::resolve(&self.home.store_dir()));
-        let Some(inside) = folders.iter().find(|folder| folder.starts_with(project)) else {
-            return Ok(());
-        };
-        Err(Code::Config
-            .error(format!(
-                "errand's state, {}, lies inside the project {}",
-                inside.display(),
-                project.display()
-            ))
-            .hint("run in a project's own folder, or set ERRAND_HOME to a folder outside this one"))
-    }
+    let path = launch.project.join("errand.toml");
+    let file =
+        path.is_file().then(|| parse_toml::<ProjectFile>(&text::read_document(&path)?, &path));
+    let file = file.transpose().map_err(|error| error.with_code(Code::Config))?.unwrap_or_default();
+    launch.setup = launch.setup.take().or(file.setup);
+    launch.check = launch.check.take().or(file.check);
+    Ok(())
 }

@@ -1,44 +1,79 @@
-//! What a task's terminal showed.
+//! What a task's terminal showed, and the way to type on it.
 
-use std::fs::File;
-use std::io::{ErrorKind, Read};
+use std::io::Read;
+use std::time::Duration;
 
 use super::Errand;
 use crate::error::{Code, IoContext, Result};
-use crate::model::Task;
+use crate::model::{Task, TaskKey};
 use crate::run::RunFolder;
-use crate::run::log::PlainText;
+use crate::run::control::Control;
+use crate::run::log::LogReader;
+use crate::run::plain::{self, PlainText};
+
+/// A growing file rings no bell.
+pub const LOG_POLL: Duration = Duration::from_millis(30);
 
 impl Errand {
     /// Passes on the output of each of a task's runs in turn: as plain lines, or `raw`.
-    pub fn read_logs(
+    /// With `follow`, it returns only when the task is at rest.
+    pub async fn read_logs(
         &self,
-        task: &Task,
+        key: TaskKey,
         raw: bool,
+        follow: bool,
         mut show: impl FnMut(&[u8]) -> Result<()>,
     ) -> Result<()> {
-        if task.runs.is_empty() {
-            return Err(Code::NotApplicable
-                .error("this task did not run here, so it has no terminal")
-                .hint("`errand events list --task TASK` shows what its agent sent"));
-        }
-        let mut buffer = vec![0; 256 * 1024];
-        for run in &task.runs {
-            let path = RunFolder::of(self.store()?, &run.id).terminal_log();
-            let mut log = match File::open(&path) {
-                Err(error) if error.kind() == ErrorKind::NotFound => continue,
-                log => log.cannot_at("read", &path)?,
+        let store = self.store()?;
+        check_has_terminal(&store.task(key)?)?;
+        let (mut buffer, mut changes) = (vec![0; 256 * 1024], self.changes());
+        for index in 0.. {
+            let Some(run) = store.task(key)?.runs.get(index).map(|run| run.id.clone()) else {
+                break;
             };
-            let mut plain = PlainText::default();
-            while let length @ 1.. = log.read(&mut buffer).cannot_at("read", &path)? {
-                if raw {
-                    show(&buffer[..length])?
-                } else {
-                    show(plain.push(&buffer[..length]).as_bytes())?
+            let mut log = LogReader::from_start(RunFolder::of(store, &run).path());
+            let mut plain = PlainText::new(store.line_rules(&run)?);
+            loop {
+                let is_over = !follow || store.live_run(&run)?.is_none();
+                while let length @ 1.. = log.read(&mut buffer).cannot("read the log")? {
+                    if raw {
+                        show(&buffer[..length])?
+                    } else {
+                        show(plain.push(&buffer[..length]).as_bytes())?
+                    }
                 }
+                if is_over {
+                    break;
+                }
+                tokio::time::timeout(LOG_POLL, changes.next()).await.unwrap_or(Ok(()))?;
             }
             show(plain.finish().as_bytes())?;
         }
         Ok(())
     }
+
+    /// The last lines of a task's latest run, as plain text.
+    pub fn last_output(&self, task: &Task) -> Result<String> {
+        let (store, Some(run)) = (self.store()?, task.runs.last()) else {
+            return Ok(String::new());
+        };
+        Ok(plain::tail(RunFolder::of(store, &run.id).path(), &store.line_rules(&run.id)?))
+    }
+
+    /// Sends keys or a new size to the terminal of a task's live run, if it has one.
+    pub(crate) fn control(&self, task: &Task, control: &Control) -> Result<()> {
+        if let Some(run) = task.live_run() {
+            control.send(&RunFolder::of(self.store()?, &run.id));
+        }
+        Ok(())
+    }
+}
+
+pub fn check_has_terminal(task: &Task) -> Result<()> {
+    if task.is_remote() {
+        return Err(Code::NotApplicable
+            .error("this task did not run here, so it has no terminal")
+            .hint("`errand task watch TASK` shows what its agent sent"));
+    }
+    Ok(())
 }

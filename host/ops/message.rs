@@ -1,19 +1,16 @@
 //! From what the user typed to a message, and from a message to a task.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use serde_json::{Map, Value};
 use url::Url;
 
 use super::remote::{Dispatch, Sent};
-use super::{Errand, Follower, PayloadInput, RunRequest, Started};
+use super::{Errand, Follower, PayloadInput, RunRequest, Started, Submission};
 use crate::a2a::wire::Outgoing;
 use crate::error::{Code, Result};
-use crate::model::{Body, Part, PartKind, Task};
+use crate::model::{Body, Message, Part, PartKind, RunOptions, Task};
 use crate::{agent, text};
-
-pub const DEFAULT_RUN_TIMEOUT: Duration = Duration::from_secs(3600);
 
 pub enum PartInput {
     Text(String),
@@ -93,21 +90,29 @@ impl Errand {
                 "{agent} is local, and takes no --metadata or --accepted-output-mode"
             )));
         }
+        if let Some(id) = message.task_id.as_ref().or(message.reference_task_ids.first()) {
+            let store = self.store()?;
+            let (task, after) =
+                (store.task(store.find_task(id, Some(agent))?)?, store.last_sequence()?);
+            let task = self
+                .reply_locally(&task, Message::local("user", &as_text(&message.parts)?))
+                .await?;
+            return Ok(Follower { after, ..self.follow(task) });
+        }
         let request = RunRequest {
             definition: "ask".into(),
             text: Some(as_text(&message.parts)?),
             payload: PayloadInput::default(),
             dir: ".".into(),
             agent: Some(agent.clone()),
-            model: None,
-            timeout: DEFAULT_RUN_TIMEOUT,
+            options: RunOptions::default(),
         };
         let launch = self.prepare(request).await?.launch;
-        Ok(self.follow(self.start(
-            &launch,
+        Ok(self.follow(self.start(Submission::new(
+            launch,
             agent::find(&self.config, agent)?,
-            message.context_id.as_deref(),
-        )?))
+            message.context_id.clone(),
+        ))?))
     }
 
     fn read_parts(&self, inputs: Vec<PartInput>) -> Result<Vec<Part>> {

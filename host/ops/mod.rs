@@ -1,8 +1,11 @@
 //! What errand does, apart from how it is asked or how the answer is shown.
 
+mod again;
 mod artifacts;
+mod batch;
 mod cancel;
 mod changes;
+mod doctor;
 mod export;
 mod follow;
 mod gist;
@@ -11,7 +14,11 @@ mod logs;
 mod message;
 mod payload;
 pub mod plugins;
+mod project;
 pub mod remote;
+mod start;
+mod waiter;
+mod work;
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
@@ -21,15 +28,19 @@ use crate::a2a::CallOptions;
 use crate::config::Config;
 use crate::error::Result;
 use crate::home::Home;
-use crate::plugin::{Busy, Catalog, Loaded, Package, Runtime};
+use crate::plugin::{Busy, Catalog, Loaded, Package, Plugin, Runtime};
 use crate::run;
 use crate::store::Store;
 
+pub use doctor::Diagnosis;
 pub use export::ExportOptions;
 pub use follow::{Follower, Started, TaskResult, Waiting, verdict};
 pub use launch::{Prepared, RunRequest};
+pub use logs::{LOG_POLL, check_has_terminal};
 pub use message::{MessageRequest, PartInput};
 pub use payload::PayloadInput;
+pub use start::Submission;
+pub use waiter::wait_for_turns;
 
 /// One user's errand. Nothing is opened until a command needs it.
 pub struct Errand {
@@ -40,25 +51,35 @@ pub struct Errand {
     pub(crate) call_options: CallOptions,
     pub busy: Busy,
     store: OnceCell<Store>,
+    /// Whether namespaces can be made, and if not, why.
+    namespaces: OnceCell<Result<(), String>>,
+    /// By name, with each one's digest.
+    plugins: RefCell<HashMap<String, (Rc<Loaded>, String)>>,
     listener: changes::Listener,
     remotes: RefCell<HashMap<String, Rc<remote::Remote>>>,
 }
 
 impl Errand {
     pub fn open(home: Home) -> Result<Self> {
-        let (config, catalog) =
-            (Config::load(&home.config_file())?, Catalog::new(home.plugins_dir()));
-        let (call_options, store, listener, remotes) = Default::default();
-        Ok(Self {
+        let config = Config::load(&home.config_file())?;
+        Ok(Self::with_config(home, config))
+    }
+
+    fn with_config(home: Home, config: Config) -> Self {
+        let (catalog, (call_options, store, namespaces, plugins, listener, remotes)) =
+            (Catalog::new(home.plugins_dir()), Default::default());
+        Self {
             home,
             config,
             catalog,
             call_options,
             busy: |_| Box::new(()),
             store,
+            namespaces,
+            plugins,
             listener,
             remotes,
-        })
+        }
     }
 
     /// The store, with any lost run already settled.
@@ -67,8 +88,19 @@ impl Errand {
             return Ok(store);
         }
         let store = Store::open(&self.home.store_dir())?;
-        run::recover(&store)?;
+        run::queue::recover(&store)?;
         Ok(self.store.get_or_init(|| store))
+    }
+
+    /// Checked and loaded once for each process.
+    async fn load_from_catalog(&self, plugin: &Plugin) -> Result<(Rc<Loaded>, String)> {
+        let name = &plugin.manifest().name;
+        if let Some(loaded) = self.plugins.borrow().get(name) {
+            return Ok(loaded.clone());
+        }
+        let package = self.catalog.package(plugin)?;
+        let loaded = (Rc::new(self.load(&package).await?), package.digest);
+        Ok(self.plugins.borrow_mut().entry(name.clone()).or_insert(loaded).clone())
     }
 
     pub async fn load(&self, package: &Package) -> Result<Loaded> {

@@ -15,7 +15,7 @@ use crate::text;
 
 const MAX_PIPED_BYTES: u64 = 1 << 30;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct PayloadInput {
     pub document: Map<String, Value>,
     /// Fields set one by one, as text. They win over the document.

@@ -36,6 +36,11 @@ struct Reply {
     refusal: Option<String>,
 }
 
+/// All that a reporter needs to write.
+pub fn fifos(dir: &Path) -> [PathBuf; 1] {
+    [dir.join(REQUESTS)]
+}
+
 /// The agent's end.
 pub struct Reporter {
     dir: PathBuf,

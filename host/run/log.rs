@@ -1,95 +1,118 @@
-//! A terminal's raw output, read back as plain lines.
+//! A terminal's output on disk: numbered pieces, of which the first and the last few are kept.
 
 use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
-use std::path::Path;
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
 
-use anstream::adapter::StripBytes;
+use crate::private;
 
-use crate::text::printable;
+/// The start, and this many pieces of the end.
+const END_PIECES: u64 = 3;
 
-const TAIL_BYTES: u64 = 8 * 1024;
-/// A longer line is passed on in pieces, so that memory stays bounded.
-const MAX_LINE_BYTES: usize = 64 * 1024;
-
-/// Drops escape sequences, and what a carriage return wrote over.
-#[derive(Default)]
-pub struct PlainText {
-    escapes: StripBytes,
-    line: Vec<u8>,
-    returned: bool,
+fn piece(folder: &Path, number: u64) -> PathBuf {
+    folder.join(format!("terminal.{number}.log"))
 }
 
-impl PlainText {
-    /// The lines that `raw` completes.
-    pub fn push(&mut self, raw: &[u8]) -> String {
-        let mut lines = Vec::with_capacity(raw.len());
-        for piece in self.escapes.strip_next(raw) {
-            for piece in piece.split_inclusive(|&byte| byte == b'\r' || byte == b'\n') {
-                let end = piece.last().copied().filter(|&byte| byte == b'\r' || byte == b'\n');
-                let text = &piece[..piece.len() - usize::from(end.is_some())];
-                if self.returned && !text.is_empty() {
-                    self.line.clear();
-                }
-                self.line.extend(text);
-                self.returned = end == Some(b'\r');
-                if end == Some(b'\n') {
-                    lines.append(&mut self.line);
-                    lines.push(b'\n');
-                }
+fn numbers(folder: &Path) -> Vec<u64> {
+    let names =
+        std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.file_name());
+    let mut numbers: Vec<_> = names
+        .filter_map(|name| {
+            name.to_str()?.strip_prefix("terminal.")?.strip_suffix(".log")?.parse().ok()
+        })
+        .collect();
+    numbers.sort_unstable();
+    numbers
+}
+
+pub struct LogWriter {
+    folder: PathBuf,
+    file: File,
+    number: u64,
+    written: u64,
+    piece_bytes: u64,
+}
+
+impl LogWriter {
+    /// Goes on from whatever an earlier command of the run wrote.
+    pub fn open(folder: &Path, cap_bytes: u64) -> io::Result<Self> {
+        let number = numbers(folder).pop().unwrap_or(0);
+        let mut file = private::open(&piece(folder, number)).map_err(io::Error::other)?;
+        let written = file.seek(SeekFrom::End(0))?;
+        Ok(Self {
+            folder: folder.into(),
+            file,
+            number,
+            written,
+            piece_bytes: (cap_bytes / (END_PIECES + 1)).max(4096),
+        })
+    }
+
+    pub fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
+        if self.written + bytes.len() as u64 > self.piece_bytes {
+            (self.number, self.written) = (self.number + 1, 0);
+            self.file =
+                private::open(&piece(&self.folder, self.number)).map_err(io::Error::other)?;
+            if self.number > END_PIECES {
+                std::fs::remove_file(piece(&self.folder, self.number - END_PIECES))?;
             }
         }
-        if self.line.len() > MAX_LINE_BYTES {
-            // The last character may be incomplete.
-            let last_start =
-                self.line.iter().rposition(|byte| byte & 0xc0 != 0x80).filter(|&at| at > 0);
-            lines.extend(self.line.drain(..last_start.unwrap_or(self.line.len())));
-        }
-        printable(&String::from_utf8_lossy(&lines)).into_owned()
-    }
-
-    /// The last line, if it had no end.
-    pub fn finish(mut self) -> String {
-        if self.line.is_empty() {
-            String::new()
-        } else {
-            self.escapes = StripBytes::new();
-            self.push(b"\n")
-        }
+        self.written += bytes.len() as u64;
+        self.file.write_all(bytes)
     }
 }
 
-/// The last lines of a log, or nothing if there is none.
-pub fn tail(path: &Path) -> String {
-    let read = || {
-        let mut file = File::open(path)?;
-        let start = file.seek(SeekFrom::End(0))?.saturating_sub(TAIL_BYTES);
-        let mut raw = Vec::new();
-        file.seek(SeekFrom::Start(start))?;
-        file.take(TAIL_BYTES).read_to_end(&mut raw).map(|_| (start, raw))
-    };
-    let Ok((start, raw)) = read() else { return String::new() };
-    let mut plain = PlainText::default();
-    let text = plain.push(&raw) + &plain.finish();
-    match text.split_once('\n') {
-        Some((_cut_line, whole_lines)) if start > 0 && !whole_lines.is_empty() => {
-            whole_lines.into()
+/// Reads a log that may still be growing. It costs the writer nothing, however slow it is.
+pub struct LogReader {
+    folder: PathBuf,
+    current: Option<(u64, File)>,
+}
+
+impl LogReader {
+    pub fn from_start(folder: &Path) -> Self {
+        Self { folder: folder.into(), current: None }
+    }
+
+    /// Starts `bytes` before the end, and says whether that skips anything.
+    pub fn near_end(folder: &Path, mut bytes: u64) -> (Self, bool) {
+        let mut reader = Self::from_start(folder);
+        for number in numbers(folder).into_iter().rev().take(END_PIECES as usize) {
+            let Ok(mut file) = File::open(piece(folder, number)) else { break };
+            let length = file.metadata().map_or(0, |metadata| metadata.len());
+            let start = file.seek(SeekFrom::Start(length.saturating_sub(bytes))).unwrap_or(0);
+            (reader.current, bytes) = (Some((number, file)), bytes.saturating_sub(length));
+            if bytes == 0 {
+                return (reader, start > 0 || number > 0);
+            }
         }
-        _ => text,
+        (reader, false)
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn output_reads_the_same_however_it_is_cut() {
-        let raw = "\x1b[31mré\x1b[0md\r\n10%\r99%\r\r\n\x1b]0;title\x07end\u{9b}".as_bytes();
-        for size in 1..=raw.len() {
-            let mut plain = PlainText::default();
-            let text: String = raw.chunks(size).map(|chunk| plain.push(chunk)).collect();
-            assert_eq!(text + &plain.finish(), "réd\n99%\nend\u{fffd}\n");
+/// Gives nothing at the present end, and more once more is written.
+impl Read for LogReader {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        const GAP: &[u8] =
+            b"\n[errand: output is left out here, to keep the log within limits.log_mib]\n";
+        loop {
+            let number = self.current.as_ref().map(|(number, _)| *number);
+            let mut read = || self.current.as_mut().map_or(Ok(0), |(_, file)| file.read(buffer));
+            if let length @ 1.. = read()? {
+                return Ok(length);
+            }
+            let Some(next) = numbers(&self.folder).into_iter().find(|&later| Some(later) > number)
+            else {
+                return Ok(0);
+            };
+            // The piece may have grown between that read and the next piece's birth.
+            if let length @ 1.. = read()? {
+                return Ok(length);
+            }
+            let Ok(file) = File::open(piece(&self.folder, next)) else { continue };
+            self.current = Some((next, file));
+            if next > number.map_or(0, |number| number + 1) {
+                return (&GAP[..]).read(buffer);
+            }
         }
     }
 }

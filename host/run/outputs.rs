@@ -10,7 +10,7 @@ use crate::model::{Artifact, Body, Part, PartKind};
 use crate::store::Store;
 
 /// How much is held in memory for the settlement. Files beyond it go to the store directly.
-const MEMORY_BUDGET: u64 = 16 << 20;
+pub const MEMORY_BUDGET: u64 = 16 << 20;
 const MAX_WARNINGS: usize = 10;
 
 #[derive(Default)]
@@ -61,16 +61,16 @@ fn entries(dir: &Path) -> Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
-/// No two files get the same id, and none gets the id of the checked result.
+/// No two files get the same id, and none gets the id of the checked result or the patch.
 fn artifact_id(relative: &Path) -> String {
     match relative.to_str() {
-        Some("" | Artifact::RESULT) => format!("./{}", relative.display()),
+        Some("" | Artifact::RESULT | Artifact::PATCH) => format!("./{}", relative.display()),
         Some(path) => path.into(),
         None => format!("./{}", relative.as_os_str().as_bytes().escape_ascii()),
     }
 }
 
-fn part(store: &Store, path: &Path, id: &str, in_memory: bool) -> Result<Part> {
+pub fn part(store: &Store, path: &Path, id: &str, in_memory: bool) -> Result<Part> {
     let body = if in_memory {
         Body::Bytes(fs::read(path).cannot_at("read", path)?)
     } else {

@@ -7,7 +7,6 @@ use rustix::process::{self, Pid, Signal, WaitOptions};
 use tokio::signal::unix::{self, SignalKind};
 use tokio::time::timeout;
 
-use super::linux;
 use crate::error::{IoContext, Result};
 use crate::model::Exit;
 
@@ -24,7 +23,7 @@ pub struct Reaper {
 
 impl Reaper {
     pub fn new() -> Result<Self> {
-        linux::adopt_orphans().cannot("become a subreaper")?;
+        crate::process::adopt_orphans().cannot("become a subreaper")?;
         let child_exits = unix::signal(SignalKind::child()).cannot("watch for exits")?;
         Ok(Self { child_exits, agent: None, exit: None })
     }
@@ -62,7 +61,7 @@ impl Reaper {
         if !self.reap() {
             return true;
         }
-        for pid in linux::with_descendants(vec![process::getpid()]).into_iter().skip(1) {
+        for pid in crate::process::with_descendants(vec![process::getpid()]).into_iter().skip(1) {
             for &signal in signals {
                 let _ = process::kill_process(pid, signal);
             }

@@ -1,96 +1,204 @@
 //! The one way that a run finishes, whoever finishes it.
 
-use std::os::unix::ffi::OsStrExt;
+use std::io::{Seek, Write};
+use std::process::Stdio;
+use std::time::Duration;
 
 use jiff::Timestamp;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::folder::RunFolder;
+use super::job::Job;
+use super::log::LogReader;
 use super::report::ending_update;
-use super::{channel, linux, log, outputs};
+use super::{brief, outputs, plain, queue};
+use crate::agent::transcript::Tally;
 use crate::error::Result;
 use crate::model::{
-    Artifact, Change, Ending, EventType, Exit, Outcome, Part, Settled, TaskKey, Update,
+    self, Artifact, Change, Ending, EventType, Exit, Message, Outcome, Part, RunSpec, Settled,
+    State, TaskKey, Update,
 };
 use crate::private;
 use crate::store::{Store, Survives};
 use crate::text::one_line;
+
+/// How many times a failed check goes back to the agent.
+const MAX_CHECK_FEEDBACK: u32 = 2;
+const LONGEST_BACK_OFF: Duration = Duration::from_secs(60);
+
+/// What the host found and did after the run's ending.
+#[derive(Default)]
+pub struct Settlement {
+    /// Stands in place of the agent's own "done".
+    pub ruling: Option<Ending>,
+    pub exit: Exit,
+    pub warnings: Vec<String>,
+    /// For the task's details.
+    pub facts: Value,
+    pub patch: Option<Artifact>,
+    /// Only the run's own supervisor has the environment that another run would need.
+    pub may_go_on: bool,
+}
 
 /// Stores why a run ends, unless it already has an ending.
 pub fn end(store: &Store, task: TaskKey, run: &str, ending: Ending) -> Result<()> {
     store.apply(task, &ending_update(run, ending), Survives::Kill).map(drop)
 }
 
-/// Stores a run's outcome, artifacts and last output in one transaction. Its processes are gone.
-pub fn settle(store: &Store, run: &str, exit: Exit, warnings: &[String]) -> Result<()> {
-    let Some(live) = store.live_run(run)? else { return Ok(()) };
-    let folder = RunFolder::of(store, run);
-    let ending = live.ending.unwrap_or_else(|| Ending::Lost(cause_of_loss(&folder)));
+/// Stores a run's outcome, artifacts and last output in one transaction, with the task's next run
+/// if it gets one. The run's processes are gone.
+pub fn settle(job: &Job, settlement: Settlement) -> Result<()> {
+    let Settlement { ruling, exit, mut warnings, facts, patch, may_go_on } = settlement;
+    let Some(reported) = job.store.live_run(&job.run)?.and_then(|live| live.ending) else {
+        return Ok(());
+    };
+    let ending = ruling.as_ref().unwrap_or(&reported);
+    let next = next_run(job, ending).filter(|_| may_go_on);
     let (outcome, state) = ending.outcome();
-    let summary = ending.summary();
+    let state = if next.is_some() { State::Working } else { state };
 
-    let outputs = outputs::collect(store, &folder.output());
-    let mut changes = vec![Change::Status { state, summary: Some(summary.clone()) }];
-    if let Ending::Done { url, result, .. } | Ending::Blocker { url, result, .. } = &ending {
-        changes.extend(url.clone().map(Change::Url));
-        changes.extend(result.as_ref().map(|result| {
-            let part = Part { media_type: Some("application/json".into()), ..Part::data(result) };
-            Change::Artifact(Artifact::single(Artifact::RESULT, part))
-        }));
+    let outputs = outputs::collect(job.store, &job.folder.output());
+    warnings.extend(outputs.warnings);
+    let mut summary = ending.summary();
+    let mut changes = vec![Change::Facts(facts), Change::Facts(tally(job)?)];
+    if let Ending::Done { summary: said, url, result }
+    | Ending::Blocker { summary: said, url, result } = &reported
+    {
+        summary.extend(ruling.as_ref().map(|_| format!("\n\nThe agent said: {said}")));
+        changes.push(Change::Message(Message::local("agent", said)));
+        changes.extend(url.as_ref().map(|url| Change::Facts(json!({"url": url}))));
+        let part =
+            |result| Part { media_type: Some("application/json".into()), ..Part::data(result) };
+        changes.extend(
+            result
+                .as_ref()
+                .map(|result| Change::Artifact(Artifact::single(Artifact::RESULT, part(result)))),
+        );
     }
-    changes.extend(outputs.artifacts.into_iter().map(Change::Artifact));
+    changes.extend(patch.into_iter().chain(outputs.artifacts).map(Change::Artifact));
+    changes.push(Change::Status { state, summary: Some(summary) });
 
+    let reason = (outcome != Outcome::Completed).then(|| one_line(&ending.summary(), 1000));
     let mut settled = Settled {
         outcome,
-        cause: <&str>::from(&ending).into(),
-        reason: (outcome != Outcome::Completed).then(|| one_line(&summary, 1000)),
+        cause: <&str>::from(ending).into(),
+        reason,
         ended_at: Timestamp::now(),
         exit,
-        warnings: [warnings, &outputs.warnings].concat(),
+        warnings,
         tail: None,
     };
     let mut payload = json!(settled);
-    (payload["run_id"], payload["state"]) = (run.into(), json!(state));
-    settled.tail = Some(log::tail(&folder.terminal_log()));
-    changes.push(Change::RunSettled { run: run.into(), settled });
-    store.apply(
-        live.task,
-        &Update::new(EventType::RunSettled, &payload, changes),
-        Survives::PowerLoss,
-    )?;
-
-    // What is left over here is harmless, and the run has settled either way.
-    let _ = std::fs::remove_file(folder.stop());
-    let _ = std::fs::remove_dir_all(folder.channel());
-    if outputs.all_taken {
-        let _ = std::fs::remove_dir_all(folder.output());
+    (payload["run_id"], payload["state"]) = (json!(job.run), json!(state));
+    settled.tail = Some(plain::tail(job.folder.path(), &job.spec.recipe.lines));
+    changes.push(Change::RunSettled { run: job.run.clone(), settled });
+    let is_ours = match next {
+        None => job.store.apply(
+            job.task,
+            &Update::new(EventType::RunSettled, &payload, changes),
+            Survives::PowerLoss,
+        )?,
+        Some((spec, delay)) => {
+            queue::submit(job.store, &job.spec.settings, Survives::PowerLoss, |writer, waiter| {
+                changes.extend(
+                    spec.message
+                        .as_ref()
+                        .map(|message| Change::Message(Message::local("user", message))),
+                );
+                changes.push(Change::RunQueued {
+                    run: model::new_id(),
+                    spec: spec.into(),
+                    waiter: waiter.into(),
+                    delay,
+                });
+                writer.apply(job.task, &Update::new(EventType::RunSettled, &payload, changes))
+            })?
+        }
+    };
+    if is_ours {
+        tidy(job, state, outputs.all_taken);
+        job.spec
+            .settings
+            .on_settled
+            .iter()
+            .filter(|_| state.is_at_rest())
+            .for_each(|command| announce(job, command));
     }
     Ok(())
 }
 
-/// Settles every run whose supervisor is gone. A report that it had acknowledged still counts.
-pub fn recover(store: &Store) -> Result<()> {
-    for run in store.live_run_ids()? {
-        let folder = RunFolder::of(store, &run);
-        if folder.is_supervised() {
-            continue;
+/// The run that follows this ending, and how long it waits.
+fn next_run(job: &Job, ending: &Ending) -> Option<(RunSpec, Duration)> {
+    let spec = job.spec.clone();
+    match ending {
+        Ending::CheckFailed { output, .. } if spec.checks_failed < MAX_CHECK_FEEDBACK => {
+            let message = brief::check_feedback(&ending.summary(), output);
+            Some((
+                RunSpec { message: Some(message), checks_failed: spec.checks_failed + 1, ..spec },
+                Duration::ZERO,
+            ))
         }
-        private::create_dir(folder.path())?;
-        let _turn = private::lock_dir(folder.path())?;
-        if store.live_run(&run)?.is_some() {
-            let channel = folder.channel();
-            linux::kill_marked(
-                &[channel::VARIABLE.as_bytes(), b"=", channel.as_os_str().as_bytes()].concat(),
-            );
-            settle(store, &run, Exit::default(), &[])?;
+        Ending::Lost(_) => None,
+        _ if ending.outcome().1 == State::Failed
+            && spec.retries_used < job.launch.options.retries =>
+        {
+            let delay = Duration::from_secs(1 << spec.retries_used.min(6)).min(LONGEST_BACK_OFF);
+            Some((
+                RunSpec {
+                    message: None,
+                    checks_failed: 0,
+                    retries_used: spec.retries_used + 1,
+                    ..spec
+                },
+                delay,
+            ))
         }
+        _ => None,
     }
-    Ok(())
 }
 
-fn cause_of_loss(folder: &RunFolder) -> String {
-    match one_line(&log::tail(&folder.supervisor_log()), 500) {
-        said if said.is_empty() => "its supervisor was killed, or the machine stopped".into(),
-        said => format!("its supervisor failed: {said}"),
+/// The conversation's id and its cost so far, from an agent whose output tells them.
+fn tally(job: &Job) -> Result<Value> {
+    let (rules, mut tally) = (&job.spec.recipe.lines, Tally::default());
+    if rules.is_empty() {
+        return Ok(Value::Null);
     }
+    let _ = plain::each_piece(&mut LogReader::from_start(job.folder.path()), |lines| {
+        tally.add(rules, lines)
+    });
+    let earlier = job.details()?;
+    Ok(
+        json!({"session": tally.session.or(earlier.session), "usage": earlier.usage.unwrap_or_default().plus(tally.usage)}),
+    )
+}
+
+/// What is left over here is harmless, and the run has settled either way.
+fn tidy(job: &Job, state: State, output_is_taken: bool) {
+    let _ = std::fs::remove_file(job.folder.control());
+    let mut folders = vec![job.folder.channel(), job.folder.scratch()];
+    folders.extend(output_is_taken.then(|| job.folder.output()));
+    match (state.is_terminal(), job.has_checkout()) {
+        (true, true) => folders.extend([job.task_folder.home(), job.task_folder.tmp()]),
+        (true, false) => folders.push(job.task_folder.path().into()),
+        (false, _) => {}
+    }
+    folders.iter().for_each(|folder| drop(private::remove_tree(folder)));
+}
+
+/// Starts the user's `on_settled` command with the task on its standard input, and leaves it to run.
+fn announce(job: &Job, command: &str) {
+    let start = || {
+        let mut input = tempfile::tempfile()?;
+        writeln!(input, "{}", json!(job.store.task(job.task).map_err(std::io::Error::other)?))?;
+        input.rewind()?;
+        let mut shell = tokio::process::Command::new("sh");
+        shell
+            .args(["-c", command])
+            .current_dir("/")
+            .stdin(input)
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
+        // SAFETY: the hook makes two system calls and allocates nothing.
+        unsafe { shell.pre_exec(crate::process::detach) }.spawn()
+    };
+    let _ = start();
 }

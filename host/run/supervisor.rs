@@ -1,155 +1,156 @@
 //! The process that owns one run, from its launch to its settlement.
 
-use std::fs::File;
 use std::path::Path;
-use std::pin::pin;
 
 use serde_json::json;
-use tokio::io::AsyncReadExt;
-use tokio::signal::unix::{SignalKind, signal};
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 
-use super::channel::{self, Delivery, Inbox};
-use super::command::AgentCommand;
-use super::folder::RunFolder;
-use super::reaper::Reaper;
-use super::report::{Contract, Report, refusal};
-use super::settle;
-use super::terminal::Terminal;
-use crate::error::{Code, IoContext, Result};
-use crate::model::{Change, Ending, EventType, Launch, State, Update};
+use super::attend::Attendant;
+use super::command;
+use super::conclude::conclude;
+use super::control::Controls;
+use super::job::Job;
+use super::policy::{Policy, RUN_VARIABLE};
+use super::settle::{self, Settlement};
+use super::stage::{Stage, Stop};
+use super::work::Checkout;
+use crate::agent::{self, AgentHome};
+use crate::error::Result;
+use crate::model::{Change, Ending, EventType, Exit, State, Update};
+use crate::private;
 use crate::secrets::Secrets;
-use crate::store::{LiveRun, Store, Survives};
-use crate::{fifo, private};
-
-/// An agent in a loop must not fill the journal. An ending is always taken.
-const MAX_REPORTS: u32 = 10_000;
+use crate::store::{Store, Survives};
 
 pub async fn supervise(store_dir: &Path, run: &str) -> Result<()> {
     let store = Store::open(store_dir)?;
-    let Some(run) = store.live_run(run)? else { return Ok(()) };
-    let launch =
-        store.launch(run.task)?.ok_or_else(|| Code::Internal.error("the task has no launch"))?;
-    let contract = Contract {
-        title: launch.title.clone(),
-        steps: launch.steps.clone(),
-        result_schema: launch.result_schema.clone(),
+    let Some(job) = Job::load(&store, run)? else { return Ok(()) };
+    // Listening comes first: a cancel either stops the launch or finds someone to wake.
+    let controls = Controls::listen(&job.folder)?;
+    let (mut home, mut stage) = match equip(&job, controls).await {
+        Ok(equipped) => equipped,
+        Err(error) => {
+            settle::end(&store, job.task, run, Ending::StartFailed(error.message))?;
+            return settle::settle(&job, Settlement::default());
+        }
     };
-    let mut supervisor = Supervisor {
-        folder: RunFolder::of(&store, &run.id),
-        secrets: Secrets::from_environment(),
-        reaper: Reaper::new()?,
-        terminal: None,
-        reports: 0,
-        store,
+    // Whatever goes wrong from here on, clean-up runs.
+    let ending = launch(&job, &mut stage, &mut home)
+        .await
+        .unwrap_or_else(|error| Some(Ending::StartFailed(error.message)));
+    let ended = ending.map_or(Ok(()), |ending| settle::end(&store, job.task, run, ending));
+    let exit = stage.finish().await;
+    stage.warnings.extend(home.sync_logins(false).await.err().map(|error| error.message));
+    AgentHome::clear(&job.task_folder.home(), &job.spec.recipe);
+    ended?;
+    settle::settle(
+        &job,
+        Settlement { exit, may_go_on: true, ..conclude(&job, &mut stage, true).await? },
+    )
+}
+
+/// Stands in for a supervisor that died. It ends what is left, keeps the work, and starts no agent.
+pub async fn stand_in(store_dir: &Path, run: &str) -> Result<()> {
+    let store = Store::open(store_dir)?;
+    let Some(job) = Job::load(&store, run)? else { return Ok(()) };
+    crate::process::kill_marked(&format!("{RUN_VARIABLE}={run}"), &format!("/runs/{run}/output"));
+    settle::end(
+        &store,
+        job.task,
         run,
-        contract,
-    };
-    // Whatever goes wrong above this line started nothing; below it, clean-up always runs.
-    let ending =
-        supervisor.attend(launch).await.unwrap_or_else(|error| Some(Ending::Lost(error.message)));
-    supervisor.finish(ending).await
+        Ending::Lost(job.folder.supervisor().cause_of_loss("its supervisor")),
+    )?;
+    AgentHome::clear(&job.task_folder.home(), &job.spec.recipe);
+    let mut stage = Stage::new(
+        &job,
+        Controls::listen(&job.folder)?,
+        Policy::new(&job, &[])?,
+        Secrets::from_environment(),
+    )?;
+    settle::settle(&job, conclude(&job, &mut stage, false).await?)
 }
 
-struct Supervisor {
-    store: Store,
-    run: LiveRun,
-    folder: RunFolder,
-    contract: Contract,
-    secrets: Secrets,
-    reaper: Reaper,
-    terminal: Option<Terminal>,
-    reports: u32,
+async fn equip<'a>(job: &'a Job<'a>, controls: Controls) -> Result<(AgentHome, Stage<'a>)> {
+    for folder in
+        [job.folder.channel(), job.folder.output(), job.task_folder.home(), job.task_folder.tmp()]
+    {
+        private::create_dir(&folder)?;
+    }
+    let mut home = AgentHome::furnish(
+        &job.task_folder.home(),
+        &job.spec.recipe,
+        &command::placeholders(job, &job.details()?)?,
+    )?;
+    home.sync_logins(true).await?;
+    let mut secrets = Secrets::from_environment();
+    home.found.secrets.iter().for_each(|secret| secrets.add(secret));
+    let stage = Stage::new(job, controls, Policy::new(job, &home.found.hosts)?, secrets)?;
+    Ok((home, stage))
 }
 
-impl Supervisor {
-    /// Returns when the run is over, with its ending unless one is already stored.
-    async fn attend(&mut self, launch: Launch) -> Result<Option<Ending>> {
-        let mut terminate = signal(SignalKind::terminate()).cannot("handle signals")?;
-        // Listening comes first: a cancel either stops the launch or finds someone to wake.
-        let mut stop = fifo::listen(&self.folder.stop())?;
-        private::create_dir(&self.folder.channel())?;
-        let mut inbox = Inbox::create(&self.folder.channel(), &self.contract)?;
-        if !self.record_launch()? {
-            return Ok(None);
+/// Returns the run's ending, unless one is already stored.
+async fn launch(
+    job: &Job<'_>,
+    stage: &mut Stage<'_>,
+    home: &mut AgentHome,
+) -> Result<Option<Ending>> {
+    let (launch, recipe) = (&job.launch, &job.spec.recipe);
+    let (deadline, attendant) = (Instant::now() + launch.options.timeout, Attendant::new(job)?);
+    if !record_launch(job, stage).await? {
+        return Ok(None);
+    }
+    let checkout = Checkout::of(job).await?;
+    let env = checkout.as_ref().map(|checkout| checkout.identity.clone()).unwrap_or_default();
+    let root = checkout.as_ref().map_or(launch.project.clone(), Checkout::path);
+    if checkout.as_ref().is_none_or(|checkout| !checkout.is_ready()) {
+        if let Some(checkout) = &checkout {
+            checkout.create().await?;
         }
-        let mut deadline = pin!(sleep(launch.timeout));
-        let timeout = launch.timeout;
-        if let Err(error) = self.start_agent(launch) {
-            let install =
-                self.run.recipe.install.as_ref().map(|how| format!("; install it with `{how}`"));
-            return Ok(Some(Ending::StartFailed(error.message + &install.unwrap_or_default())));
-        }
-        let mut reported = false;
-        loop {
-            tokio::select! {
-                biased;
-                _ = stop.read_u8() => return Ok(None),
-                _ = terminate.recv() => return Ok(Some(Ending::Lost("its supervisor was told to stop".into()))),
-                () = &mut deadline => return Ok((!reported).then_some(Ending::TimedOut(timeout))),
-                exit = self.reaper.agent_exit() => return Ok((!reported).then_some(Ending::NoReport(exit))),
-                delivery = inbox.receive() => {
-                    let Delivery { id, report } = delivery?;
-                    let ends = matches!(report, Ok(Report::JobDone { .. }));
-                    let outcome = if reported { Err(channel::ended()) } else { report.and_then(|r| self.record(r)) };
-                    if ends && outcome.is_ok() {
-                        reported = true;
-                        deadline.as_mut().reset(Instant::now() + self.run.recipe.linger);
-                    }
-                    inbox.reply(id, outcome);
-                }
+        if let Some(script) = &launch.setup {
+            match stage.run_script("setup", script, &root, &env, deadline).await? {
+                Stop::Exited(Exit { exit_code: Some(0), .. }) => {}
+                stop => return Ok(Some(stop.ending(job, Ending::SetupFailed))),
             }
         }
-    }
-
-    /// Returns false if the run was cancelled first.
-    fn record_launch(&self) -> Result<bool> {
-        let (run, supervisor_pid) = (self.run.id.clone(), std::process::id());
-        let payload = json!({"run_id": run, "supervisor_pid": supervisor_pid});
-        let changes = vec![
-            Change::RunStarted { run, supervisor_pid },
-            Change::Status { state: State::Working, summary: None },
-        ];
-        self.store.apply(
-            self.run.task,
-            &Update::new(EventType::RunLaunched, &payload, changes),
-            Survives::Kill,
-        )
-    }
-
-    fn start_agent(&mut self, launch: Launch) -> Result<()> {
-        private::create_dir(&self.folder.output())?;
-        private::write(&self.folder.brief(), launch.brief.as_bytes())?;
-        let brief = File::open(self.folder.brief()).cannot("open the brief")?;
-        let command = AgentCommand::new(&self.run.recipe, &launch, &self.folder)?;
-        let terminal = self.terminal.insert(Terminal::open(&self.folder, self.secrets.clone())?);
-        self.reaper.watch(terminal.spawn(&command, brief)?);
-        Ok(())
-    }
-
-    fn record(&mut self, report: Report) -> Result<()> {
-        if self.reports == MAX_REPORTS && !matches!(report, Report::JobDone { .. }) {
-            return Err(refusal(format!(
-                "a run takes {MAX_REPORTS} reports, and then only its ending"
-            )));
+        if let Some(checkout) = &checkout {
+            checkout.mark_ready(stage).await?;
         }
-        let update = self.contract.check(report, &self.run.id, &self.secrets)?;
-        let stored = self.store.apply(self.run.task, &update, Survives::PowerLoss)?;
-        self.reports += 1;
-        if stored { Ok(()) } else { Err(channel::ended()) }
     }
 
-    async fn finish(mut self, ending: Option<Ending>) -> Result<()> {
-        let ended = ending
-            .map_or(Ok(()), |ending| settle::end(&self.store, self.run.task, &self.run.id, ending));
-        let mut warnings = Vec::new();
-        if !self.reaper.end_all().await {
-            warnings.push("a process that the agent started could not be killed".into());
-        }
-        if let Some(terminal) = self.terminal {
-            warnings.extend(terminal.close().await.err().map(|error| error.message));
-        }
-        ended?;
-        settle::settle(&self.store, &self.run.id, self.reaper.exit(), &warnings)
+    let dir = launch.workdir.as_ref().map_or(root.clone(), |dir| root.join(dir));
+    attendant.start(stage, home, &dir, &env).map_err(|mut error| {
+        let install = recipe.install.as_ref().filter(|_| agent::locate(recipe).is_none());
+        error.message.extend(install.map(|how| format!("; install it with `{how}`")));
+        error
+    })?;
+    if stage.policy.hosts.is_some() && !stage.is_network_held() {
+        let why = "this machine cannot limit the network, so it was open; `errand doctor` says why";
+        job.note(EventType::RunNetworkOpen, json!({"note": why}), json!({"network": "open"}))?;
+        stage.warnings.push(why.into());
     }
+    Ok(attendant
+        .attend(stage, home, deadline)
+        .await
+        .unwrap_or_else(|error| Some(Ending::Lost(error.message))))
+}
+
+/// Returns false if the run was cancelled first.
+async fn record_launch(job: &Job<'_>, stage: &Stage<'_>) -> Result<bool> {
+    let (run, supervisor_pid, confined) =
+        (job.run.clone(), std::process::id(), stage.policy.confinement.is_some());
+    let network =
+        if stage.policy.hosts.is_some() { json!(job.launch.network) } else { json!("open") };
+    let payload = json!({"run_id": run, "supervisor_pid": supervisor_pid, "confined": confined, "network": network});
+    let version = agent::version(&job.spec.recipe).await;
+    let changes = vec![
+        Change::RunStarted { run, supervisor_pid },
+        Change::Status { state: State::Working, summary: None },
+        Change::Facts(
+            json!({"authority_enforced": confined, "network": network, "agent_version": version}),
+        ),
+    ];
+    job.store.apply(
+        job.task,
+        &Update::new(EventType::RunLaunched, &payload, changes),
+        Survives::Kill,
+    )
 }

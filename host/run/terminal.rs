@@ -1,54 +1,76 @@
-//! The agent's PTY, and the thread that moves its output to the log.
+//! A command's PTY, and the threads that move its output to the log and keys to it.
 
-use std::fs::File;
 use std::io::{self, Read, Write};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use pty_process::blocking::{Command, Pts, Pty};
-use rustix::process::Pid;
+use pty_process::blocking::{Pts, Pty};
 use rustix::termios::{self, OptionalActions, OutputModes};
 use tokio::sync::oneshot;
 
-use super::command::AgentCommand;
-use super::folder::RunFolder;
-use super::linux;
-use crate::error::{Code, Error, IoContext, Result};
-use crate::private;
+use super::log::LogWriter;
+use crate::error::{Code, IoContext, Result};
 use crate::secrets::Secrets;
 
-const ROWS: u16 = 40;
-const COLUMNS: u16 = 120;
+/// Rows and columns, until a viewer asks for others.
+pub const USUAL_SIZE: (u16, u16) = (40, 120);
 /// Only a process outside the run could hold the terminal open for longer.
 const DRAIN_LIMIT: Duration = Duration::from_secs(2);
+const MAX_WAITING_KEYS: usize = 256;
 
 pub struct Terminal {
-    /// Held so that the PTY outlives any moment when the agent has it closed.
+    pty: Arc<Pty>,
+    /// Held so that the PTY outlives any moment when the command has it closed.
     pts: Pts,
+    keys: Option<mpsc::SyncSender<Vec<u8>>>,
     drained: oneshot::Receiver<io::Result<()>>,
 }
 
 impl Terminal {
-    pub fn open(folder: &RunFolder, secrets: Secrets) -> Result<Self> {
-        let (pty, pts) = pty_process::blocking::open().map_err(pty_error)?;
-        pty.resize(pty_process::Size::new(ROWS, COLUMNS)).map_err(pty_error)?;
+    pub fn open(log: LogWriter, secrets: Secrets, size: (u16, u16)) -> Result<Self> {
+        let (pty, pts) = pty_process::blocking::open()
+            .map_err(|error| Code::Io.error(format!("cannot open a terminal: {error}")))?;
         keep_line_ends(&pts).cannot("set up the terminal")?;
-        let log = private::open(&folder.terminal_log())?;
-        let (done, drained) = oneshot::channel();
+        let (pty, (done, drained)) = (Arc::new(pty), oneshot::channel());
+        let terminal = Self { pty: pty.clone(), pts, keys: None, drained };
+        terminal.resize(size);
         // A thread of its own, so that neither a commit nor a slow disk stalls the other.
         std::thread::spawn(move || done.send(pump(&pty, log, &secrets)));
-        Ok(Self { pts, drained })
+        Ok(terminal)
     }
 
-    /// Starts the agent as the leader of a new session on this terminal.
-    pub fn spawn(&self, agent: &AgentCommand, brief: File) -> Result<Pid> {
-        let command = Command::new(&agent.argv[0]).args(&agent.argv[1..]).stdin(brief);
-        let command = command.env_clear().envs(agent.env.iter().cloned()).current_dir(&agent.dir);
-        // SAFETY: the hook makes one system call and allocates nothing.
-        let mut command = unsafe { command.pre_exec(linux::die_with_parent) };
-        let child = command
-            .spawn_borrowed(&self.pts)
-            .map_err(|error| pty_error(error).about(&agent.argv[0]))?;
-        Ok(Pid::from_child(&child))
+    /// Makes a command the leader of a new session on this terminal.
+    pub fn adopt(&self, command: &mut Command) -> io::Result<()> {
+        let pts = || self.pts.as_fd().try_clone_to_owned().map(Stdio::from);
+        command.stdout(pts()?).stderr(pts()?);
+        let lead = || {
+            rustix::process::setsid()?;
+            // SAFETY: standard output is open, as set above.
+            Ok(rustix::process::ioctl_tiocsctty(unsafe { BorrowedFd::borrow_raw(1) })?)
+        };
+        // SAFETY: the hook makes two system calls and allocates nothing.
+        unsafe { command.pre_exec(lead) };
+        Ok(())
+    }
+
+    pub fn resize(&self, (rows, columns): (u16, u16)) {
+        let _ = self.pty.resize(pty_process::Size::new(rows, columns));
+    }
+
+    /// Never blocks: keys that a command will not read are dropped.
+    pub fn press(&mut self, keys: Vec<u8>) {
+        let typist = self.keys.get_or_insert_with(|| {
+            let (pty, (sender, receiver)) =
+                (self.pty.clone(), mpsc::sync_channel::<Vec<u8>>(MAX_WAITING_KEYS));
+            std::thread::spawn(move || {
+                receiver.iter().try_for_each(|keys| (&*pty).write_all(&keys))
+            });
+            sender
+        });
+        let _ = typist.try_send(keys);
     }
 
     /// Returns once the last of the output is in the log.
@@ -66,12 +88,8 @@ fn keep_line_ends(pts: &Pts) -> rustix::io::Result<()> {
     termios::tcsetattr(pts, OptionalActions::Now, &settings)
 }
 
-fn pty_error(error: pty_process::Error) -> Error {
-    Code::Io.error(error.to_string())
-}
-
-/// Reads on after a failed write, since an agent whose output is not read would hang.
-fn pump(mut pty: &Pty, mut log: File, secrets: &Secrets) -> io::Result<()> {
+/// Reads on after a failed write, since a command whose output is not read would hang.
+fn pump(mut pty: &Pty, mut log: LogWriter, secrets: &Secrets) -> io::Result<()> {
     let (mut buffer, mut pending) = (vec![0; 64 * 1024], Vec::new());
     let mut written = Ok(());
     loop {
@@ -79,10 +97,16 @@ fn pump(mut pty: &Pty, mut log: File, secrets: &Secrets) -> io::Result<()> {
             Ok(length @ 1..) => pending.extend(&buffer[..length]),
             Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
             // Linux reports the last close as an error.
-            Ok(0) | Err(_) => return written.and_then(|()| log.write_all(&pending)),
+            Ok(0) | Err(_) => return written.and_then(|()| log.append(&pending)),
+        }
+        // In a flood, fewer and larger writes leave more time for reading.
+        if pending.len() < buffer.len()
+            && rustix::io::ioctl_fionread(pty).is_ok_and(|waiting| waiting > 0)
+        {
+            continue;
         }
         let ready = secrets.hide_in_stream(&mut pending);
-        written = written.and_then(|()| log.write_all(&pending[..ready]));
+        written = written.and_then(|()| log.append(&pending[..ready]));
         pending.drain(..ready);
     }
 }

@@ -80,12 +80,7 @@ impl Writer<'_> {
         let (key, chunks) =
             self.store.row(sql, values, |row| Ok((row.get(0)?, row.get(1)?)))?.unwrap_or_default();
         if !append {
-            let sql = "DELETE FROM parts WHERE artifact = ? RETURNING file";
-            let files = self.store.rows(sql, [key], |row| row.get::<_, Option<String>>(0))?;
-            files
-                .iter()
-                .flatten()
-                .for_each(|name| self.bodies.drop_later(self.store.body_path(name)));
+            self.delete_with_files("parts", "artifact = ?", key)?;
         }
         let sql = format!(
             "SELECT {PART_COLUMNS} FROM parts WHERE artifact = ? ORDER BY key DESC LIMIT 1"

@@ -43,6 +43,14 @@ impl Store {
         Ok(events)
     }
 
+    /// The tasks that have an event after the one numbered `after`, and the number of the last event.
+    pub fn tasks_changed_after(&self, after: i64) -> Result<(Vec<TaskKey>, i64)> {
+        let sql = "SELECT task FROM events NOT INDEXED WHERE sequence > ? AND task IS NOT NULL";
+        self.read(|| {
+            Ok((self.rows(sql, [after], |row| row.get(0).map(TaskKey))?, self.last_sequence()?))
+        })
+    }
+
     pub fn last_sequence(&self) -> Result<i64> {
         let sql = "SELECT seq FROM sqlite_sequence WHERE name = 'events'";
         Ok(self.row(sql, [], |row| row.get(0))?.unwrap_or(0))

@@ -29,7 +29,7 @@ impl Writer<'_> {
         let sql = "UPDATE messages SET task = ? WHERE task IS NULL AND id = ? AND agent = ?";
         self.store.execute(sql, params![task.0, message.id, agent])?;
         let sql = "SELECT 1 FROM messages WHERE task = ? AND id = ?";
-        if self.store.row(sql, params![task.0, message.id], |_| Ok(()))?.is_some() {
+        if self.store.exists(sql, params![task.0, message.id])? {
             return Ok(());
         }
         self.add_message(Subject { task: Some(task), agent: &agent, context: None }, message)

@@ -3,6 +3,7 @@
 mod artifacts;
 mod bell;
 mod bodies;
+mod delete;
 mod events;
 mod lease;
 mod messages;
@@ -28,7 +29,6 @@ pub use bodies::Content;
 pub use events::EventFilter;
 pub use lease::Lease;
 pub use remote::RemoteState;
-pub use runs::LiveRun;
 pub use tasks::{NewTask, TaskFilter};
 pub use writer::{Subject, Writer};
 

@@ -94,6 +94,10 @@ impl Store {
         Ok(self.rows(sql, params, read)?.pop())
     }
 
+    pub(super) fn exists(&self, sql: &str, params: impl Params) -> Result<bool> {
+        Ok(self.db.prepare_cached(sql)?.exists(params)?)
+    }
+
     pub(super) fn execute(&self, sql: &str, params: impl Params) -> Result<()> {
         self.db.prepare_cached(sql)?.execute(params)?;
         Ok(())

@@ -19,6 +19,7 @@ pub struct TaskFilter {
     pub state: Option<State>,
     pub project: Option<PathBuf>,
     pub link: Option<String>,
+    pub unfinished: bool,
     pub limit: Option<usize>,
 }
 
@@ -69,6 +70,9 @@ impl Store {
         conditions.add("state = ?", filter.state.map(|state| state.to_string()));
         conditions.add("project = ?", filter.project.as_deref().map(path_text));
         conditions.add("key IN (SELECT task FROM links WHERE link = ?)", filter.link.clone());
+        let open =
+            "? AND state IN ('submitted', 'working', 'input-required', 'auth-required', 'unknown')";
+        conditions.add(open, filter.unfinished.then_some(true));
         let (conditions_sql, limit) = (conditions.sql(), limit(filter.limit));
         let sql = format!(
             "SELECT {COLUMNS} FROM tasks WHERE {conditions_sql} ORDER BY created_at DESC, key DESC LIMIT {limit}"
@@ -137,6 +141,7 @@ impl Writer<'_> {
             authority: Some(launch.authority),
             icon: launch.icon.clone(),
             steps: launch.steps.clone(),
+            notes: launch.notes.clone(),
             ..Details::default()
         });
         let title = task.launch.map(|launch| launch.title.as_str()).or(task.title);

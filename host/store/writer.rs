@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 use rusqlite::params;
+use serde_json::Value;
 
 use super::Store;
 use super::bodies::BodyChanges;
@@ -89,8 +90,10 @@ impl<'a> Writer<'a> {
                 let progress = details.progress.insert(progress.clone());
                 progress.step = progress.step.take().or(earlier_step);
             })?,
-            Change::Url(url) => {
-                self.edit_details(task, |details| details.url = Some(url.clone()))?
+            Change::Facts(Value::Null) => {}
+            Change::Facts(facts) => {
+                let sql = "UPDATE tasks SET details = json_patch(details, ?) WHERE key = ?";
+                self.store.execute(sql, params![facts.to_string(), task.0])?;
             }
             Change::Artifact(artifact) => self.put_artifact(task, artifact, false)?,
             Change::Append(artifact) => self.put_artifact(task, artifact, true)?,
@@ -104,10 +107,13 @@ impl<'a> Writer<'a> {
             }
             Change::Raw(raw) => self.put_raw(task, raw)?,
             Change::Standing(standing) => self.put_standing(task, standing)?,
-            Change::RunCreated { run, recipe } => self.create_run(task, run, recipe)?,
+            Change::RunQueued { run, spec, waiter, delay } => {
+                self.queue_run(task, run, spec, waiter, *delay)?
+            }
+            Change::RunChecked { run } => self.mark_checked(run)?,
             Change::RunStarted { run, supervisor_pid } => self.start_run(run, *supervisor_pid)?,
             Change::RunEnding { run, ending } => self.end_run(run, ending)?,
-            Change::RunSettled { run, settled } => self.settle_run(run, settled)?,
+            Change::RunSettled { run, settled } => self.settle_run(task, run, settled)?,
         }
         Ok(())
     }

@@ -88,11 +88,3 @@ fn only_named_secrets_reach_the_agent_and_none_is_stored() {
         assert_lacks(&String::from_utf8_lossy(&bytes), "sk-granted");
     }
 }
-
-#[test]
-fn authority_above_research_is_refused() {
-    let world = World::with_unruly();
-    world.errand("run writer --agent echo").fails(77, "commit authority");
-    world.assert_nothing_launched();
-    assert_eq!(world.json("run writer --dry-run")["authority"], "commit");
-}

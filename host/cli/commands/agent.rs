@@ -10,6 +10,8 @@ use crate::cli::page::{BOLD, DIM, GREEN, cell};
 use crate::cli::render;
 use crate::config::{AgentConfig, Binding, edit};
 use crate::error::{IoContext, Result};
+use crate::home;
+use crate::model::HostPattern;
 use crate::ops::Errand;
 use crate::text::one_line;
 
@@ -56,6 +58,15 @@ pub struct Add {
     /// A variable to pass on to the command, by name
     #[arg(long, value_name = "VAR", help_heading = "For a command")]
     env: Vec<String>,
+    /// A file or folder that it may also read
+    #[arg(long, value_name = "PATH", help_heading = "For a command")]
+    readable: Vec<PathBuf>,
+    /// A file or folder that it may also write
+    #[arg(long, value_name = "PATH", help_heading = "For a command")]
+    writable: Vec<PathBuf>,
+    /// A host that it may reach, such as its model's
+    #[arg(long, value_name = "HOST[:PORT]", help_heading = "For a command", value_parser = |host: &str| HostPattern::try_from(host.to_owned()))]
+    host: Vec<HostPattern>,
     /// The variable that holds its bearer token
     #[arg(long, value_name = "VAR", help_heading = "For a URL")]
     bearer_token_env: Option<String>,
@@ -107,6 +118,17 @@ impl Add {
         let agent = AgentConfig {
             command: self.command,
             env: self.env,
+            readable: self
+                .readable
+                .iter()
+                .map(|path| absolute(&home::expand(path)))
+                .collect::<Result<_>>()?,
+            writable: self
+                .writable
+                .iter()
+                .map(|path| absolute(&home::expand(path)))
+                .collect::<Result<_>>()?,
+            hosts: self.host,
             url: self.url,
             bearer_token_env: self.bearer_token_env,
             api_key_env: self.api_key_env,

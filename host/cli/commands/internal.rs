@@ -2,13 +2,16 @@ use std::path::PathBuf;
 
 use clap::Subcommand;
 
-use crate::error::Result;
-use crate::run;
+use crate::error::{IoContext, Result};
+use crate::{confine, ops, run};
 
 /// The processes that errand starts of itself.
 #[derive(Subcommand)]
 pub enum Internal {
     Supervise { store: PathBuf, run: String },
+    StandIn { store: PathBuf, run: String },
+    Wait { waiter: String, settings: String },
+    Confine { socket: i32 },
     Echo,
 }
 
@@ -16,6 +19,15 @@ impl Internal {
     pub async fn run(self) -> Result<()> {
         match self {
             Self::Supervise { store, run } => run::supervisor::supervise(&store, &run).await,
+            Self::StandIn { store, run } => run::supervisor::stand_in(&store, &run).await,
+            Self::Wait { waiter, settings } => {
+                ops::wait_for_turns(
+                    &waiter,
+                    &serde_json::from_str(&settings).cannot("read the settings")?,
+                )
+                .await
+            }
+            Self::Confine { socket } => confine::enter(socket),
             Self::Echo => run::echo::work(),
         }
     }

@@ -2,10 +2,12 @@
 
 mod agent;
 mod completion;
+mod doctor;
 mod events;
 mod gateway;
 mod internal;
 mod plugin;
+mod project;
 mod report;
 mod run;
 mod send;
@@ -39,10 +41,14 @@ pub enum Command {
     /// Install, list and pack plugins
     #[command(subcommand)]
     Plugin(plugin::Plugin),
+    /// End or tidy up after a project's tasks
+    #[command(subcommand)]
+    Project(project::Project),
     /// For agents: report on the run that started you
     #[command(subcommand)]
     Report(report::Report),
     Gateway(gateway::Gateway),
+    Doctor(doctor::Doctor),
     Completion(completion::Completion),
     #[command(subcommand, hide = true)]
     Internal(internal::Internal),
@@ -60,6 +66,8 @@ impl Command {
             Self::Agent(command) => command.run(&mut open()?, output).await,
             Self::Gateway(command) => command.run(&open()?, output).await,
             Self::Plugin(command) => command.run(&open()?, output).await,
+            Self::Project(command) => command.run(&open()?, output).await,
+            Self::Doctor(command) => command.run(&open()?, output).await,
             Self::Report(command) => command.run(output).await,
             Self::Completion(command) => command.run(output),
             Self::Internal(command) => command.run().await,

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use crate::cli::page::{BOLD, CYAN, DIM, Page, RED, YELLOW};
+use crate::cli::page::{BOLD, CYAN, DIM, GREEN, PLAIN, Page, RED, YELLOW};
 
 pub fn outline(page: &mut Page, value: &Value, indent: usize) {
     let margin = " ".repeat(indent);
@@ -67,4 +67,18 @@ fn finding(page: &mut Page, fields: &Map<String, Value>, indent: usize) -> bool 
         .styled(CYAN, &format!("{path}:{line}"));
     page.line("").indented(indent + 2, body);
     true
+}
+
+pub fn diff(page: &mut Page, diff: &str, indent: usize, max_lines: usize) {
+    for line in diff.lines().take(max_lines) {
+        let style = match line.as_bytes().first() {
+            Some(b'+') => GREEN,
+            Some(b'-') => RED,
+            _ => PLAIN,
+        };
+        page.text(&" ".repeat(indent)).styled(style, line).line("");
+    }
+    if let left @ 1.. = diff.lines().count().saturating_sub(max_lines) {
+        page.styled(DIM, &format!("  and {left} more lines")).line("");
+    }
 }

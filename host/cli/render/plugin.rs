@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use crate::cli::page::{BOLD, DIM, GREEN, PLAIN, Page, RED};
+use crate::cli::page::{BOLD, DIM, Page};
 use crate::model::Authority;
 use crate::ops::plugins::Offer;
 use crate::plugin::{Manifest, Package};
@@ -15,9 +15,10 @@ pub fn offers(page: &mut Page, offers: &[&Offer]) {
     for Offer { package, source, replaces, .. } in offers {
         let old_text = replaces.as_ref().and_then(|(_, old)| text_of(old.as_ref()?));
         if let (Some(old), Some(new)) = (old_text, text_of(package)) {
-            changes(
+            super::data::diff(
                 page.heading(&format!("Changes to {}", package.label)),
                 &text::changed_lines(&old, &new),
+                2,
                 MAX_DIFF_LINES,
             );
         }
@@ -30,9 +31,10 @@ pub fn offers(page: &mut Page, offers: &[&Offer]) {
             ));
             match text::changed_lines(&grants(&old.manifest), &grants(&package.manifest)) {
                 same if same.is_empty() => _ = page.line("What it may do is unchanged."),
-                changed => changes(
+                changed => super::data::diff(
                     page.styled(BOLD, "What it may do has changed:").line(""),
                     &changed,
+                    2,
                     usize::MAX,
                 ),
             }
@@ -94,19 +96,5 @@ fn power(authority: Authority) -> &'static str {
         Authority::Edit => "can change files in your working tree",
         Authority::Branch | Authority::Commit => "can add a branch to your repository",
         Authority::Push => "can add a branch and have it pushed",
-    }
-}
-
-fn changes(page: &mut Page, diff: &str, max_lines: usize) {
-    for line in diff.lines().take(max_lines) {
-        let style = match line.as_bytes().first() {
-            Some(b'+') => GREEN,
-            Some(b'-') => RED,
-            _ => PLAIN,
-        };
-        page.text("  ").styled(style, line).line("");
-    }
-    if let left @ 1.. = diff.lines().count().saturating_sub(max_lines) {
-        page.styled(DIM, &format!("  and {left} more lines")).line("");
     }
 }

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::{data, size, span};
 use crate::cli::page::{BOLD, CYAN, DIM, GREEN, Page, RED, YELLOW, cell};
-use crate::model::{Artifact, Body, Part, PartKind, State, Task};
+use crate::model::{Artifact, Body, Part, PartKind, State, Task, Usage};
 use crate::ops::TaskResult;
 use crate::text::{one_line, shell_word};
 
@@ -69,6 +69,18 @@ pub fn result(
             parts(page.gap(), &artifact.parts);
         }
     }
+    work(page, task);
+    for note in &task.details.notes {
+        page.gap().styled(DIM, "note: ").line(note);
+    }
+    if !task.details.refused_hosts.is_empty() {
+        let hosts = serde_json::json!(task.details.refused_hosts);
+        page.gap().styled(YELLOW, "refused: ").line(&task.details.refused_hosts.join(", "));
+        page.line(&format!(
+            "To allow any of them, list it in config.toml:\n  [agents.{}]\n  hosts = {hosts}",
+            task.agent
+        ));
+    }
     if let Some(settled) = task.runs.last().and_then(|run| run.settled.as_ref()) {
         for warning in &settled.warnings {
             page.gap().styled(YELLOW, "warning: ").line(warning);
@@ -86,6 +98,26 @@ pub fn result(
         }
         let id = shell_word(&task.id);
         page.styled(DIM, &format!("errand task artifact export {id} --output-dir out")).line("");
+    }
+}
+
+/// Where a task's changes are.
+pub fn work(page: &mut Page, task: &Task) {
+    let (work, id) = (&task.details.work, &task.id);
+    if let Some(branch) = &work.branch {
+        let pushed = work
+            .pushed_to
+            .as_ref()
+            .map(|remote| format!(", pushed to {remote}"))
+            .unwrap_or_default();
+        page.gap().text("Branch ").styled(BOLD, branch).line(&pushed);
+    }
+    if work.applied {
+        page.gap().line("Its changes are in your working tree.");
+    }
+    if let Some(saved) = &work.saved_ref {
+        page.gap().line(&format!("Its work is kept on {saved}."));
+        page.styled(DIM, &format!("errand task diff {id}\nerrand task apply {id}")).line("");
     }
 }
 
@@ -118,6 +150,15 @@ pub fn facts(page: &mut Page, task: &Task) {
         ("authority", task.details.authority.map(|authority| format!("{authority}{stated}"))),
         ("project", task.project.as_ref().map(|project| project.display().to_string())),
         ("context", task.context_id.clone()),
+        ("network", task.details.network.as_ref().map(ToString::to_string)),
+        (
+            "agent",
+            task.details.agent_version.as_ref().map(|version| format!("{} {version}", task.agent)),
+        ),
+        ("usage", task.details.usage.map(usage)),
+        ("base", task.details.work.base_commit.clone()),
+        ("result", task.details.work.result_commit.clone()),
+        ("retried by", task.details.retried_by.clone()),
         ("links", (!task.links.is_empty()).then(|| task.links.join(" "))),
         ("created", time(task.created_at)),
         ("updated", time(task.updated_at)),
@@ -126,14 +167,42 @@ pub fn facts(page: &mut Page, task: &Task) {
     let runs = task.runs.iter().enumerate().map(|(index, run)| {
         let how = match (&run.settled, run.supervisor_pid) {
             (Some(settled), _) => {
-                format!("{}; the agent {}", settled.cause.replace('_', " "), settled.exit)
+                settled.reason.as_ref().map_or("completed".into(), |reason| one_line(reason, 100))
             }
             (None, Some(pid)) => format!("running under supervisor {pid}"),
-            (None, None) => "starting".into(),
+            (None, None) => if run.is_queued { "queued" } else { "starting" }.into(),
         };
         (format!("run {}", index + 1), how)
     });
     page.gap().table(&[], facts.chain(runs).map(|(name, value)| vec![(DIM, name), cell(value)]));
+}
+
+fn usage(usage: Usage) -> String {
+    let count = |tokens: Option<u64>| tokens.map_or("unknown".into(), |tokens| tokens.to_string());
+    let cost = usage.cost_usd.map_or("unknown".into(), |cost| format!("${cost:.4}"));
+    format!(
+        "tokens in {}, out {}; cost {cost}",
+        count(usage.input_tokens),
+        count(usage.output_tokens)
+    )
+}
+
+/// How each task of a batch ended.
+pub fn outcomes(page: &mut Page, tasks: &[Task]) {
+    let rows = tasks.iter().map(|task| {
+        let project =
+            task.project.as_ref().and_then(|project| project.file_name()).unwrap_or_default();
+        let said =
+            task.details.work.branch.as_ref().or(task.summary.as_ref()).or(task.title.as_ref());
+        let state = (state_style(task.state), task.state.to_string());
+        vec![
+            cell(&task.id),
+            state,
+            cell(project.to_string_lossy()),
+            cell(one_line(said.map_or("", String::as_str), 100)),
+        ]
+    });
+    page.table(&["TASK", "STATE", "PROJECT", "RESULT"], rows);
 }
 
 pub fn table(page: &mut Page, tasks: &[Task]) {

@@ -40,7 +40,7 @@ impl Errand {
         once: bool,
         tell: impl Fn(GatewayNews) -> Result<()>,
     ) -> Result<()> {
-        crate::run::raise_file_limit();
+        crate::process::raise_file_limit();
         let gateway = Gateway { errand: self, interval, once, tell };
         let (store, mut changes) = (self.store()?, self.changes());
         let (mut followers, mut followed, mut first_error) =

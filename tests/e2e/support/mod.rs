@@ -20,7 +20,7 @@ pub const ERRAND: &str = env!("CARGO_BIN_EXE_errand");
 /// Shell for an agent that stays until it is killed.
 pub const HANG: &str = "exec sleep 600";
 /// Shell for an agent that waits for [`World::open_gate`].
-pub const GATE: &str = "until [ -e gate ]; do sleep 0.01; done";
+pub const GATE: &str = "until [ -e $GATES/gate ]; do sleep 0.01; done";
 
 pub struct World {
     root: TempDir,
@@ -35,7 +35,9 @@ impl World {
         let (home, project) = (root.path().join("errand"), root.path().join("project"));
         // One compile cache for all tests.
         let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache");
-        for folder in [&home, &project, &cache, &root.path().join("user")] {
+        for folder in
+            [&home, &project, &cache, &root.path().join("user"), &root.path().join("gates")]
+        {
             fs::create_dir_all(folder).unwrap();
         }
         symlink(cache, home.join("cache")).unwrap();
@@ -70,7 +72,7 @@ impl World {
     }
 
     pub fn open_gate(&self) {
-        self.write("gate", "");
+        fs::write(self.outside("gates/gate"), "").unwrap();
     }
 
     /// Appends to `config.toml`.
@@ -84,7 +86,10 @@ impl World {
         let mut command = Command::new(program);
         command.env_clear().current_dir(&self.project).stdin(Stdio::null());
         command.env("PATH", std::env::var_os("PATH").unwrap()).env("HOME", self.outside("user"));
-        command.env("ERRAND_HOME", &self.home).env("GIT_CONFIG_NOSYSTEM", "1");
+        command
+            .env("ERRAND_HOME", &self.home)
+            .env("GIT_CONFIG_NOSYSTEM", "1")
+            .env("GATES", self.outside("gates"));
         command.envs(self.env.iter().cloned());
         command
     }
@@ -133,7 +138,10 @@ impl World {
 
     /// Makes a shell script the agent `bot`.
     pub fn bot(&self, script: &str) -> &Self {
-        self.run(&["agent", "add", "bot", "--force", "--", "sh", "-c", script]).ok();
+        let gates = self.outside("gates");
+        let flags = ["--force", "--readable", gates.to_str().unwrap(), "--env", "GATES"];
+        self.run(&[&["agent", "add", "bot"], &flags[..], &["--", "sh", "-c", script]].concat())
+            .ok();
         self
     }
 

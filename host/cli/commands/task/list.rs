@@ -86,6 +86,7 @@ impl List {
                 state,
                 project,
                 link,
+                unfinished: false,
                 limit,
             })?;
             let more = Some(tasks.len()) == limit && tasks.pop().is_some();

@@ -2,6 +2,8 @@ use clap::Args;
 use serde_json::json;
 
 use crate::cli::args::TaskArg;
+use crate::cli::follow::stopped_following;
+use crate::cli::interrupts::{Interrupts, Stop};
 use crate::cli::output::{Mode, Output};
 use crate::error::Result;
 use crate::ops::Errand;
@@ -15,15 +17,19 @@ pub struct Logs {
     /// Print the agent's own bytes, control codes included
     #[arg(long, conflicts_with_all = ["json", "ndjson"])]
     raw: bool,
+    /// Go on printing until the task ends or needs input
+    #[arg(long, short)]
+    follow: bool,
 }
 
 impl Logs {
-    pub fn run(self, errand: &Errand, output: &Output) -> Result<()> {
+    pub async fn run(self, errand: &Errand, output: &Output) -> Result<()> {
         let task = self.task.load(errand)?;
         let document =
             |text: &[u8]| json!({"task_id": task.id, "text": String::from_utf8_lossy(text)});
         let mut whole = Vec::new();
-        errand.read_logs(&task, self.raw, |text| match output.mode {
+        let (key, mut interrupts) = (task.key, Interrupts::catch()?);
+        let read = errand.read_logs(key, self.raw, self.follow, |text| match output.mode {
             Mode::Human => output.bytes(text),
             Mode::Ndjson => {
                 output.documents("task_logs", (!text.is_empty()).then(|| document(text)))
@@ -32,7 +38,10 @@ impl Logs {
                 whole.extend(text);
                 Ok(())
             }
-        })?;
+        });
+        if let Stop::Interrupted = interrupts.race(None, read).await? {
+            return Err(stopped_following(&task));
+        }
         output.documents("task_logs", (output.mode == Mode::Json).then(|| document(&whole)))
     }
 }

@@ -1,9 +1,12 @@
+mod apply;
 mod artifact;
 mod cancel;
+mod diff;
 mod get;
 mod list;
 mod logs;
 mod reply;
+mod retry;
 mod wait;
 mod watch;
 
@@ -21,7 +24,10 @@ pub enum Task {
     Watch(watch::Watch),
     Reply(reply::Reply),
     Cancel(cancel::Cancel),
+    Retry(retry::Retry),
     Logs(logs::Logs),
+    Diff(diff::Diff),
+    Apply(apply::Apply),
     /// List, show, save and export what a task produced
     #[command(subcommand)]
     Artifact(artifact::Artifact),
@@ -36,7 +42,10 @@ impl Task {
             Self::Wait(command) => command.run(errand, output).await,
             Self::Watch(command) => command.run(errand, output).await,
             Self::Cancel(command) => command.run(errand, output).await,
-            Self::Logs(command) => command.run(errand, output),
+            Self::Retry(command) => command.run(errand, output).await,
+            Self::Logs(command) => command.run(errand, output).await,
+            Self::Diff(command) => command.run(errand, output),
+            Self::Apply(command) => command.run(errand, output).await,
             Self::Artifact(command) => command.run(errand, output).await,
         }
     }

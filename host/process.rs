@@ -3,17 +3,25 @@
 use std::collections::HashMap;
 use std::io;
 use std::os::fd::OwnedFd;
+use std::path::PathBuf;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{self, Pid, PidfdFlags, Signal};
+
+use crate::error::{IoContext, Result};
 
 /// Makes every orphan below this process its child, so that not even `setsid` gets away.
 pub fn adopt_orphans() -> io::Result<()> {
     Ok(process::set_child_subreaper(Some(process::getpid()))?)
 }
 
-pub fn die_with_parent() -> io::Result<()> {
-    Ok(process::set_parent_process_death_signal(Some(Signal::KILL))?)
+/// The running program, or if an upgrade has replaced it, the one now in its place.
+pub fn own_program() -> Result<PathBuf> {
+    let program = std::env::current_exe().cannot("find the errand program")?;
+    Ok(program
+        .to_str()
+        .and_then(|path| path.strip_suffix(" (deleted)"))
+        .map_or(program.clone(), PathBuf::from))
 }
 
 /// Cuts a child loose from the caller's terminal, and from any pipe that the caller inherited.
@@ -42,7 +50,7 @@ fn proc_file(pid: Pid, name: &str) -> Vec<u8> {
     std::fs::read(format!("/proc/{}/{name}", pid.as_raw_pid())).unwrap_or_default()
 }
 
-fn parent_of(pid: Pid) -> Option<Pid> {
+pub fn parent_of(pid: Pid) -> Option<Pid> {
     // The name in brackets may hold anything, so the fields are counted from its end.
     let stat = proc_file(pid, "stat");
     let fields = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?;
@@ -63,12 +71,15 @@ pub fn with_descendants(mut roots: Vec<Pid>) -> Vec<Pid> {
     roots
 }
 
-/// Kills what a dead supervisor left: the processes that carry `marker` in their environment,
-/// and their descendants. Returns when they are gone.
-pub fn kill_marked(marker: &[u8]) {
+/// Kills what a dead supervisor left: each process that has `variable` in its environment or `mount`
+/// among its mounts, which a confined one cannot shed, and their descendants. Returns when they are gone.
+pub fn kill_marked(variable: &str, mount: &str) {
     const ROUNDS: usize = 10;
     let is_marked = |pid: &Pid| {
-        proc_file(*pid, "environ").split(|&byte| byte == 0).any(|entry| entry == marker)
+        proc_file(*pid, "environ")
+            .split(|&byte| byte == 0)
+            .any(|entry| entry == variable.as_bytes())
+            || memchr::memmem::find(&proc_file(*pid, "mountinfo"), mount.as_bytes()).is_some()
     };
     for _ in 0..ROUNDS {
         let mut leftovers = with_descendants(processes().filter(is_marked).collect());

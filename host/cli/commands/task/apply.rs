@@ -1,0 +1,26 @@
+use clap::Args;
+use serde_json::json;
+
+use crate::cli::args::TaskArg;
+use crate::cli::output::Output;
+use crate::cli::render;
+use crate::error::Result;
+use crate::ops::Errand;
+
+/// Bring in a task's saved changes: to the working tree for edit authority, and else to a branch
+#[derive(Args)]
+#[command(after_help = "Example:\n  errand task diff last && errand task apply last")]
+pub struct Apply {
+    #[command(flatten)]
+    task: TaskArg,
+    /// Merge them into the working tree, whatever the task's authority
+    #[arg(long)]
+    worktree: bool,
+}
+
+impl Apply {
+    pub async fn run(self, errand: &Errand, output: &Output) -> Result<()> {
+        let task = errand.apply(self.task.key(errand)?, self.worktree).await?;
+        output.result("task_apply", &json!({"task": task}), |page| render::task::work(page, &task))
+    }
+}

@@ -1,0 +1,35 @@
+use std::io::IsTerminal;
+
+use clap::Args;
+use serde_json::json;
+
+use crate::cli::args::TaskArg;
+use crate::cli::output::{Mode, Output};
+use crate::cli::render;
+use crate::error::{IoContext, Result};
+use crate::ops::Errand;
+
+/// Show the changes that a task made
+#[derive(Args)]
+#[command(after_help = "Example:\n  errand task diff last")]
+pub struct Diff {
+    #[command(flatten)]
+    task: TaskArg,
+}
+
+impl Diff {
+    pub fn run(self, errand: &Errand, output: &Output) -> Result<()> {
+        let task = self.task.load(errand)?;
+        let patch = errand.patch_of(&task)?.read(0, u64::MAX).cannot("read the patch")?;
+        let text = String::from_utf8_lossy(&patch);
+        // A pipe gets the exact bytes, for `git apply`, unless a pager could pass an escape on.
+        let has_escapes =
+            text.contains(|c: char| c == '\x1b' || ('\u{80}'..='\u{9f}').contains(&c));
+        if output.mode == Mode::Human && !std::io::stdout().is_terminal() && !has_escapes {
+            return output.bytes(&patch);
+        }
+        let work = &task.details.work;
+        let data = json!({"task_id": task.id, "base_commit": work.base_commit, "result_commit": work.result_commit, "diff": text});
+        output.result("task_diff", &data, |page| render::data::diff(page, &text, 0, usize::MAX))
+    }
+}

@@ -1,0 +1,40 @@
+//! What the kernel holds an agent to. All of it is particular to Linux.
+//!
+//! Landlock limits files, and seccomp stands in for what an older Landlock lacks. Where namespaces
+//! can be made, everything else is also mounted read-only and the network is only loopback.
+
+mod enter;
+mod files;
+mod handoff;
+mod machine;
+mod namespaces;
+mod proxy;
+mod seccomp;
+mod signals;
+pub mod toolchains;
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+pub use enter::enter;
+pub use handoff::{Entered, Handoff};
+pub use machine::{Machine, has_namespaces, landlock_abi};
+pub use proxy::Proxy;
+pub use signals::referee_signals;
+
+/// Where the proxy listens, inside the run's own network.
+pub const PROXY_PORT: u16 = 13128;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Confinement {
+    pub landlock_abi: i32,
+    pub readable: Vec<PathBuf>,
+    pub writable: Vec<PathBuf>,
+    /// Shut, even below something readable.
+    pub closed: Vec<PathBuf>,
+    pub namespaces: bool,
+    /// With namespaces, the loopback ports that lead to the supervisor, and so all the network that
+    /// there is. `None` leaves the network open.
+    pub ports: Option<Vec<u16>>,
+}

@@ -1,0 +1,73 @@
+//! Where a checkout keeps its repository, read from the files alone.
+
+use std::path::{Path, PathBuf};
+
+use crate::home::resolve;
+
+pub struct Layout {
+    git_dir: PathBuf,
+    /// The same, except in a linked worktree.
+    pub common_dir: PathBuf,
+}
+
+impl Layout {
+    pub fn of(project: &Path) -> Option<Self> {
+        let dot_git = project.join(".git");
+        let pointer = |file: &Path, prefix| {
+            Some(PathBuf::from(
+                std::fs::read_to_string(file).ok()?.strip_prefix(prefix)?.trim_end(),
+            ))
+        };
+        let git_dir =
+            if dot_git.is_dir() { dot_git } else { project.join(pointer(&dot_git, "gitdir: ")?) };
+        let common_dir = git_dir.join(pointer(&git_dir.join("commondir"), "").unwrap_or_default());
+        // These become readable, so a file must not be able to name just any folder.
+        let is_repository = git_dir.join("HEAD").is_file() && common_dir.join("objects").is_dir();
+        is_repository.then(|| Self { git_dir: resolve(&git_dir), common_dir: resolve(&common_dir) })
+    }
+
+    pub fn index(&self) -> PathBuf {
+        self.git_dir.join("index")
+    }
+
+    pub fn objects(&self) -> PathBuf {
+        self.common_dir.join("objects")
+    }
+
+    /// Its own objects, and those that it borrows.
+    pub fn object_folders(&self) -> Vec<PathBuf> {
+        let alternates =
+            std::fs::read_to_string(self.objects().join("info/alternates")).unwrap_or_default();
+        let borrowed = alternates
+            .lines()
+            .map(|line| self.objects().join(line))
+            .filter(|folder| folder.ends_with("objects"));
+        borrowed.chain([self.objects()]).collect()
+    }
+
+    pub fn folders(&self) -> Vec<PathBuf> {
+        [self.git_dir.clone(), self.common_dir.clone()]
+            .into_iter()
+            .chain(self.object_folders())
+            .collect()
+    }
+
+    /// The config file, if a CI checkout or a remote's URL has put a credential in it.
+    pub fn config_with_credentials(&self) -> Option<PathBuf> {
+        let path = self.common_dir.join("config");
+        let config = std::fs::read_to_string(&path).ok()?.to_lowercase();
+        let has_login = |word: &str| {
+            word.trim_matches(['"', ']'])
+                .parse::<url::Url>()
+                .is_ok_and(|url| url.scheme().starts_with("http") && !url.username().is_empty())
+        };
+        (config.contains("extraheader") || config.split([' ', '\t', '\n', '=']).any(has_login))
+            .then_some(path)
+    }
+}
+
+/// A file of environment variables. A template for one holds no secret.
+pub fn is_env_file(name: &str) -> bool {
+    name.starts_with(".env")
+        && ![".example", ".sample", ".template"].iter().any(|ending| name.ends_with(ending))
+}

@@ -1,0 +1,63 @@
+//! All that a supervisor knows about its run.
+
+use serde_json::{Value, json};
+
+use super::{RunFolder, TaskFolder};
+use crate::error::{Code, Result};
+use crate::model::{Change, Details, EventType, Launch, RunSpec, TaskKey, Update};
+use crate::store::{Store, Survives};
+
+pub struct Job<'a> {
+    pub store: &'a Store,
+    pub task: TaskKey,
+    pub task_id: String,
+    pub run: String,
+    pub launch: Launch,
+    pub spec: RunSpec,
+    pub folder: RunFolder,
+    pub task_folder: TaskFolder,
+}
+
+impl<'a> Job<'a> {
+    /// `None` if the run has settled.
+    pub fn load(store: &'a Store, run: &str) -> Result<Option<Self>> {
+        let Some(live) = store.live_run(run)? else { return Ok(None) };
+        let launch = store
+            .launch(live.task)?
+            .ok_or_else(|| Code::Internal.error("the task has no launch"))?;
+        let task_id = store.task(live.task)?.id;
+        let (folder, task_folder) = (RunFolder::of(store, run), TaskFolder::of(store, &task_id));
+        Ok(Some(Self {
+            store,
+            task: live.task,
+            task_id,
+            run: run.into(),
+            launch,
+            spec: live.spec,
+            folder,
+            task_folder,
+        }))
+    }
+
+    /// Research on the project as it stands is the one kind of run that needs none.
+    pub fn has_checkout(&self) -> bool {
+        self.launch.commit.is_some()
+    }
+
+    pub fn details(&self) -> Result<Details> {
+        Ok(self.store.task(self.task)?.details)
+    }
+
+    /// Journals something about the run, and adds `facts` to the task's details.
+    pub fn note(&self, event: EventType, payload: Value, facts: Value) -> Result<()> {
+        let mut payload = payload;
+        payload["run_id"] = json!(self.run);
+        self.store
+            .apply(
+                self.task,
+                &Update::new(event, &payload, vec![Change::Facts(facts)]),
+                Survives::Kill,
+            )
+            .map(drop)
+    }
+}
