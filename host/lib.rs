@@ -22,5 +22,6 @@ mod process;
 mod run;
 mod schema;
 mod secrets;
+mod serve;
 mod store;
 mod text;

@@ -60,6 +60,9 @@ pub enum EventType {
     /// An agent answered with a message and no task.
     #[strum(serialize = "a2a.message.received")]
     MessageReceived,
+    /// A caller of `errand serve` started the task.
+    #[strum(serialize = "a2a.message.served")]
+    MessageServed,
     #[strum(serialize = "a2a.task.updated")]
     TaskUpdated,
     #[strum(serialize = "a2a.stream.task")]

@@ -18,7 +18,7 @@ impl Errand {
     /// Answers a local task. One that has finished gets a new, linked task that starts from its work.
     pub(crate) async fn reply_locally(&self, task: &Task, reply: Message) -> Result<TaskKey> {
         if !task.state.is_terminal() {
-            return self.resume(task, reply).map(|()| task.key);
+            return self.resume(task, reply, None).map(|()| task.key);
         }
         let (mut launch, work) = (self.launch_of(task)?, &task.details.work);
         if launch.brief.is_empty() {
@@ -126,6 +126,7 @@ impl Errand {
         let request = RunRequest {
             definition: launch.definition,
             text: launch.text,
+            body: None,
             payload,
             dir: launch.project,
             agent: Some(task.agent.clone()),

@@ -13,7 +13,7 @@ use crate::config::parse_toml;
 use crate::error::{Code, Result};
 use crate::git::{self, Git};
 use crate::model::{Authority, Launch, Part, PluginRef, RunOptions};
-use crate::plugin::{BriefRequest, Built, Definition, Plugin, TaskSpec};
+use crate::plugin::{BriefRequest, Built, Definition, Plan, Plugin, Resolved, TaskSpec};
 use crate::run::brief::{self, Audience};
 use crate::text;
 
@@ -24,6 +24,8 @@ pub const BRIEF_MARK: &str = "errand/brief";
 pub struct RunRequest {
     pub definition: String,
     pub text: Option<String>,
+    /// A brief's body that was built elsewhere. The definition's builder is then not called.
+    pub body: Option<String>,
     pub payload: PayloadInput,
     pub dir: PathBuf,
     pub agent: Option<String>,
@@ -70,14 +72,18 @@ impl Errand {
 
     pub async fn prepare(&self, request: RunRequest) -> Result<Prepared> {
         let (definition, payload) = self.validate(&request)?;
-        let RunRequest { text, dir, agent, options, .. } = request;
+        let RunRequest { text, body, dir, agent, options, .. } = request;
         let task = &TaskSpec {
             authority: options.authority.unwrap_or(definition.spec.authority),
             ..definition.spec.clone()
         };
         let project = git::project_root(&dir)?;
         self.check_pin(&project, definition.plugin)?;
-        let resolved = self.resolve(&task.input, &payload, &project).await?;
+        let resolved = if body.is_some() {
+            Resolved::default()
+        } else {
+            self.resolve(&task.input, &payload, &project).await?
+        };
         let (links, commit) = (resolved.links.clone(), resolved.head.clone());
 
         let (loaded, digest) = self.load_from_catalog(definition.plugin).await?;
@@ -90,7 +96,15 @@ impl Errand {
             state_folders,
             resolved,
         };
-        let Built { body, plan, files_read, log } = loaded.build(brief_request).await?;
+        let Built { body, plan, files_read, log } = match body {
+            None => loaded.build(brief_request).await?,
+            Some(body) => Built {
+                body,
+                plan: Plan::declared_by(task)?,
+                files_read: Vec::new(),
+                log: String::new(),
+            },
+        };
 
         let remote =
             agent.or(self.config.default_agent.clone()).filter(|agent| self.is_remote(agent));

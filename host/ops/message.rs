@@ -102,6 +102,7 @@ impl Errand {
         let request = RunRequest {
             definition: "ask".into(),
             text: Some(as_text(&message.parts)?),
+            body: None,
             payload: PayloadInput::default(),
             dir: ".".into(),
             agent: Some(agent.clone()),

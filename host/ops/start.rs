@@ -9,8 +9,8 @@ use super::Errand;
 use crate::confine::{self, Machine};
 use crate::error::{Code, Result};
 use crate::model::{
-    self, Change, Ending, EventType, Launch, Message, Network, Recipe, RunSpec, Settings, State,
-    Task, TaskKey, Update,
+    self, Change, Ending, EventType, Launch, Message, Network, PluginRef, Recipe, RunSpec,
+    Settings, State, Task, TaskKey, Update,
 };
 use crate::run::queue;
 use crate::store::{NewTask, Survives, Writer};
@@ -130,7 +130,7 @@ impl Errand {
     }
 
     /// Answers a task that needs input with another run, in the same checkout and conversation.
-    pub(crate) fn resume(&self, task: &Task, reply: Message) -> Result<()> {
+    pub(crate) fn resume(&self, task: &Task, reply: Message, link: Option<String>) -> Result<()> {
         let (store, agent) = (self.store()?, agent::find(&self.config, &task.agent)?);
         self.check_can_run(&self.launch_of(task)?, &agent)?;
         queue::submit(store, &self.settings(), Survives::Kill, |writer, waiter| {
@@ -140,7 +140,7 @@ impl Errand {
                     .error(format!("task {} is {state}, and is not asking for a reply", task.id)));
             }
             let spec = RunSpec { message: Some(reply.text.clone()), ..self.first_run(agent) };
-            let changes = vec![
+            let mut changes = vec![
                 Change::Status { state: State::Working, summary: None },
                 Change::Message(reply),
                 Change::RunQueued {
@@ -150,6 +150,7 @@ impl Errand {
                     delay: Duration::ZERO,
                 },
             ];
+            changes.extend(link.map(Change::Link));
             writer
                 .apply(
                     task.key,
@@ -170,15 +171,19 @@ impl Errand {
         })
     }
 
+    /// Finds at start-up what would otherwise fail every caller's task.
+    pub(crate) fn check_can_serve(&self, project: &Path, agent: &Recipe) -> Result<()> {
+        let plugin = PluginRef { builtin: true, ..PluginRef::default() };
+        self.check_can_run(&Launch { project: project.into(), plugin, ..Launch::default() }, agent)
+    }
+
     pub(super) fn check_can_run(&self, launch: &Launch, agent: &Recipe) -> Result<()> {
         if launch.options.model.is_some() && !agent.has_model {
             return Err(Code::Usage
                 .error(format!("the agent {} has no model", agent.name))
                 .hint("leave out --model"));
         } else if agent.command.is_empty() {
-            return Err(
-                Code::NotApplicable.error(format!("{} is no longer a local agent", agent.name))
-            );
+            return Err(Code::NotApplicable.error(format!("{} is not a local agent", agent.name)));
         }
         self.check_state_is_outside(&launch.project)?;
         let anyway = "or pass --unconfined to run it with all of your own access";

@@ -51,7 +51,8 @@ pub fn with_conversation(brief: &str, messages: &[Message]) -> String {
             message.text
         )
     };
-    match messages {
+    // A message that came over A2A and stands first is the request, which the brief already holds.
+    match &messages[usize::from(messages.first().is_some_and(|first| first.raw.is_some()))..] {
         [] => brief.into(),
         turns => format!(
             "{brief}\n## So far\n\nYou have worked on this before. Go on from the last answer.\n{}",

@@ -3,6 +3,7 @@
 //! A queued run belongs to a waiter: the one process that still has the environment of the command
 //! that submitted it. No other ever starts it.
 
+use std::cell::RefCell;
 use std::ffi::OsStr;
 use std::fs::File;
 use std::os::unix::process::CommandExt;
@@ -17,6 +18,11 @@ use crate::private;
 use crate::process::own_program;
 use crate::store::{Store, Survives, Writer};
 
+thread_local! {
+/// A server submits again and again, always with the same environment, and needs only one.
+static OWN_WAITER: RefCell<String> = const { RefCell::new(String::new()) };
+}
+
 /// Runs `add`, which queues runs for the waiter that it is given, and starts those that can start.
 /// Only if some cannot is a waiter process left behind.
 pub fn submit<T>(
@@ -25,20 +31,26 @@ pub fn submit<T>(
     survives: Survives,
     add: impl FnOnce(&mut Writer, &str) -> Result<T>,
 ) -> Result<T> {
-    let waiter = model::new_id();
-    let lifeline = Lifeline::of_waiter(store, &waiter);
+    let new_waiter = model::new_id();
+    let lifeline = Lifeline::of_waiter(store, &new_waiter);
     let lock = lifeline.take()?;
     let submitted = store.write(survives, |writer| {
-        Ok((add(writer, &waiter)?, take_slots(writer, &waiter, settings)?))
+        // A waiter stays for as long as it has a run, so within this transaction it cannot leave.
+        let earlier = OWN_WAITER.with_borrow(Clone::clone);
+        let is_there =
+            store.has_queued_runs(&earlier)? && Lifeline::of_waiter(store, &earlier).is_held();
+        let waiter = if is_there { &earlier } else { &new_waiter };
+        Ok((add(writer, waiter)?, take_slots(writer, waiter, settings)?))
     });
     let outcome =
         submitted.and_then(|(value, admitted)| start_supervisors(store, admitted).map(|()| value));
-    if outcome.is_err() || !store.has_queued_runs(&waiter)? {
+    if outcome.is_err() || !store.has_queued_runs(&new_waiter)? {
         let _ = std::fs::remove_file(lifeline.path());
     } else {
         let settings = serde_json::json!(settings).to_string();
-        spawn(background(&["wait".as_ref(), waiter.as_ref(), settings.as_ref()], &lock))
+        spawn(background(&["wait".as_ref(), new_waiter.as_ref(), settings.as_ref()], &lock))
             .cannot("start the queue's waiter")?;
+        OWN_WAITER.set(new_waiter);
     }
     outcome
 }

@@ -10,6 +10,7 @@ mod messages;
 mod migrate;
 mod remote;
 mod runs;
+mod served;
 mod sql;
 mod tasks;
 mod writer;
@@ -29,6 +30,7 @@ pub use bodies::Content;
 pub use events::EventFilter;
 pub use lease::Lease;
 pub use remote::RemoteState;
+pub use served::{SERVED_LINK, ServedFilter};
 pub use tasks::{NewTask, TaskFilter};
 pub use writer::{Subject, Writer};
 

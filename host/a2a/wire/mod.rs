@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 use crate::model::{Artifact, Message, Part, State};
 
 pub use decode::{frame, message, page};
-pub use encode::{Outgoing, state_name, without_empty};
+pub use encode::{Outgoing, part, state_name, without_empty};
 
 /// One thing that an agent says: the answer to a message, or an event of a stream.
 #[derive(Debug)]

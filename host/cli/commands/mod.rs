@@ -11,6 +11,7 @@ mod project;
 mod report;
 mod run;
 mod send;
+mod serve;
 mod stream;
 mod task;
 
@@ -47,6 +48,7 @@ pub enum Command {
     /// For agents: report on the run that started you
     #[command(subcommand)]
     Report(report::Report),
+    Serve(serve::Serve),
     Gateway(gateway::Gateway),
     Doctor(doctor::Doctor),
     Completion(completion::Completion),
@@ -64,6 +66,7 @@ impl Command {
             Self::Task(command) => command.run(&mut open()?, output).await,
             Self::Events(command) => command.run(&open()?, output).await,
             Self::Agent(command) => command.run(&mut open()?, output).await,
+            Self::Serve(command) => command.run(&open()?, output).await,
             Self::Gateway(command) => command.run(&open()?, output).await,
             Self::Plugin(command) => command.run(&open()?, output).await,
             Self::Project(command) => command.run(&open()?, output).await,

@@ -107,6 +107,7 @@ impl Run {
                 document: PayloadInput::read_document(self.payload.as_deref())?,
                 settings: [self.set, self.fields].concat(),
             },
+            body: None,
             dir: self.dir,
             agent: self.agent.clone(),
             options: RunOptions {

@@ -177,6 +177,19 @@ impl World {
         process::mentioning(self.home.join("profiles").to_str().unwrap())
     }
 
+    /// Those of them that have this word among their arguments.
+    pub fn processes_with(&self, word: &str) -> Vec<i32> {
+        self.processes().into_iter().filter(|&pid| process::has_argument(pid, word)).collect()
+    }
+
+    pub fn waiters(&self) -> Vec<i32> {
+        let all = process::mentioning(self.home.to_str().unwrap()).into_iter();
+        all.filter(|&pid| {
+            process::has_argument(pid, "internal") && process::has_argument(pid, "wait")
+        })
+        .collect()
+    }
+
     /// Checks that a task was settled once, and that nothing of it still runs.
     pub fn assert_settled_once(&self, task: &str) {
         let events = self.event_types(task);
@@ -192,7 +205,10 @@ impl World {
 
 impl Drop for World {
     fn drop(&mut self) {
-        self.processes().into_iter().for_each(|pid| kill(pid, rustix::process::Signal::KILL));
+        self.waiters()
+            .into_iter()
+            .chain(self.processes())
+            .for_each(|pid| kill(pid, rustix::process::Signal::KILL));
     }
 }
 

@@ -43,6 +43,11 @@ impl Running {
         kill(self.child.id() as i32, signal);
     }
 
+    pub fn resident_mib(&self) -> u64 {
+        let pages = fs::read_to_string(format!("/proc/{}/statm", self.child.id())).unwrap();
+        pages.split(' ').nth(1).unwrap().parse::<u64>().unwrap() / 256
+    }
+
     /// Waits for the exit, and returns the output not read yet.
     pub fn finish(&mut self) -> Outcome {
         let (mut stdout, mut stderr) = (String::new(), String::new());
@@ -74,7 +79,12 @@ pub fn is_alive(pid: i32) -> bool {
     fs::read(format!("/proc/{pid}/cmdline")).is_ok_and(|line| !line.is_empty())
 }
 
-/// The processes that have `marker` in their arguments or environment.
+pub fn has_argument(pid: i32, word: &str) -> bool {
+    fs::read(format!("/proc/{pid}/cmdline"))
+        .is_ok_and(|line| line.split(|&byte| byte == 0).any(|argument| argument == word.as_bytes()))
+}
+
+/// The processes that have `marker` in their arguments, environment or mounts.
 pub fn mentioning(marker: &str) -> Vec<i32> {
     let pids = fs::read_dir("/proc")
         .unwrap()
@@ -83,5 +93,8 @@ pub fn mentioning(marker: &str) -> Vec<i32> {
         fs::read(format!("/proc/{pid}/{file}"))
             .is_ok_and(|bytes| String::from_utf8_lossy(&bytes).contains(marker))
     };
-    pids.filter(|&pid| has_marker(pid, "cmdline") || has_marker(pid, "environ")).collect()
+    pids.filter(|&pid| {
+        ["cmdline", "environ", "mountinfo"].into_iter().any(|file| has_marker(pid, file))
+    })
+    .collect()
 }

@@ -1,0 +1,78 @@
+use std::path::PathBuf;
+
+use clap::Args;
+use serde_json::json;
+
+use crate::cli::interrupts::Interrupts;
+use crate::cli::output::Output;
+use crate::config::web_url;
+use crate::error::{Code, IoContext, Result};
+use crate::model::Authority;
+use crate::ops::Errand;
+use crate::serve::{self, Access, Offering};
+use crate::{agent, git};
+
+/// Take work from A2A clients: each definition becomes a skill
+#[derive(Args)]
+#[command(after_help = "Example:\n  errand serve --agent claude -C ~/src/shop")]
+pub struct Serve {
+    /// Where to listen; port 0 picks a free one
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8642")]
+    listen: String,
+    /// The local agent that does the work [default: as for `run`]
+    #[arg(long)]
+    agent: Option<String>,
+    /// Work on the project that holds this folder
+    #[arg(short = 'C', value_name = "DIR", default_value = ".")]
+    dir: PathBuf,
+    /// The variable that holds the bearer token [default: one that errand makes and stores]
+    #[arg(long, value_name = "VAR")]
+    token_env: Option<String>,
+    /// Offer definitions with up to this authority
+    #[arg(long, value_name = "LEVEL", default_value = "research")]
+    max_authority: Authority,
+    /// Turn new work away while this many callers' tasks are queued or running
+    #[arg(long, value_name = "N", default_value_t = 1000)]
+    max_open_tasks: usize,
+    /// The URL by which callers reach the server, such as a reverse proxy's
+    #[arg(long, value_name = "URL")]
+    public_url: Option<String>,
+    /// Listen off loopback, although nothing is encrypted
+    #[arg(long)]
+    allow_plain_http: bool,
+}
+
+impl Serve {
+    pub async fn run(self, errand: &Errand, output: &Output) -> Result<()> {
+        let (project, agent) =
+            (git::project_root(&self.dir)?, agent::choose(&errand.config, self.agent.as_deref())?);
+        errand.check_can_serve(&project, &agent)?;
+        let public_url = self
+            .public_url
+            .as_deref()
+            .map(web_url)
+            .transpose()
+            .map_err(|error| error.about("--public-url"))?;
+        let (token, token_file) = serve::token(errand, self.token_env.as_deref())?;
+        let (mut interrupts, listener) =
+            (Interrupts::catch()?, serve::bind(&self.listen, self.allow_plain_http).await?);
+        let url = format!("http://{}", listener.local_addr().cannot("listen")?);
+        output.result("serve", &json!({"url": url, "token_file": token_file}), |page| {
+            _ = page.line(&url)
+        })?;
+        token_file.iter().for_each(|file| {
+            output.note(&format!("callers need the bearer token in {}", file.display()))
+        });
+
+        let offering = Offering {
+            project,
+            agent,
+            max_authority: self.max_authority,
+            max_open_tasks: self.max_open_tasks,
+        };
+        interrupts
+            .race(None, serve::serve(errand, offering, listener, Access { token, public_url }))
+            .await?;
+        Err(Code::Interrupted.error("the server stopped; its tasks go on"))
+    }
+}

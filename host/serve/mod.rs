@@ -1,0 +1,97 @@
+//! `errand serve`: an A2A 1.0 server over the same launch path, queue and store as the command line.
+//!
+//! axum takes the requests. The store is not shared between threads, so each request goes as a
+//! [`Call`] to one loop, which runs them all side by side.
+
+mod access;
+mod card;
+mod http;
+mod listener;
+mod send;
+mod service;
+mod streams;
+mod view;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use serde_json::Value;
+use tokio::net::TcpListener;
+use tokio::sync::{mpsc, oneshot};
+
+use crate::a2a::{Operation, Reason};
+use crate::error::{Code, Error, Result};
+use crate::model::{Authority, Recipe};
+use crate::ops::Errand;
+
+pub use access::{Access, token};
+pub use listener::bind;
+
+/// What callers get, and cannot change.
+pub struct Offering {
+    pub project: PathBuf,
+    pub agent: Recipe,
+    pub max_authority: Authority,
+    /// How many of their tasks may be queued or running.
+    pub max_open_tasks: usize,
+}
+
+struct Call {
+    operation: Operation,
+    params: Value,
+    reply: oneshot::Sender<Result<Answer, Refusal>>,
+}
+
+enum Answer {
+    Json(Arc<str>),
+    /// A slow reader holds up only what feeds its own channel.
+    Frames(mpsc::Receiver<String>),
+}
+
+enum Refusal {
+    A2a(Reason, String),
+    Busy(String),
+}
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        let is_the_callers = matches!(
+            error.code,
+            Code::InvalidInput | Code::NotFound | Code::NotApplicable | Code::Usage | Code::Denied
+        );
+        Self::A2a(
+            if is_the_callers { Reason::InvalidParams } else { Reason::InternalError },
+            error.message,
+        )
+    }
+}
+
+/// Serves until it is dropped. Runs go on without it.
+pub async fn serve(
+    errand: &Errand,
+    offering: Offering,
+    listener: TcpListener,
+    access: Access,
+) -> Result<()> {
+    crate::process::raise_file_limit();
+    let (sender, mut calls) = mpsc::unbounded_channel();
+    let front = http::Front {
+        access,
+        calls: sender,
+        card: card::card(errand, &offering)?,
+        body_limit: errand.config.remote.request_mib,
+    };
+    let _accepting = listener::accept(listener, front.into_router());
+    let (service, mut changes) = (service::Service::new(errand, offering)?, errand.changes());
+    let mut running = FuturesUnordered::new();
+    loop {
+        tokio::select! {
+            Some(call) = calls.recv() => running.push(service.answer(call)),
+            Some(()) = running.next() => {}
+            // This is also what finds lost runs.
+            changed = changes.next() => changed?,
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! The operations, on the tasks that were started through a server for this project, and no others.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::view::{self, Extent};
+use super::{Answer, Call, Offering, Refusal};
+use crate::a2a::{Operation, Reason};
+use crate::error::Result;
+use crate::model::{State, TaskKey};
+use crate::ops::Errand;
+use crate::store::{ServedFilter, Store};
+
+/// Callers poll, so an unchanged task's answer is kept, up to this many of this size.
+const MAX_KEPT_ANSWERS: usize = 256;
+const MAX_KEPT_BYTES: usize = 64 * 1024;
+
+pub struct Service<'a> {
+    pub errand: &'a Errand,
+    pub store: &'a Store,
+    pub offering: Offering,
+    kept: RefCell<KeptAnswers>,
+}
+
+#[derive(Default)]
+struct KeptAnswers {
+    store_version: (i64, u64),
+    by_request: HashMap<(String, Option<usize>), Arc<str>>,
+}
+
+impl<'a> Service<'a> {
+    pub fn new(errand: &'a Errand, offering: Offering) -> Result<Self> {
+        Ok(Self { errand, store: errand.store()?, offering, kept: RefCell::default() })
+    }
+
+    pub async fn answer(&self, Call { operation, params, reply }: Call) {
+        let answer = match operation {
+            Operation::Get => self.get(&params),
+            Operation::List => self.list(&params),
+            Operation::Cancel => Box::pin(self.cancel(&params)).await,
+            Operation::Send | Operation::Stream | Operation::Subscribe => {
+                return Box::pin(self.follow(operation, params, reply)).await;
+            }
+            Operation::ExtendedCard => Err(Refusal::A2a(
+                Reason::UnsupportedOperation,
+                "this agent has no extended card".into(),
+            )),
+        };
+        let _ = reply.send(answer.map(Answer::Json));
+    }
+
+    pub fn find(&self, id: &Value) -> Result<TaskKey, Refusal> {
+        let id = id.as_str().ok_or_else(|| invalid("the task's id is missing"))?;
+        let task = self.store.served_task(&self.offering.project, id)?;
+        task.ok_or_else(|| Refusal::A2a(Reason::TaskNotFound, "there is no such task".into()))
+    }
+
+    fn get(&self, params: &Value) -> Result<Arc<str>, Refusal> {
+        let request =
+            (params["id"].as_str().unwrap_or_default().to_owned(), field(params, "historyLength")?);
+        let (mut kept, store_version) = (self.kept.borrow_mut(), self.store.version()?);
+        if kept.store_version != store_version || kept.by_request.len() == MAX_KEPT_ANSWERS {
+            *kept = KeptAnswers { store_version, ..KeptAnswers::default() };
+        } else if let Some(answer) = kept.by_request.get(&request) {
+            return Ok(answer.clone());
+        }
+        let answer: Arc<str> =
+            view::task(self.store, self.find(&params["id"])?, Extent::whole(request.1))?
+                .to_string()
+                .into();
+        kept.by_request.extend((answer.len() <= MAX_KEPT_BYTES).then(|| (request, answer.clone())));
+        Ok(answer)
+    }
+
+    fn list(&self, params: &Value) -> Result<Arc<str>, Refusal> {
+        let page_size = field(params, "pageSize")?.unwrap_or(50);
+        if !(1..=100).contains(&page_size) {
+            return Err(invalid("pageSize must be from 1 to 100"));
+        }
+        let state = match field::<String>(params, "status")?.as_deref() {
+            None | Some("TASK_STATE_UNSPECIFIED") => None,
+            Some(name) => Some(
+                name.strip_prefix("TASK_STATE_")
+                    .and_then(|name| name.parse().ok())
+                    .ok_or_else(|| invalid("status is not a task state"))?,
+            ),
+        };
+        let token = field::<String>(params, "pageToken")?.map(|token| {
+            let place = token
+                .split_once('-')
+                .and_then(|(time, key)| Some((time.parse().ok()?, key.parse().ok()?)));
+            place.ok_or_else(|| invalid("pageToken is not one that this agent gave"))
+        });
+        let (context, since) =
+            (field(params, "contextId")?, field(params, "statusTimestampAfter")?);
+        let filter = ServedFilter {
+            project: &self.offering.project,
+            context,
+            state,
+            since,
+            before: token.transpose()?,
+        };
+        let with_artifacts = field(params, "includeArtifacts")?.unwrap_or(false);
+        let extent = Extent {
+            history: field(params, "historyLength")?,
+            artifact_bytes: with_artifacts.then_some(view::MAX_ARTIFACT_BYTES / page_size as u64),
+        };
+        let page = self.store.read(|| {
+            let (mut places, total) = self.store.served_tasks(&filter, page_size + 1)?;
+            let has_more = places.len() > page_size && places.pop().is_some();
+            let token = places.last().filter(|_| has_more).map(|(time, key)| format!("{time}-{}", key.0));
+            let tasks = places.iter().map(|(_, key)| view::task(self.store, *key, extent)).collect::<Result<Vec<_>>>()?;
+            Ok(json!({"tasks": tasks, "nextPageToken": token.unwrap_or_default(), "pageSize": page_size, "totalSize": total}))
+        })?;
+        Ok(page.to_string().into())
+    }
+
+    async fn cancel(&self, params: &Value) -> Result<Arc<str>, Refusal> {
+        let task = self.find(&params["id"])?;
+        if !self.store.state(task)?.is_terminal() {
+            self.errand.cancel(&[task], true).await?;
+        }
+        match self.store.state(task)? {
+            State::Cancelled => {
+                Ok(view::task(self.store, task, Extent::whole(None))?.to_string().into())
+            }
+            state => Err(Refusal::A2a(
+                Reason::TaskNotCancelable,
+                format!("the task has already ended as {state}"),
+            )),
+        }
+    }
+}
+
+pub fn invalid(why: &str) -> Refusal {
+    Refusal::A2a(Reason::InvalidParams, why.into())
+}
+
+/// An optional parameter. ProtoJSON and a query string both allow any of them as text.
+pub fn field<T: FromStr>(params: &Value, name: &str) -> Result<Option<T>, Refusal> {
+    let text = match &params[name] {
+        Value::Null => return Ok(None),
+        Value::String(text) if text.is_empty() => return Ok(None),
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
+    };
+    text.parse().map(Some).map_err(|_| invalid(&format!("{name} has a value that it cannot take")))
+}

@@ -1,0 +1,120 @@
+//! The calls that stay with a task: a send that waits, and both kinds of stream.
+
+use serde_json::{Value, json};
+use tokio::sync::{mpsc, oneshot};
+
+use super::service::{Service, field};
+use super::view::{self, Extent};
+use super::{Answer, Refusal};
+use crate::a2a::{Operation, Reason};
+use crate::error::{Code, Result};
+use crate::model::{EventType, State, TaskKey};
+use crate::ops::{Waiting, gist};
+use crate::store::EventFilter;
+
+type Reply = oneshot::Sender<Result<Answer, Refusal>>;
+
+impl Service<'_> {
+    /// A caller that leaves ends only the following.
+    pub async fn follow(&self, operation: Operation, params: Value, mut reply: Reply) {
+        let (task, extent) = match self.begin(operation, &params).await {
+            Ok(begun) => begun,
+            Err(refusal) => return drop(reply.send(Err(refusal))),
+        };
+        let waits = params["configuration"]["returnImmediately"] != true;
+        drop(params);
+        if operation == Operation::Send {
+            let answer = async {
+                if waits {
+                    self.errand.wait(&[task], false, Waiting::default()).await?;
+                }
+                Ok(Answer::Json(
+                    json!({"task": view::task(self.store, task, extent)?}).to_string().into(),
+                ))
+            };
+            tokio::select! {
+                answer = answer => drop(reply.send(answer)),
+                () = reply.closed() => {}
+            }
+            return;
+        }
+        let (frames, receiver) = mpsc::channel(1);
+        let _ = reply.send(Ok(Answer::Frames(receiver)));
+        // A stream that ends early is never taken for success, and the caller can subscribe again.
+        tokio::select! {
+            _ = self.stream(task, extent, &frames) => {}
+            () = frames.closed() => {}
+        }
+    }
+
+    async fn begin(
+        &self,
+        operation: Operation,
+        params: &Value,
+    ) -> Result<(TaskKey, Extent), Refusal> {
+        let extent = Extent::whole(field(&params["configuration"], "historyLength")?);
+        if operation != Operation::Subscribe {
+            return Ok((self.accept(params).await?, extent));
+        }
+        let task = self.find(&params["id"])?;
+        if self.store.state(task)?.is_terminal() {
+            return Err(Refusal::A2a(
+                Reason::UnsupportedOperation,
+                "the task has ended; use GetTask".into(),
+            ));
+        }
+        Ok((task, extent))
+    }
+
+    async fn stream(
+        &self,
+        key: TaskKey,
+        extent: Extent,
+        frames: &mpsc::Sender<String>,
+    ) -> Result<()> {
+        let (store, mut changes) = (self.store, self.errand.changes());
+        let send = async |frame: Value| {
+            frames.send({ frame }.to_string()).await.map_err(|_| Code::ClosedPipe.error(""))
+        };
+        let (first, task, mut after) = store.read(|| {
+            Ok((view::task(store, key, extent)?, store.task(key)?, store.last_sequence()?))
+        })?;
+        send(json!({"task": first})).await?;
+        let update = |kind: &str, name: &str, value: Value| json!({kind: {"taskId": task.id, "contextId": task.context_id, name: value}});
+
+        let (filter, mut is_at_rest) =
+            (EventFilter { task: Some(key), ..EventFilter::default() }, task.state.is_at_rest());
+        while !is_at_rest {
+            let events = store.events_after(&filter, after)?;
+            if events.is_empty() {
+                changes.next().await?;
+            }
+            for event in events {
+                after = event.sequence;
+                let (state, text) = gist(&event);
+                if state.is_some_and(State::is_at_rest) || event.kind == EventType::TaskCancelled {
+                    is_at_rest = true;
+                    break;
+                } else if text.is_some() || event.kind == EventType::RunLaunched {
+                    send(update(
+                        "statusUpdate",
+                        "status",
+                        view::status(&task, State::Working, event.created_at, text.as_deref()),
+                    ))
+                    .await?;
+                }
+            }
+        }
+        if task.state.is_at_rest() {
+            return Ok(());
+        }
+        let mut budget = view::MAX_ARTIFACT_BYTES;
+        for artifact in store.artifacts(key)? {
+            let mut frame =
+                update("artifactUpdate", "artifact", view::artifact(store, artifact, &mut budget)?);
+            frame["artifactUpdate"]["lastChunk"] = true.into();
+            send(frame).await?;
+        }
+        send(update("statusUpdate", "status", view::current_status(&store.task(key)?))).await
+    }
+}

@@ -1,0 +1,94 @@
+//! A stored task as A2A has it. No path of the server's and no terminal output is part of that.
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use crate::a2a::wire::{self, without_empty};
+use crate::error::Result;
+use crate::model::{Artifact, Body, Message, Part, State, Task, TaskKey};
+use crate::store::Store;
+
+/// Of one answer. It leaves room for base64 within what errand's own client takes.
+pub const MAX_ARTIFACT_BYTES: u64 = 32 << 20;
+
+#[derive(Clone, Copy)]
+pub struct Extent {
+    pub history: Option<usize>,
+    /// `None` leaves artifacts out.
+    pub artifact_bytes: Option<u64>,
+}
+
+impl Extent {
+    pub fn whole(history: Option<usize>) -> Self {
+        Self { history, artifact_bytes: Some(MAX_ARTIFACT_BYTES) }
+    }
+}
+
+pub fn task(store: &Store, key: TaskKey, extent: Extent) -> Result<Value> {
+    store.read(|| {
+        let task = store.task(key)?;
+        let history: Vec<_> = store.history(key, extent.history)?.iter().map(|said| message(&task, said)).collect();
+        let details = &task.details;
+        let metadata = json!({"title": task.title, "definition": details.definition, "branch": details.work.branch, "url": details.url});
+        let mut wire = without_empty(json!({
+            "id": task.id,
+            "contextId": task.context_id,
+            "status": current_status(&task),
+            "history": history,
+            "metadata": without_empty(metadata),
+        }));
+        if let Some(mut budget) = extent.artifact_bytes {
+            wire["artifacts"] = store.artifacts(key)?.into_iter().map(|one| artifact(store, one, &mut budget)).collect::<Result<_>>()?;
+        }
+        Ok(wire)
+    })
+}
+
+pub fn current_status(task: &Task) -> Value {
+    let progress =
+        task.details.progress.as_ref().and_then(|now| now.note.as_deref().or(now.step.as_deref()));
+    status(
+        task,
+        task.state,
+        task.updated_at,
+        if task.state.is_at_rest() { task.summary.as_deref() } else { progress },
+    )
+}
+
+pub fn status(task: &Task, state: State, time: Timestamp, text: Option<&str>) -> Value {
+    let said = text.map(|text| Message {
+        id: format!("{}-{}", task.id, time.as_microsecond()),
+        ..Message::local("agent", text)
+    });
+    without_empty(
+        json!({"state": wire::state_name(state), "timestamp": time, "message": said.map(|said| message(task, &said))}),
+    )
+}
+
+fn message(task: &Task, said: &Message) -> Value {
+    let role = if said.role == "user" { "ROLE_USER" } else { "ROLE_AGENT" };
+    let parts = said
+        .raw
+        .as_ref()
+        .and_then(|raw| wire::message(raw).ok())
+        .map_or_else(|| vec![Part::text(&said.text)], |said| said.parts);
+    let parts: Vec<_> = parts.iter().map(wire::part).collect();
+    json!({"messageId": said.id, "taskId": task.id, "contextId": task.context_id, "role": role, "parts": parts})
+}
+
+/// A part that `budget` cannot hold is replaced by one that says so.
+pub fn artifact(store: &Store, artifact: Artifact, budget: &mut u64) -> Result<Value> {
+    let part = |part: Part| {
+        let Some(left) = budget.checked_sub(part.body.size()) else {
+            let note = "too large to send; the server's owner can export it";
+            return Ok(
+                json!({"data": {"omitted": note, "filename": part.filename, "size": part.body.size()}}),
+            );
+        };
+        *budget = left;
+        Ok(wire::part(&Part { body: Body::Bytes(store.bytes(&part.body)?), ..part }))
+    };
+    let mut wire = without_empty(json!({"artifactId": artifact.id, "name": artifact.name}));
+    wire["parts"] = artifact.parts.into_iter().map(part).collect::<Result<_>>()?;
+    Ok(wire)
+}
