@@ -10,6 +10,7 @@ mod message;
 mod output;
 mod page;
 mod render;
+mod tui;
 mod updates;
 
 use std::ffi::OsString;

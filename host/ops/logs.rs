@@ -60,12 +60,10 @@ impl Errand {
         Ok(plain::tail(RunFolder::of(store, &run.id).path(), &store.line_rules(&run.id)?))
     }
 
-    /// Sends keys or a new size to the terminal of a task's live run, if it has one.
-    pub(crate) fn control(&self, task: &Task, control: &Control) -> Result<()> {
-        if let Some(run) = task.live_run() {
-            control.send(&RunFolder::of(self.store()?, &run.id));
-        }
-        Ok(())
+    /// Sends keys or a new size to the terminal of a task's live run, and says if one was listening.
+    pub(crate) fn control(&self, task: &Task, control: &Control) -> Result<bool> {
+        let store = self.store()?;
+        Ok(task.live_run().is_some_and(|run| control.send(&RunFolder::of(store, &run.id))))
     }
 }
 

@@ -2,7 +2,9 @@
 
 mod again;
 mod artifacts;
+mod attach;
 mod batch;
+pub mod board;
 mod cancel;
 mod changes;
 mod doctor;
@@ -16,6 +18,7 @@ mod payload;
 pub mod plugins;
 mod project;
 pub mod remote;
+mod screen;
 mod start;
 mod waiter;
 mod work;
@@ -32,6 +35,7 @@ use crate::plugin::{Busy, Catalog, Loaded, Package, Plugin, Runtime};
 use crate::run;
 use crate::store::Store;
 
+pub use attach::Attachment;
 pub use doctor::Diagnosis;
 pub use export::ExportOptions;
 pub use follow::{Follower, Started, TaskResult, Waiting, verdict};
@@ -39,6 +43,7 @@ pub use launch::{Prepared, RunRequest};
 pub use logs::{LOG_POLL, check_has_terminal};
 pub use message::{MessageRequest, PartInput};
 pub use payload::PayloadInput;
+pub use screen::TaskScreen;
 pub use start::Submission;
 pub use waiter::wait_for_turns;
 

@@ -5,6 +5,8 @@ mod a2a_streams;
 mod a2a_tasks;
 mod agents;
 mod artifacts;
+mod attach;
+mod board;
 mod cli;
 mod endings;
 mod exporters;

@@ -1,8 +1,10 @@
 //! What reaches a person's terminal.
 
-use std::io::Read;
+use std::io::{Read, Write};
 
 use pty_process::blocking::{Command, Pty, open};
+use rustix::process::Signal;
+use rustix::termios::{LocalModes, tcgetattr};
 
 use crate::support::*;
 
@@ -11,6 +13,7 @@ pub struct Screen {
     pub pty: Pty,
     child: std::process::Child,
     pub seen: String,
+    pub terminal: vt100::Parser,
 }
 
 impl Screen {
@@ -24,13 +27,15 @@ impl Screen {
             .env("TERM", "xterm")
             .envs(env)
             .current_dir(&world.project);
-        Self { pty, child: command.args(split(words)).spawn(pts).unwrap(), seen: String::new() }
+        let child = command.args(split(words)).spawn(pts).unwrap();
+        Self { pty, child, seen: String::new(), terminal: vt100::Parser::default() }
     }
 
     fn read(&mut self) -> bool {
         let mut buffer = [0; 65536];
         let length = self.pty.read(&mut buffer).unwrap_or(0);
         self.seen += &String::from_utf8_lossy(&buffer[..length]);
+        self.terminal.process(&buffer[..length]);
         length > 0
     }
 
@@ -42,9 +47,62 @@ impl Screen {
         self
     }
 
+    /// What a person would see now.
+    pub fn text(&self) -> String {
+        let screen = self.terminal.screen();
+        screen.rows(0, screen.size().1.get()).collect::<Vec<_>>().join("\n")
+    }
+
+    #[track_caller]
+    pub fn until_text(&mut self, is_wanted: impl Fn(&str) -> bool) -> &mut Self {
+        while !is_wanted(&self.text()) {
+            assert!(self.read(), "it ended on this screen:\n{}", self.text());
+        }
+        self
+    }
+
+    #[track_caller]
+    pub fn shows(&mut self, wanted: &str) -> &mut Self {
+        self.until_text(|text| text.contains(wanted))
+    }
+
+    pub fn press(&mut self, keys: &str) -> &mut Self {
+        self.pty.write_all(keys.as_bytes()).unwrap();
+        self
+    }
+
+    pub fn resize(&mut self, rows: u16, columns: u16) -> &mut Self {
+        self.terminal.set_size(rows.try_into().unwrap(), columns.try_into().unwrap());
+        self.pty.resize(pty_process::Size::new(rows, columns)).unwrap();
+        self
+    }
+
+    pub fn signal(&mut self, signal: Signal) -> &mut Self {
+        kill(self.child.id() as i32, signal);
+        self
+    }
+
     pub fn finish(&mut self) -> Option<i32> {
         while self.read() {}
         self.child.wait().unwrap().code()
+    }
+
+    /// Checks the exit code, and that the terminal is as it was found.
+    #[track_caller]
+    pub fn exits(&mut self, code: i32) -> &mut Self {
+        assert_eq!(self.finish(), Some(code), "{}", self.text());
+        let screen = self.terminal.screen();
+        assert!(!screen.alternate_screen() && !screen.hide_cursor() && !screen.bracketed_paste());
+        let modes = tcgetattr(&self.pty).unwrap().local_modes;
+        assert!(modes.contains(LocalModes::ICANON | LocalModes::ECHO));
+        self
+    }
+}
+
+impl Drop for Screen {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
     }
 }
 

@@ -1,6 +1,7 @@
 //! One file for each command.
 
 mod agent;
+mod board;
 mod completion;
 mod doctor;
 mod events;
@@ -32,6 +33,7 @@ pub enum Command {
     /// Look at, wait for and cancel tasks, and get their artifacts
     #[command(subcommand)]
     Task(Box<task::Task>),
+    Board(board::Board),
     /// Read the journal
     #[command(subcommand)]
     Events(events::Events),
@@ -62,6 +64,7 @@ impl Command {
             Self::Send(command) => command.run(&mut open()?, output).await,
             Self::Stream(command) => command.run(&mut open()?, output).await,
             Self::Task(command) => command.run(&mut open()?, output).await,
+            Self::Board(command) => command.run(&mut open()?, output).await,
             Self::Events(command) => command.run(&open()?, output).await,
             Self::Agent(command) => command.run(&mut open()?, output).await,
             Self::Gateway(command) => command.run(&open()?, output).await,

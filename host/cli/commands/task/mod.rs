@@ -1,5 +1,6 @@
 mod apply;
 mod artifact;
+mod attach;
 mod cancel;
 mod diff;
 mod get;
@@ -22,6 +23,7 @@ pub enum Task {
     Get(get::Get),
     Wait(wait::Wait),
     Watch(watch::Watch),
+    Attach(attach::Attach),
     Reply(reply::Reply),
     Cancel(cancel::Cancel),
     Retry(retry::Retry),
@@ -41,6 +43,7 @@ impl Task {
             Self::Reply(command) => command.run(errand, output).await,
             Self::Wait(command) => command.run(errand, output).await,
             Self::Watch(command) => command.run(errand, output).await,
+            Self::Attach(command) => command.run(errand, output).await,
             Self::Cancel(command) => command.run(errand, output).await,
             Self::Retry(command) => command.run(errand, output).await,
             Self::Logs(command) => command.run(errand, output).await,
