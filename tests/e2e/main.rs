@@ -6,6 +6,8 @@ mod a2a_tasks;
 mod agents;
 mod artifacts;
 mod authority;
+mod attach;
+mod board;
 mod cli;
 mod confinement;
 mod endings;
