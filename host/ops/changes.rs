@@ -6,7 +6,7 @@ use tokio::sync::{Mutex, watch};
 use tokio::time::{Instant, sleep_until};
 
 use super::Errand;
-use crate::error::Result;
+use crate::error::{Code, Result};
 use crate::run;
 use crate::store::{Bell, Store};
 
@@ -59,7 +59,10 @@ impl Listener {
             biased;
             () = sleep_until(*loss_check) => {
                 *loss_check = Instant::now() + LOSS_CHECK;
-                run::queue::recover(store)
+                if run::queue::recover(store)? {
+                    return Ok(());
+                }
+                Err(Code::Store.error("a run has ended, but its outcome cannot be written").hint("free some disk space, then run `errand task list`; what was stored is safe"))
             }
             rung = bell.rung() => rung,
         }

@@ -12,7 +12,7 @@ use std::process::{Command, Stdio};
 use super::folder::{Lifeline, RunFolder};
 use super::job::Job;
 use super::settle::{self, Settlement};
-use crate::error::{IoContext, Result};
+use crate::error::{Code, IoContext, Result};
 use crate::model::{self, Ending, Settings};
 use crate::private;
 use crate::process::own_program;
@@ -121,8 +121,10 @@ pub fn settle_unstarted(store: &Store, run: &str, ending: Ending) -> Result<()> 
     settle::settle(&job, Settlement::default())
 }
 
-/// Settles every run whose supervisor or waiter is gone.
-pub fn recover(store: &Store) -> Result<()> {
+/// Settles every run whose supervisor or waiter is gone. Returns false if the disk would not take
+/// a settlement: that run stays as it is, and the next command tries again.
+pub fn recover(store: &Store) -> Result<bool> {
+    let mut is_written = true;
     for run in store.admitted_runs()? {
         let folder = RunFolder::of(store, &run);
         if folder.supervisor().is_held() {
@@ -135,8 +137,9 @@ pub fn recover(store: &Store) -> Result<()> {
                 &["stand-in".as_ref(), store.dir().as_ref(), run.as_ref()],
                 &folder.supervisor().take()?,
             );
-            // If it fails, as on a full disk, the run stays as it is and the next command tries again.
-            let _ = stand_in.and_then(|mut command| command.status());
+            let exit = stand_in.and_then(|mut command| command.status());
+            is_written &=
+                !exit.is_ok_and(|exit| exit.code() == Some(Code::Store.exit_code().into()));
         }
     }
     for waiter in store.waiters()? {
@@ -153,5 +156,5 @@ pub fn recover(store: &Store) -> Result<()> {
             let _ = std::fs::remove_file(lifeline.path());
         }
     }
-    Ok(())
+    Ok(is_written)
 }
