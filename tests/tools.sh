@@ -28,3 +28,20 @@ npm_install() {
     (cd "$dir" && npm ci --silent --no-audit --no-fund >&2)
     cp "$2/package-lock.json" "$dir/installed.json"
 }
+
+# apt_install PROGRAM:PACKAGE...: installs the Debian package of each program that is missing.
+apt_install() {
+    local need missing=()
+    for need in "$@"; do
+        type -P "${need%:*}" >/dev/null || missing+=("${need#*:}")
+    done
+    ((${#missing[@]})) || return 0
+    apt-get update -qq >&2
+    apt-get install -y -qq "${missing[@]}" >&2
+}
+
+# Installs a2acli, the A2A project's own client, in $build_cache/peers/bin.
+install_a2acli() {
+    [[ -x $build_cache/peers/bin/a2acli ]] ||
+        env -u CARGO_TARGET_DIR cargo install --quiet a2a-cli --version 0.4.5 --root "$build_cache/peers"
+}

@@ -2,6 +2,8 @@
 
 mod args;
 mod commands;
+#[cfg(test)]
+mod examples;
 mod fields;
 mod follow;
 mod interrupts;

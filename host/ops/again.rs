@@ -4,9 +4,10 @@ use std::collections::HashMap;
 
 use serde_json::json;
 
+use super::batch::Placed;
 use super::remote::Dispatch;
 use super::start::Submission;
-use super::{Errand, PayloadInput, RunRequest, Started};
+use super::{Errand, PayloadInput, RunRequest};
 use crate::a2a::wire::{self, Outgoing};
 use crate::agent;
 use crate::error::{Code, Result};
@@ -57,17 +58,13 @@ impl Errand {
         }
         let (mut local, mut local_keys, mut new_keys) = (Vec::new(), Vec::new(), HashMap::new());
         for task in &tasks {
-            match if task.is_remote() {
-                Err(Some(self.resend(task).await?))
-            } else {
-                self.resubmission(task).await?
-            } {
-                Ok(mut submission) => {
+            match self.place_again(task).await? {
+                Placed::ToStore(mut submission) => {
                     submission.launch.links.push(format!("task:{}", task.id));
-                    local.push(submission);
+                    local.push(*submission);
                     local_keys.push(task.key);
                 }
-                Err(remote) => new_keys.extend(remote.map(|new| (task.key, new))),
+                Placed::Remote(new) => drop(new_keys.insert(task.key, new)),
             }
         }
         // A task that waited for another in this batch now waits for that one's retry.
@@ -100,7 +97,10 @@ impl Errand {
         })
     }
 
-    async fn resubmission(&self, task: &Task) -> Result<Result<Submission, Option<TaskKey>>> {
+    async fn place_again(&self, task: &Task) -> Result<Placed> {
+        if task.is_remote() {
+            return self.resend(task).await.map(Placed::Remote);
+        }
         let (store, launch, agent) =
             (self.store()?, self.launch_of(task)?, agent::find(&self.config, &task.agent)?);
         let mut after = Vec::new();
@@ -114,10 +114,8 @@ impl Errand {
         }
         if !launch.brief.is_empty() {
             self.check_can_run(&launch, &agent)?;
-            return Ok(Ok(Submission {
-                after,
-                ..Submission::new(launch, agent, task.context_id.clone())
-            }));
+            let submission = Submission::new(launch, agent, task.context_id.clone());
+            return Ok(Placed::ToStore(Submission { after, ..submission }.into()));
         }
         let payload = PayloadInput {
             document: launch.payload.as_object().cloned().unwrap_or_default(),
@@ -132,13 +130,7 @@ impl Errand {
             agent: Some(task.agent.clone()),
             options: launch.options,
         };
-        self.submission_or_remote(
-            request,
-            agent,
-            task.context_id.as_deref().unwrap_or_default(),
-            &after,
-        )
-        .await
+        self.place(request, agent, task.context_id.as_deref().unwrap_or_default(), &after).await
     }
 
     /// Sends a remote task's first message again, as a new message.
@@ -165,10 +157,6 @@ impl Errand {
             false,
         );
         dispatch.launch = self.store()?.launch(task.key)?;
-        match self.deliver(&dispatch).await? {
-            Started::Task(follower) => Ok(follower.task),
-            Started::Reply(reply) => Err(Code::Protocol
-                .error(format!("{} made no task, and said: {}", task.agent, reply.message.text))),
-        }
+        self.deliver(&dispatch).await?.into_task()
     }
 }

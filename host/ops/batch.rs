@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::start::Submission;
-use super::{Errand, RunRequest, Started};
+use super::{Errand, Prepared, RunRequest};
 use crate::error::{Code, Result};
 use crate::model::{self, Launch, Recipe, TaskKey};
 use crate::{agent, git, home, text};
@@ -27,6 +27,13 @@ struct Line {
 pub struct Batch {
     pub context: String,
     pub tasks: Vec<TaskKey>,
+}
+
+/// Where one of several tasks stands before the local ones are stored together.
+pub(super) enum Placed {
+    ToStore(Box<Submission>),
+    /// A remote agent has already taken it.
+    Remote(TaskKey),
 }
 
 impl Errand {
@@ -84,12 +91,12 @@ impl Errand {
             .collect::<Result<Vec<_>>>()?;
         let (mut local, mut places) = (Vec::new(), Vec::new());
         for (request, agent) in requests.into_iter().zip(agents) {
-            match self.submission_or_remote(request, agent, &context, after).await? {
-                Ok(submission) => {
-                    local.push(submission);
+            match self.place(request, agent, &context, after).await? {
+                Placed::ToStore(submission) => {
+                    local.push(*submission);
                     places.push(None);
                 }
-                Err(remote) => places.push(remote),
+                Placed::Remote(task) => places.push(Some(task)),
             }
         }
         let mut started = self.start_all(local, |_, _| {})?.into_iter();
@@ -102,43 +109,32 @@ impl Errand {
         })
     }
 
-    /// A local task to store, or else the task that a remote agent has already taken.
-    pub(super) async fn submission_or_remote(
+    /// A request that fails here becomes a task that has failed.
+    pub(super) async fn place(
         &self,
         request: RunRequest,
         agent: Recipe,
         context: &str,
         after: &[TaskKey],
-    ) -> Result<Result<Submission, Option<TaskKey>>> {
+    ) -> Result<Placed> {
+        let to_store = |launch, failure| {
+            let submission = Submission::new(launch, agent.clone(), Some(context.into()));
+            Placed::ToStore(Submission { after: after.into(), failure, ..submission }.into())
+        };
         let attempt = async {
-            let prepared = self.prepare(request.clone()).await?;
-            match prepared.remote {
-                None => self.check_can_run(&prepared.launch, &agent).map(|()| Ok(prepared.launch)),
+            let Prepared { launch, remote, .. } = self.prepare(request.clone()).await?;
+            match remote {
+                None => self.check_can_run(&launch, &agent).map(|()| to_store(launch, None)),
                 Some(_) if !after.is_empty() => {
                     Err(Code::Usage.error("--after cannot hold back a remote agent's task"))
                 }
-                Some(remote) => match self
-                    .deliver(&self.dispatch_for(prepared.launch, &remote, Some(context.into()))?)
-                    .await?
-                {
-                    Started::Task(follower) => Ok(Err(follower.task)),
-                    Started::Reply(reply) => Err(Code::Protocol
-                        .error(format!("it made no task, and said: {}", reply.message.text))),
-                },
+                Some(remote) => {
+                    let dispatch = self.dispatch_for(launch, &remote, Some(context.into()))?;
+                    self.deliver(&dispatch).await?.into_task().map(Placed::Remote)
+                }
             }
         };
-        let (launch, failure) = match attempt.await {
-            Ok(Ok(launch)) => (launch, None),
-            Ok(Err(remote_task)) => return Ok(Err(Some(remote_task))),
-            Err(error) => (self.unbuilt(request)?, Some(error.message)),
-        };
-        Ok(Ok(Submission {
-            launch,
-            agent,
-            context: Some(context.into()),
-            after: after.into(),
-            failure,
-        }))
+        attempt.await.or_else(|error| Ok(to_store(self.unbuilt(request)?, Some(error.message))))
     }
 
     /// Enough of a launch to show what failed, and to try it again.

@@ -29,6 +29,9 @@ impl Errand {
         let options = options.check(&exporter.spec.options);
         let options = options
             .map_err(|error| error.about(format_args!("the options of {}", export.format)))?;
+        if let Some(project) = self.store()?.task(task)?.project {
+            self.check_pin(project.as_ref(), exporter.plugin)?;
+        }
         let (plugin, _) = self.load_from_catalog(exporter.plugin).await?;
 
         let store = Store::open(self.store()?.dir())?;

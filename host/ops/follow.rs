@@ -37,6 +37,17 @@ pub enum Started<'a> {
     Task(Follower<'a>),
 }
 
+impl Started<'_> {
+    /// For work that only a task can stand for.
+    pub(super) fn into_task(self) -> Result<TaskKey> {
+        match self {
+            Self::Task(follower) => Ok(follower.task),
+            Self::Reply(reply) => Err(Code::Protocol
+                .error(format!("the agent made no task, and said: {}", reply.message.text))),
+        }
+    }
+}
+
 /// How to learn what becomes of a remote task.
 #[derive(Clone, Copy, Default)]
 pub struct Waiting {

@@ -63,7 +63,7 @@ pub fn settle(job: &Job, settlement: Settlement) -> Result<()> {
     if let Ending::Done { summary: said, url, result }
     | Ending::Blocker { summary: said, url, result } = &reported
     {
-        summary.extend(ruling.as_ref().map(|_| format!("\n\nThe agent said: {said}")));
+        summary.extend(ruling.as_ref().map(|_| format!(".\n\nThe agent said: {said}")));
         changes.push(Change::Message(Message::local("agent", said)));
         changes.extend(url.as_ref().map(|url| Change::Facts(json!({"url": url}))));
         let part =

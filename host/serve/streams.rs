@@ -115,6 +115,7 @@ impl Service<'_> {
             frame["artifactUpdate"]["lastChunk"] = true.into();
             send(frame).await?;
         }
-        send(update("statusUpdate", "status", view::current_status(&store.task(key)?))).await
+        send(update("statusUpdate", "status", view::current_status(store, &store.task(key)?)?))
+            .await
     }
 }

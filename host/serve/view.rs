@@ -33,7 +33,7 @@ pub fn task(store: &Store, key: TaskKey, extent: Extent) -> Result<Value> {
         let mut wire = without_empty(json!({
             "id": task.id,
             "contextId": task.context_id,
-            "status": current_status(&task),
+            "status": current_status(store, &task)?,
             "history": history,
             "metadata": without_empty(metadata),
         }));
@@ -44,15 +44,21 @@ pub fn task(store: &Store, key: TaskKey, extent: Extent) -> Result<Value> {
     })
 }
 
-pub fn current_status(task: &Task) -> Value {
-    let progress =
-        task.details.progress.as_ref().and_then(|now| now.note.as_deref().or(now.step.as_deref()));
-    status(
-        task,
-        task.state,
-        task.updated_at,
-        if task.state.is_at_rest() { task.summary.as_deref() } else { progress },
-    )
+pub fn current_status(store: &Store, task: &Task) -> Result<Value> {
+    if !task.state.is_at_rest() {
+        let progress = task.details.progress.as_ref();
+        let text = progress.and_then(|now| now.note.as_deref().or(now.step.as_deref()));
+        return Ok(status(task, task.state, task.updated_at, text));
+    }
+    let mut status = status(task, task.state, task.updated_at, task.summary.as_deref());
+    // The agent's last words keep one id, so that a caller does not store them twice.
+    let last = store.history(task.key, Some(1))?.pop();
+    if let Some(last) =
+        last.filter(|last| last.role == "agent" && Some(&last.text) == task.summary.as_ref())
+    {
+        status["message"] = message(task, &last);
+    }
+    Ok(status)
 }
 
 pub fn status(task: &Task, state: State, time: Timestamp, text: Option<&str>) -> Value {

@@ -13,6 +13,7 @@ from typing import Any
 
 ERRAND = os.environ["ERRAND"]
 TOOLS = Path(os.environ["TOOLS"])
+PEERS = f"{TOOLS}/peers/bin:{TOOLS}/pueue/bin"
 MIB = 1 << 20
 
 
@@ -70,7 +71,7 @@ class Bench:
         self.stdout = root / "stdout"
         self.servers: list[subprocess.Popen[str]] = []
         self.env = {
-            "PATH": f"{Path(ERRAND).parent}:{TOOLS}/peers/bin:{os.environ['PATH']}",
+            "PATH": f"{Path(ERRAND).parent}:{PEERS}:{os.environ['PATH']}",
             "HOME": str(root / "user"),
             "ERRAND_HOME": str(root / "errand"),
             "TMUX_TMPDIR": str(root),
@@ -87,12 +88,17 @@ class Bench:
     def json(self, words: str) -> Any:
         return json.loads(self.sh(f"errand --json {words}"))["data"]
 
-    def serve(self, *argv: str | Path) -> str:
-        """Starts a server that ends with the benchmark, and returns its first line."""
+    def start(self, *argv: str | Path) -> subprocess.Popen[str]:
+        """Starts a process that ends with the benchmark."""
         server = subprocess.Popen(
             argv, cwd=self.project, env=self.env, stdout=subprocess.PIPE, text=True
         )
         self.servers.append(server)
+        return server
+
+    def serve(self, *argv: str | Path) -> str:
+        """Starts a server, and returns its first line."""
+        server = self.start(*argv)
         assert server.stdout
         return str(server.stdout.readline().strip())
 

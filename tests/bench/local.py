@@ -1,10 +1,17 @@
 """Local runs and exports."""
 
 import itertools
+import os
+import subprocess
 import time
+import uuid
 from collections.abc import Iterator
+from pathlib import Path
 
-from harness import MIB, Bench, Row, Sample, compare, peak_of
+from harness import MIB, TOOLS, Bench, Row, Sample, compare, peak_of
+
+HERE = Path(__file__).parent
+JOBS = 200
 
 
 def run(bench: Bench) -> Iterator[Row]:
@@ -17,6 +24,49 @@ def run(bench: Bench) -> Iterator[Row]:
     ours, peer = compare(lambda: bench.time(command, "completed"), tmux, rounds=100)
     ours.peak_mib = bench.peak(command)
     yield Row("`run` of a trivial task, launch to settled", ours, "tmux", peer, 4)
+
+
+def jobs(bench: Bench) -> Iterator[Row]:
+    (bench.root / "jobs").write_text("".join(f'{{"text": "job {n}"}}\n' for n in range(JOBS)))
+    bench.env["XDG_RUNTIME_DIR"] = str(bench.root)
+    bench.start("pueued")
+    bench.sh("until pueue parallel 4 2>/dev/null; do sleep 0.1; done")
+
+    def errand(script: str) -> Sample:
+        context = uuid.uuid4().hex
+        sample = bench.time(f"sh -ec '{script.format(context)}'")
+        done = bench.json(f"task list --context {context} --state completed --limit 0")
+        assert len(done["tasks"]) == JOBS
+        return sample
+
+    def pueue() -> Sample:
+        sample = bench.time(f"sh -ec 'for n in $(seq {JOBS}); do pueue add true; done; pueue wait'")
+        assert bench.sh("pueue status --json; pueue clean").count('"Success"') == JOBS
+        return sample
+
+    batch = "errand run ask --agent echo --each ../jobs --context {0}"
+    singly = f"for n in $(seq {JOBS}); do errand run ask $n --agent echo --detach --context {{0}}"
+    singly += "; done; errand task wait --context {0}"
+    each, single, peer = compare(lambda: errand(batch), lambda: errand(singly), pueue, rounds=2)
+    each.peak_mib = bench.peak(batch.format("peak"))
+    yield Row("200 trivial jobs, 4 at a time, by `--each`", each, "pueue", peer, 0.15)
+    yield Row("The same, one command for each", single, "pueue", peer, None)
+
+
+def instance(bench: Bench) -> Iterator[Row]:
+    def median(*argv: str | Path) -> Sample:
+        env = {**os.environ, "ERRAND_HOME": bench.env["ERRAND_HOME"]}
+        return Sample(float(subprocess.check_output(argv, cwd=HERE, env=env)))
+
+    extism = (TOOLS / "bench/bin/python", "extism_call.py")
+    ours, peer, compiled = compare(
+        lambda: median("cargo", "bench", "--quiet", "--locked", "--bench", "instance"),
+        lambda: median(*extism),
+        lambda: median(*extism, "compiled"),
+        rounds=3,
+    )
+    yield Row("Fresh plugin instance and call, in process", ours, "Extism", peer, 0.25)
+    yield Row("The same", ours, "Extism, from a `CompiledPlugin`", compiled, None)
 
 
 def dry_run(bench: Bench) -> Iterator[Row]:
@@ -32,6 +82,7 @@ def dry_run(bench: Bench) -> Iterator[Row]:
 def terminal(bench: Bench) -> Iterator[Row]:
     line = b"a line of ordinary terminal output, eighty bytes long".ljust(79, b".") + b"\n"
     (bench.project / "flood").write_bytes(line * (100 * MIB // len(line)))
+    bench.sh("mkdir $ERRAND_HOME; printf '[limits]\\nlog_mib = 256\\n' > $ERRAND_HOME/config.toml")
     bench.sh("errand agent add flood -- sh -c 'cat flood; errand report done ok'")
     servers = itertools.count()
 
@@ -78,4 +129,4 @@ def export(bench: Bench) -> Iterator[Row]:
     yield Row("Export of a 1 GiB artifact", ours, "`cp --reflink=never`", peer, 1.3, 64)
 
 
-ROWS = [run, dry_run, terminal, export]
+ROWS = [run, jobs, terminal, dry_run, instance, export]

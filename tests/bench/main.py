@@ -4,11 +4,13 @@ import sys
 import tempfile
 from pathlib import Path
 
+import growth
 import local
 import remote
+import server
 from harness import Bench, Row, Sample
 
-ROWS = [*remote.ROWS, *local.ROWS]
+ROWS = [*remote.ROWS, *local.ROWS, *server.ROWS, *growth.ROWS]
 
 
 def show(sample: Sample) -> str:

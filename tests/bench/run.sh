@@ -7,7 +7,12 @@ here=$(cd "$(dirname "$0")" && pwd)
 # shellcheck source=tests/tools.sh
 source "$here/../tools.sh"
 
-[[ -x $build_cache/peers/bin/a2acli ]] ||
-    cargo install --quiet a2a-cli --version 0.4.5 --root "$build_cache/peers"
+apt_install tmux:tmux wrk:wrk time:time
+install_a2acli
+python_env bench "$here/requirements.txt"
+[[ -x $build_cache/pueue/bin/pueue ]] ||
+    micromamba create --quiet --yes --prefix "$build_cache/pueue" --channel conda-forge pueue=4.0.3 >&2
 
-ERRAND=$(build_errand release) TOOLS=$build_cache PYTHONDONTWRITEBYTECODE=1 exec python3 "$here/main.py" "$@"
+ERRAND=$(build_errand release)
+export ERRAND TOOLS=$build_cache PYTHONDONTWRITEBYTECODE=1
+exec python3 "$here/main.py" "$@"

@@ -129,3 +129,20 @@ fn many_first_runs_at_once_share_one_store() {
     clients.iter_mut().for_each(|client| drop(client.finish().ok()));
     assert_eq!(column(&world.json("task list")["tasks"], "state"), ["completed"; 12]);
 }
+
+#[test]
+fn the_manual_has_a_page_for_each_command() {
+    let world = World::new();
+    world.errand("man pages").ok();
+    assert_has(&world.read("pages/errand.1"), ".TH errand 1");
+    assert_has(&world.read("pages/errand-task-artifact-export.1"), "output\\-dir");
+    assert_lacks(&tree(&world.project).join(" "), "internal");
+}
+
+#[test]
+fn the_demos_pass() {
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/run-smoke.sh");
+    let world = World::new();
+    let outcome = Outcome::of(world.program(script).env("ERRAND", ERRAND)).ok();
+    assert_eq!(outcome.stdout.matches("passed: demo-").count(), 3);
+}

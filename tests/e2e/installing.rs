@@ -158,6 +158,18 @@ fn a_lock_file_gives_a_teammate_the_same_plugins_with_one_review() {
     teammate.errand("plugin install --yes").fails(77, "not what was pinned");
     teammate.write("errand.lock", lead.read("errand.lock").replace(".errand/local.md", "../x.md"));
     teammate.errand("plugin install --yes").fails(78, "leaves the project");
+    teammate.write("errand.lock", lead.read("errand.lock") + "revision = 'v1'");
+    teammate.errand("plugin install --yes").fails(78, "revision");
+}
+
+#[test]
+fn a_pin_holds_an_exporter_too() {
+    let world = World::with_unruly();
+    world.errand("run ask x --agent echo").ok();
+    world.write("errand.lock", "[[plugin]]\nname = 'unruly'\nsha256 = '00'\nsource = 'x.wasm'");
+    world
+        .errand("task artifact export last --format unruly --output-dir out")
+        .fails(78, "pins another version");
 }
 
 #[test]

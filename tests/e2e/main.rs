@@ -16,6 +16,7 @@ mod faults;
 mod fix_ci;
 mod installing;
 mod limits;
+mod old_stores;
 mod payload;
 mod queue;
 mod reports;

@@ -102,6 +102,8 @@ fn one_errand_reviews_on_another_and_exports_the_result() {
         client.write("README.md", "changed\n");
         assert_eq!(client.json("run review --agent box")["result"], findings);
         client.errand("task artifact export last --format sarif --output-dir out").ok();
+        let said = column(&client.json("task get last --remote")["history"], "text");
+        assert_eq!(said.iter().filter(|text| *text == "ok").count(), 1, "{said:?}");
     }
     assert_eq!(
         server.world.json("task get last")["launch"]["brief"]

@@ -1,7 +1,7 @@
 """HTTPS, certificate authorities and proxies."""
 
 import json
-from http.server import BaseHTTPRequestHandler
+from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler
 
 import trustme
 from conftest import serve
@@ -53,3 +53,19 @@ def test_proxy_variables_are_honoured(world):
         world.env["NO_PROXY"] = "127.0.0.1"
         world.errand("agent inspect a --refresh")
         assert len(agent.paths) == 1
+
+
+def test_a_plugin_installs_over_https(world):
+    class Files(SimpleHTTPRequestHandler):
+        def __init__(self, *arguments):
+            super().__init__(*arguments, directory=world.project)
+
+    authority, pem = trustme.CA(), world.root / "ca.pem"
+    authority.cert_pem.write_to_path(pem)
+    world.errand("plugin new triage")
+    with serve(Files, authority) as server:
+        install = f"plugin install {server.url}/triage.md --yes"
+        assert "certificate" in world.errand(install, 69).stderr
+        world.env["SSL_CERT_FILE"] = str(pem)
+        world.errand(install)
+    world.errand("run triage x --dry-run")

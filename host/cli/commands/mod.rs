@@ -7,6 +7,7 @@ mod doctor;
 mod events;
 mod gateway;
 mod internal;
+mod man;
 mod plugin;
 mod project;
 mod report;
@@ -32,28 +33,29 @@ pub enum Command {
     #[command(after_help = "Example:\n  errand stream planner \"Plan the move\" --ndjson")]
     Stream(Box<stream::Stream>),
     /// Look at, wait for and cancel tasks, and get their artifacts
-    #[command(subcommand)]
+    #[command(subcommand, after_help = "Example:\n  errand task get last")]
     Task(Box<task::Task>),
     Board(board::Board),
     /// Read the journal
-    #[command(subcommand)]
+    #[command(subcommand, after_help = "Example:\n  errand events list --task last")]
     Events(events::Events),
     /// Add, list and remove agents
-    #[command(subcommand)]
+    #[command(subcommand, after_help = "Example:\n  errand agent list")]
     Agent(Box<agent::Agent>),
     /// Install, list and pack plugins
-    #[command(subcommand)]
+    #[command(subcommand, after_help = "Example:\n  errand plugin new triage")]
     Plugin(plugin::Plugin),
     /// End or tidy up after a project's tasks
-    #[command(subcommand)]
+    #[command(subcommand, after_help = "Example:\n  errand project clean --dry-run")]
     Project(project::Project),
     /// For agents: report on the run that started you
-    #[command(subcommand)]
+    #[command(subcommand, after_help = "Example:\n  errand report done \"Fixed the parser\"")]
     Report(report::Report),
     Serve(serve::Serve),
     Gateway(gateway::Gateway),
     Doctor(doctor::Doctor),
     Completion(completion::Completion),
+    Man(man::Man),
     #[command(subcommand, hide = true)]
     Internal(internal::Internal),
 }
@@ -76,6 +78,7 @@ impl Command {
             Self::Doctor(command) => command.run(&open()?, output).await,
             Self::Report(command) => command.run(output).await,
             Self::Completion(command) => command.run(output),
+            Self::Man(command) => command.run(output),
             Self::Internal(command) => command.run().await,
         }
     }

@@ -23,6 +23,7 @@ struct Lock {
 }
 
 #[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 struct Pin {
     name: String,
     sha256: String,
@@ -60,7 +61,9 @@ impl Errand {
             );
         }
         for name in &names {
-            let plugin = self.catalog.installed(name)?;
+            let plugin = self.catalog.installed(name).map_err(|error| {
+                error.hint(format!("install it, or delete its entry from {FILE_NAME}"))
+            })?;
             let mut source = plugin.source.clone();
             if let Place::Local(path) = plugin.source.place()? {
                 let outside = |_| {

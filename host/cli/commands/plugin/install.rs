@@ -104,10 +104,8 @@ async fn install(
     output.result(kind, &json!({"plugins": plugins.collect::<Vec<_>>()}), |page| {
         for offer in offers {
             let manifest = &offer.package.manifest;
-            let next = manifest
-                .tasks
-                .first()
-                .map(|task| format!("; try `errand run {} --dry-run`", task.id));
+            let next =
+                manifest.tasks.first().map(|task| format!("; see `errand run {} --help`", task.id));
             page.line(&format!(
                 "{}: {}{}",
                 manifest.name,

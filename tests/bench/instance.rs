@@ -1,0 +1,34 @@
+//! Prints the median seconds for a fresh instance of `ask` and one call to it. Run through run.sh.
+
+use std::time::Instant;
+
+use errand::error::Result;
+use errand::home::Home;
+use errand::ops::Errand;
+use errand::plugin::{BriefRequest, Resolved};
+
+const ROUNDS: usize = 5000;
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<()> {
+    let errand = Errand::open(Home::locate(None)?)?;
+    let (ask, state_folders) = (errand.catalog.definition("ask")?, errand.home.folders());
+    let loaded = errand.load(&errand.catalog.package(ask.plugin)?).await?;
+    let mut times = Vec::new();
+    for _ in 0..ROUNDS {
+        let start = Instant::now();
+        let request = BriefRequest {
+            task: ask.spec,
+            payload: &serde_json::json!({}),
+            text: Some("hello"),
+            project: ".".as_ref(),
+            state_folders: &state_folders,
+            resolved: Resolved::default(),
+        };
+        assert_eq!(loaded.build(request).await?.body, "hello");
+        times.push(start.elapsed());
+    }
+    times.sort();
+    println!("{}", times[ROUNDS / 2].as_secs_f64());
+    Ok(())
+}
