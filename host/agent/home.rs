@@ -152,7 +152,10 @@ impl AgentHome {
     /// Takes every copied credential out of a home, whether or not its run got to do so.
     pub fn clear(path: &Path, recipe: &Recipe) {
         if let Ok(dir) = Dir::open_ambient_dir(path, cap_std::ambient_authority()) {
-            recipe.files.iter().for_each(|file| drop(dir.remove_file(&file.to)));
+            for file in &recipe.files {
+                let _ = dir.remove_file(&file.to);
+                let _ = file.backups.as_ref().map(|folder| dir.remove_dir_all(folder));
+            }
         }
     }
 }

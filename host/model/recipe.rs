@@ -50,6 +50,8 @@ pub struct HomeFile {
     /// JSON that goes under the user's, and JSON that goes over it.
     pub default: Option<String>,
     pub set: Option<String>,
+    /// A folder where the agent keeps copies of this file, removed along with it.
+    pub backups: Option<String>,
     pub renew: Option<Renewal>,
     /// The fields of each entry that are copied back to the user's file when the agent changes them.
     pub give_back: Vec<String>,

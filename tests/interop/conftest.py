@@ -15,7 +15,19 @@ import pytest
 
 HERE = Path(__file__).parent
 TOOLS = Path(os.environ["TOOLS"])
-PATIENCE = 120
+PATIENCE = 25
+
+
+def write(folder, files):
+    """Whatever is not text is written as JSON."""
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(content if isinstance(content, str) else json.dumps(content))
+
+
+def contents(folder):
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return {str(path.relative_to(folder)): path.read_bytes() for path in files}
 
 
 class World:
@@ -23,6 +35,7 @@ class World:
         self.root = root
         self.project = root / "project"
         self.home = root / "home"
+        self.state = self.home / ".local/share/errand"
         self.servers = []
         self.env = {
             "PATH": f"{TOOLS}/interop-npm/node_modules/.bin:{os.environ['PATH']}",
@@ -52,11 +65,21 @@ class World:
         return self.run(["git", *identity, *shlex.split(words)]).stdout.rstrip()
 
     def commit(self, files):
-        for name, content in files.items():
-            (self.project / name).parent.mkdir(parents=True, exist_ok=True)
-            (self.project / name).write_text(content)
+        write(self.project, files)
         self.git("add --all")
         self.git("commit -q -m Change")
+
+    def users_files(self):
+        """All that is in the home folder, except errand's own state and cache."""
+        own = (".local/share/errand/", ".cache/errand/")
+        files = contents(self.home).items()
+        return {name: content for name, content in files if not name.startswith(own)}
+
+    def kept(self, secret):
+        """The files of errand's state that hold `secret`."""
+        files = contents(self.state)
+        assert files
+        return [name for name, content in files.items() if secret.encode() in content]
 
     def errand(self, words, code=0, **options):
         return self.run([os.environ["ERRAND"], *shlex.split(words)], code, **options)
@@ -82,12 +105,12 @@ class World:
     def spawn(self, words):
         return self.start([os.environ["ERRAND"], *shlex.split(words)])
 
-    def model(self, steps):
+    def model(self, steps, *flags):
         """Starts the scripted model and returns it."""
         script = self.root / f"steps-{len(self.servers)}.json"
         script.write_text(json.dumps(steps))
         log = script.with_suffix(".log")
-        server = self.start([sys.executable, HERE / "mock_model.py", script, "--log", log])
+        server = self.start([sys.executable, HERE / "mock_model.py", script, "--log", log, *flags])
         return Model(server.stdout.readline().strip(), log)
 
 
@@ -96,10 +119,14 @@ class Model:
         self.url = url
         self.log = log
 
-    def requests(self):
-        """The bodies of the requests that took a step of the script."""
+    def entries(self):
+        """The requests that took a step of the script."""
         entries = map(json.loads, self.log.read_text().splitlines())
-        return [entry["body"] for entry in entries if not entry["step"].get("side")]
+        return [entry for entry in entries if not entry["step"].get("side")]
+
+    def requests(self):
+        """Their bodies, as text."""
+        return [json.dumps(entry["body"]) for entry in self.entries()]
 
 
 @contextmanager

@@ -15,5 +15,7 @@ npm_install interop-npm "$here"
 
 exec unshare --map-root-user --net sh -c 'ip link set lo up && exec "$@"' sh \
     env -i PATH="$(dirname "$(command -v node)"):$(dirname "$(command -v git)"):/usr/bin:/bin" \
+    RUST_SYSROOT="$(rustc --print sysroot)" RUSTUP="$(command -v rustup)" \
+    CARGO_REGISTRY="${CARGO_HOME:-$HOME/.cargo}/registry" \
     ERRAND="$errand" TOOLS="$build_cache" PYTHONDONTWRITEBYTECODE=1 \
     "$build_cache/interop/bin/pytest" -q -p no:cacheprovider "$here" "$@"

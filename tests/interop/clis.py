@@ -1,0 +1,70 @@
+"""Sets up each agent CLI as its user would, and writes steps for the scripted model."""
+
+import pytest
+from conftest import write
+
+CLIS = ["claude", "codex", "gemini", "opencode"]
+each_cli = pytest.mark.parametrize("cli", CLIS)
+
+
+def connect(world, cli, steps, *flags):
+    """Starts the scripted model, points `cli` at it with an API key, and returns it."""
+    model = world.model(steps, *flags)
+    if cli == "claude":
+        world.env |= {"ANTHROPIC_BASE_URL": model.url, "ANTHROPIC_API_KEY": "dummy-key"}
+    elif cli == "codex":
+        world.env["MOCK_KEY"] = "dummy-key"
+        write(world.home, {".codex/config.toml": codex_config(model, 'env_key = "MOCK_KEY"')})
+    elif cli == "gemini":
+        world.env |= {"GOOGLE_GEMINI_BASE_URL": model.url, "GEMINI_API_KEY": "dummy-key"}
+        write(world.home, {".gemini/settings.json": {"model": {"name": "gemini-2.5-flash"}}})
+    else:
+        world.env["MOCK_KEY"] = "dummy-key"
+        provider = {
+            "npm": "@ai-sdk/openai-compatible",
+            "models": {"usual": {}, "chosen-model": {}},
+            "options": {"baseURL": f"{model.url}/v1", "apiKey": "{env:MOCK_KEY}"},
+        }
+        config = {"model": "mock/usual", "provider": {"mock": provider}}
+        write(world.home, {".config/opencode/opencode.json": config})
+    return model
+
+
+def codex_config(model, auth):
+    return f"""model_provider = "mock"
+[model_providers.mock]
+name = "mock"
+base_url = "{model.url}/v1"
+{auth}
+"""
+
+
+def done(summary="Finished the job.", status="done", **fields):
+    return {"tool": "job_done", "args": {"status": status, "summary": summary, **fields}}
+
+
+def read_file(cli, path):
+    return {
+        "claude": {"tool": "Read", "args": {"file_path": str(path)}},
+        "codex": {"shell": f"cat {path}"},
+        "gemini": {"tool": "read_file", "args": {"file_path": str(path)}},
+        "opencode": {"tool": "read", "args": {"filePath": str(path)}},
+    }[cli]
+
+
+def write_file(cli, path):
+    return {
+        "claude": {"tool": "Write", "args": {"file_path": str(path), "content": "x"}},
+        "codex": {"shell": f"echo x >{path}"},
+        "gemini": {"tool": "write_file", "args": {"file_path": str(path), "content": "x"}},
+        "opencode": {"tool": "write", "args": {"filePath": str(path), "content": "x"}},
+    }[cli]
+
+
+def search(cli, pattern):
+    return {
+        "claude": {"tool": "Grep", "args": {"pattern": pattern, "output_mode": "content"}},
+        "codex": {"shell": f"grep -r {pattern} ."},
+        "gemini": {"tool": "grep_search", "args": {"pattern": pattern}},
+        "opencode": {"tool": "grep", "args": {"pattern": pattern}},
+    }[cli]
