@@ -158,17 +158,16 @@ fn next_run(job: &Job, ending: &Ending) -> Option<(RunSpec, Duration)> {
 
 /// The conversation's id and its cost so far, from an agent whose output tells them.
 fn tally(job: &Job) -> Result<Value> {
-    let (rules, mut tally) = (&job.spec.recipe.lines, Tally::default());
+    let rules = &job.spec.recipe.lines;
     if rules.is_empty() {
         return Ok(Value::Null);
     }
+    let earlier = job.details()?;
+    let mut tally = Tally { session: None, usage: earlier.usage.unwrap_or_default() };
     let _ = plain::each_piece(&mut LogReader::from_start(job.folder.path()), |lines| {
         tally.add(rules, lines)
     });
-    let earlier = job.details()?;
-    Ok(
-        json!({"session": tally.session.or(earlier.session), "usage": earlier.usage.unwrap_or_default().plus(tally.usage)}),
-    )
+    Ok(json!({"session": tally.session.or(earlier.session), "usage": tally.usage}))
 }
 
 /// What is left over here is harmless, and the run has settled either way.
