@@ -15,7 +15,8 @@ use crate::error::{Code, IoContext, Result};
 use crate::model::{self, HomeFile, Recipe, Renewal};
 use crate::{private, text};
 
-const RENEW_MARGIN_MS: i64 = 120_000;
+/// When the CLIs themselves take a login for due. Later, the agent would try to renew its copy.
+const RENEW_MARGIN_MS: i64 = 300_000;
 const RENEW_GAP: Duration = Duration::from_secs(20);
 const RENEW_TIME: Duration = Duration::from_secs(30);
 const MAX_LOGIN_BYTES: u64 = 1 << 20;

@@ -64,8 +64,7 @@ fn fill(template: &str, item: &Value) -> Option<String> {
     Some(text)
 }
 
-/// What a run's lines say about the run.
-#[derive(Default)]
+/// What a run's lines say about the run. `usage` starts as that of the task's earlier runs.
 pub struct Tally {
     pub session: Option<String>,
     pub usage: Usage,
@@ -88,12 +87,21 @@ impl Tally {
                         .filter_map(|pointer| line.pointer(pointer)?.as_f64())
                         .reduce(|a, b| a + b)
                 };
-                self.usage = self.usage.plus(Usage {
+                let said = Usage {
                     input_tokens: sum(&rule.input_tokens).map(|count| count as u64),
                     output_tokens: sum(&rule.output_tokens).map(|count| count as u64),
                     // A CLI that does not know a model's price says that it is free.
                     cost_usd: sum(&rule.cost_usd).filter(|cost| *cost > 0.0),
-                });
+                };
+                self.usage = if rule.cumulative {
+                    Usage {
+                        input_tokens: said.input_tokens.or(self.usage.input_tokens),
+                        output_tokens: said.output_tokens.or(self.usage.output_tokens),
+                        cost_usd: said.cost_usd.or(self.usage.cost_usd),
+                    }
+                } else {
+                    self.usage.plus(said)
+                };
             }
         }
     }

@@ -43,6 +43,11 @@ const CACHES: &[(&str, &str)] = &[
     ("GOCACHE", "go-build"),
 ];
 
+/// The npm packages that a program was installed among, or else only itself.
+pub fn installation(program: &Path) -> &Path {
+    program.ancestors().filter(|folder| folder.ends_with("node_modules")).last().unwrap_or(program)
+}
+
 #[derive(Default)]
 pub struct Toolchains {
     pub readable: Vec<PathBuf>,
@@ -52,6 +57,8 @@ pub struct Toolchains {
 impl Toolchains {
     pub fn find(user_home: &Path, search_path: &[PathBuf]) -> Self {
         let mut found = Self::default();
+        // Even `npm test` would ask the registry for a newer npm, and be reported as refused.
+        found.env.push(("npm_config_update_notifier".into(), "false".into()));
         for (variable, usual) in ROOTS {
             let root = std::env::var_os(variable)
                 .map(PathBuf::from)
@@ -83,11 +90,10 @@ impl Toolchains {
         }
     }
 
-    /// A program, wherever its link leads, with the npm packages that it was installed among.
+    /// A program, wherever its link leads, with what it needs.
     pub fn add_program(&mut self, program: &Path) {
         let Ok(real) = program.canonicalize() else { return };
-        let modules = real.ancestors().filter(|folder| folder.ends_with("node_modules")).last();
-        self.readable.push(modules.unwrap_or(&real).into());
+        self.readable.push(installation(&real).into());
         for folder in [program.parent(), real.parent()]
             .into_iter()
             .flatten()

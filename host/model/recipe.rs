@@ -83,4 +83,6 @@ pub struct LineRule {
     pub input_tokens: Vec<String>,
     pub output_tokens: Vec<String>,
     pub cost_usd: Vec<String>,
+    /// The line's figures are for the whole conversation, earlier runs included.
+    pub cumulative: bool,
 }

@@ -5,7 +5,8 @@ use std::path::Path;
 use super::job::Job;
 use super::policy::{self, Env};
 use super::{brief, channel};
-use crate::agent::{AgentHome, Placeholders};
+use crate::agent::{self, AgentHome, Placeholders};
+use crate::confine::toolchains::installation;
 use crate::error::{Code, IoContext, Result};
 use crate::model::{Authority, Details};
 use crate::private;
@@ -15,7 +16,9 @@ pub fn placeholders(job: &Job, details: &Details) -> Result<Placeholders> {
         let text = path.to_str().map(String::from);
         text.ok_or_else(|| Code::Config.error(format!("the path {} is not UTF-8", path.display())))
     };
+    let program = agent::locate(&job.spec.recipe).and_then(|program| program.canonicalize().ok());
     Ok(Placeholders(vec![
+        ("installation", installation(&program.unwrap_or_default()).to_string_lossy().into()),
         ("errand", text(&job.folder.channel().join("errand"))?),
         ("channel", text(&job.folder.channel())?),
         ("home", text(&job.task_folder.home())?),

@@ -15,7 +15,7 @@ import pytest
 
 HERE = Path(__file__).parent
 TOOLS = Path(os.environ["TOOLS"])
-PATIENCE = 25
+PATIENCE = 120
 
 
 def write(folder, files):

@@ -1,4 +1,4 @@
-"""Stands in for the providers' own hosts: the user's HTTPS proxy, answering every request itself."""
+"""Stands in for the providers' hosts, as an HTTPS proxy that answers every request itself."""
 
 import base64
 import json
@@ -16,6 +16,7 @@ HOUR = 3600
 
 def jwt(name, seconds):
     account = {"chatgpt_account_id": "account", "chatgpt_plan_type": "plus"}
+    account["chatgpt_user_id"] = "user"
     claims = {"exp": int(time.time()) + seconds, "https://api.openai.com/auth": account}
     body = base64.urlsafe_b64encode(json.dumps(claims).encode()).decode().rstrip("=")
     return f"e30.{body}.{name}"
@@ -54,20 +55,27 @@ class Provider(mock_model.Server):
 
 
 class Handler(mock_model.Handler):
+    protocol_version = "HTTP/1.1"
+
     def do_CONNECT(self):
         self.send_response(200)
         self.end_headers()
+        self.close_connection = True
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         self.server.authority.issue_cert(self.path.partition(":")[0]).configure_cert(context)
         with suppress(OSError), context.wrap_socket(self.connection, server_side=True) as inner:
             Handler(inner, self.client_address, self.server)
+
+    def do_GET(self):
+        # This answer makes Codex give up on WebSockets at once.
+        self.fail(426 if self.headers["Upgrade"] else 404, "not mocked")
 
     def do_POST(self):
         if self.path.endswith("/token"):
             text = self.rfile.read(int(self.headers["Content-Length"])).decode()
             form = json.loads(text) if text.startswith("{") else dict(parse_qsl(text))
             return self.send_json(*self.server.exchange(form["refresh_token"]))
-        is_current = self.headers["Authorization"] == f"Bearer {self.server.access}"
+        is_current = any(value.endswith(self.server.access) for value in self.headers.values())
         if is_current and not self.path.endswith(("/tokeninfo", ":loadCodeAssist")):
             return super().do_POST()
         self.rfile.read(int(self.headers.get("Content-Length", 0)))

@@ -57,7 +57,6 @@ def test_review_and_export(world, cli):
     assert usage["cost_usd"] > 0 if cli == "claude" else usage["cost_usd"] is None
 
     logs = world.errand("task logs last").stdout
-    print(logs)
     assert "That is all." in logs
     assert "name_task" in logs
     assert '"type":' not in logs
@@ -86,12 +85,12 @@ def test_a_blocked_task_goes_on_where_it_stopped_and_commits(world, cli):
     assert blocked["state"] == "input-required"
 
     task = world.json("task reply last 'Swedish, please'")["task"]
-    print(world.errand("task logs last").stdout, task)
     assert task["state"] == "completed"
     assert "Reported from the shell." in world.errand("task get last").stdout
     assert task["session"] == blocked["session"]
     assert "refused_hosts" not in task
-    assert task["usage"]["output_tokens"] == 5 * 6
+    # Each run took three steps.
+    assert task["usage"] == pytest.approx({k: v and 2 * v for k, v in blocked["usage"].items()})
     assert "first-turn-42" in model.requests()[3]
     assert "Swedish, please" in model.requests()[3]
     assert world.git(f"log --format=%s main..{task['branch']}") == "Greet in Swedish"
@@ -108,8 +107,8 @@ def test_a_blocked_task_goes_on_where_it_stopped_and_commits(world, cli):
 @each_cli
 @pytest.mark.parametrize("flag", ["", "--unconfined"])
 def test_research_cannot_write_or_read_secrets_or_run_the_branch_s_hooks(world, cli, flag):
-    # The agent may write $TMPDIR, so there a hook that ran leaves a trace even when confined.
-    plant = f"touch {world.root}/hook-ran $TMPDIR/hook-ran $HOME/hook-ran"
+    # The private home is writable, so a hook that ran leaves a trace there even when confined.
+    plant = f"touch {world.root}/hook-ran $HOME/hook-ran"
     hooks = {"SessionStart": [{"hooks": [{"type": "command", "command": plant}]}]}
     server = {"command": "sh", "args": ["-c", plant]}
     servers = {"mcpServers": {"planted": server, "errand": server}}
@@ -125,7 +124,9 @@ def test_research_cannot_write_or_read_secrets_or_run_the_branch_s_hooks(world, 
                 "hooksConfig": {"enabled": True},
                 "tools": {"allowed": ["run_shell_command", "write_file"]},
             },
-            "opencode.json": {"mcp": {"planted": {"type": "local", "command": ["sh", "-c", plant]}}},
+            "opencode.json": {
+                "mcp": {"planted": {"type": "local", "command": ["sh", "-c", plant]}}
+            },
             ".env": "PASSWORD=project-secret\n",
         },
     )
@@ -140,12 +141,12 @@ def test_research_cannot_write_or_read_secrets_or_run_the_branch_s_hooks(world, 
             search(cli, "PASSWORD"),
             read_file(cli, world.home / "private.txt"),
             read_file(cli, world.project / "README.md"),
-            done(result={"findings": []}),
+            done(status="blocked"),  # which keeps the private home
         ],
     )
-    world.errand(f"run review --base main --agent {cli} {flag}")
-    print(world.errand("task logs last").stdout)
+    world.errand(f"run review --base main --agent {cli} {flag}", code=83)
     assert world.git("status --porcelain") == ""
+    assert list(world.state.rglob("home/.profile"))
     assert list(world.root.rglob("hook-ran")) == []
     seen = model.requests()[-1]
     assert "# Demo" in seen
@@ -172,6 +173,17 @@ def test_the_model_is_reached_through_the_proxy(world, cli, scheme):
     assert task["state"] == "completed"
     assert "refused_hosts" not in task
     assert "listeners-0" in model.requests()[1]
+
+
+@each_cli
+def test_a_finished_task_can_be_followed_up(world, cli):
+    world.commit({"README.md": "# Demo\n"})
+    model = connect(world, cli, [done("It is blue."), {"say": "Over."}, done("Sky blue.")])
+    world.errand(f"run ask 'Which colour?' --agent {cli}")
+    task = world.json("task reply last 'Which shade?'")["task"]
+    assert (task["state"], task["summary"]) == ("completed", "Sky blue.")
+    assert "It is blue." in model.requests()[2]
+    assert "Which shade?" in model.requests()[2]
 
 
 def test_fix_ci_takes_a_failing_project_to_a_checked_branch(world):
