@@ -15,7 +15,8 @@ use crate::error::{Code, IoContext, Result};
 use crate::model::{self, HomeFile, Recipe, Renewal};
 use crate::{private, text};
 
-const RENEW_MARGIN_MS: i64 = 120_000;
+/// When the CLIs themselves take a login for due. Later, the agent would try to renew its copy.
+const RENEW_MARGIN_MS: i64 = 300_000;
 const RENEW_GAP: Duration = Duration::from_secs(20);
 const RENEW_TIME: Duration = Duration::from_secs(30);
 const MAX_LOGIN_BYTES: u64 = 1 << 20;
@@ -152,7 +153,10 @@ impl AgentHome {
     /// Takes every copied credential out of a home, whether or not its run got to do so.
     pub fn clear(path: &Path, recipe: &Recipe) {
         if let Ok(dir) = Dir::open_ambient_dir(path, cap_std::ambient_authority()) {
-            recipe.files.iter().for_each(|file| drop(dir.remove_file(&file.to)));
+            for file in &recipe.files {
+                let _ = dir.remove_file(&file.to);
+                let _ = file.backups.as_ref().map(|folder| dir.remove_dir_all(folder));
+            }
         }
     }
 }
