@@ -35,28 +35,18 @@ pub struct AgentInfo {
     pub default: bool,
 }
 
-/// Each recipe's name and source. Only the one that is used gets parsed.
-fn builtin_sources() -> impl Iterator<Item = (&'static str, &'static str)> {
-    let sources = include_str!("../builtin/agents.toml").split("\n[[agent]]\n").skip(1);
-    sources.map(|source| (source.split('"').nth(1).expect("the name comes first"), source))
-}
-
 fn builtin(name: &str) -> Option<Recipe> {
     #[derive(Deserialize)]
     struct One {
         agent: Recipe,
     }
-    let (_, source) = builtin_sources().find(|(known, _)| *known == name)?;
+    let (_, source) = Recipe::builtin_sources().find(|(known, _)| *known == name)?;
     Some(toml::from_str::<One>(&format!("[agent]\n{source}")).expect("valid at build").agent)
 }
 
 /// Whether the user has given the agent hosts besides those of a built-in agent's model.
 pub fn has_added_hosts(recipe: &Recipe) -> bool {
     !recipe.hosts.is_empty() && builtin(&recipe.name).is_none_or(|own| own.hosts != recipe.hosts)
-}
-
-pub fn is_builtin(name: &str) -> bool {
-    builtin_sources().any(|(known, _)| known == name)
 }
 
 /// A command or a URL replaces a built-in agent of the same name; other keys only add to it.
@@ -100,7 +90,9 @@ pub fn choose(config: &Config, asked: Option<&str>) -> Result<Recipe> {
         (None, None) => {}
     }
     let candidates = || {
-        builtin_sources().filter_map(|(name, _)| builtin(name)).filter(|recipe| recipe.has_model)
+        Recipe::builtin_sources()
+            .filter_map(|(name, _)| builtin(name))
+            .filter(|recipe| recipe.has_model)
     };
     let mut recipes = candidates().filter_map(|candidate| find(config, &candidate.name).ok());
     recipes.find(|recipe| locate(recipe).is_some()).ok_or_else(|| {
@@ -114,8 +106,8 @@ pub fn choose(config: &Config, asked: Option<&str>) -> Result<Recipe> {
 
 pub fn list(config: &Config) -> Vec<AgentInfo> {
     let default = choose(config, None).ok().map(|recipe| recipe.name);
-    let added = config.agents.keys().map(String::as_str).filter(|name| !is_builtin(name));
-    let recipes = builtin_sources()
+    let added = config.agents.keys().map(String::as_str).filter(|name| !Recipe::is_builtin(name));
+    let recipes = Recipe::builtin_sources()
         .map(|(name, _)| name)
         .chain(added)
         .filter_map(|name| find(config, name).ok());

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use crate::error::{Code, Result};
-use crate::model::HostPattern;
+use crate::model::{HostPattern, Recipe};
 use crate::text;
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
@@ -68,7 +68,7 @@ impl AgentConfig {
     fn check_keys(&self, name: &str) -> Result<()> {
         const LOCAL_KEYS: &[&str] = &["command", "env", "readable", "writable", "hosts"];
         if self.command.first().is_some_and(String::is_empty)
-            || !(self.stands_alone() || crate::agent::is_builtin(name))
+            || !(self.stands_alone() || Recipe::is_builtin(name))
         {
             return Err(Code::InvalidInput.error("it has no command and no url"));
         }

@@ -118,7 +118,7 @@ impl Proxy {
             ));
         };
         if !self.allowed.iter().any(|allowed| allowed.covers(&wanted)) {
-            let refusal = format!("errand: this task may not reach {wanted}");
+            let refusal = format!("errand: this task may not reach {wanted}\n");
             let _ = self.refusals.try_send(wanted);
             return Ok(plain(StatusCode::FORBIDDEN, refusal));
         }
@@ -128,7 +128,7 @@ impl Proxy {
             self.forward(request, &wanted).await
         };
         Ok(reply.unwrap_or_else(|error| {
-            plain(StatusCode::BAD_GATEWAY, format!("errand: cannot reach {wanted}: {error}"))
+            plain(StatusCode::BAD_GATEWAY, format!("errand: cannot reach {wanted}: {error}\n"))
         }))
     }
 

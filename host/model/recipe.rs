@@ -86,3 +86,15 @@ pub struct LineRule {
     /// The line's figures are for the whole conversation, earlier runs included.
     pub cumulative: bool,
 }
+
+impl Recipe {
+    /// Each built-in recipe's name and source. Only the one that is used gets parsed.
+    pub fn builtin_sources() -> impl Iterator<Item = (&'static str, &'static str)> {
+        let sources = include_str!("../builtin/agents.toml").split("\n[[agent]]\n").skip(1);
+        sources.map(|source| (source.split('"').nth(1).expect("the name comes first"), source))
+    }
+
+    pub fn is_builtin(name: &str) -> bool {
+        Self::builtin_sources().any(|(known, _)| known == name)
+    }
+}

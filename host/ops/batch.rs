@@ -43,9 +43,12 @@ impl Errand {
             (text::read_document(file)?, Vec::new(), Vec::new());
         for (number, line) in (1..).zip(source.lines()).filter(|(_, line)| !line.trim().is_empty())
         {
-            if requests.len() == MAX_LINES || problems.len() == MAX_PROBLEMS {
+            if problems.len() == MAX_PROBLEMS {
+                problems.push("later lines were not checked".into());
+                break;
+            } else if requests.len() == MAX_LINES {
                 problems.push(format!(
-                    "{}:{number}: stopped here; a batch has at most {MAX_LINES} lines",
+                    "{}:{number}: a batch has at most {MAX_LINES} lines",
                     file.display()
                 ));
                 break;

@@ -61,6 +61,15 @@ impl Errand {
                 detail,
             });
         }
+        if let Some(name) = self
+            .config
+            .default_agent
+            .clone()
+            .filter(|name| agents.iter().all(|agent| agent.name != *name))
+        {
+            let detail = "default_agent names it, but there is no such agent".into();
+            agents.push(AgentHealth { name, ready: false, version: None, detail });
+        }
         let (config_file, store) = (
             self.home.config_file().display().to_string(),
             self.store()?.dir().display().to_string(),

@@ -250,7 +250,8 @@ pub fn verdict(task: &Task) -> Result<()> {
         .as_deref()
         .map(|summary| format!(": {}", one_line(summary, 300)))
         .unwrap_or_default();
-    let logs = if task.runs.is_empty() { "get" } else { "logs" };
+    let logs =
+        if task.runs.iter().any(|run| run.supervisor_pid.is_some()) { "logs" } else { "get" };
     Err(match task.state {
         State::Completed => return Ok(()),
         State::Failed => Code::TaskFailed.error(format!("task {id} failed{why}")).hint(format!("errand task {logs} {id}")),

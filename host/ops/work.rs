@@ -42,7 +42,11 @@ impl Errand {
                 return Err(Code::NotApplicable
                     .error(format!("the changes of task {} were already applied", task.id)));
             }
-            None => Authority::Edit,
+            None => {
+                return Err(Code::NotApplicable
+                    .error(format!("the changes of task {} are already on a branch", task.id))
+                    .hint("--worktree merges them into your working tree as well"));
+            }
             Some(_) if was_held => launch.authority,
             Some(_) => launch.authority.min(Authority::Commit),
         };

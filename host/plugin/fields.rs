@@ -49,7 +49,8 @@ impl Fields {
                 given.entry(name).or_insert_with(|| default.clone());
             }
         }
-        let values = Value::Object(given);
+        let mut values = Value::Object(given);
+        whole_numbers(&mut values);
         if !all_default {
             Schema::compile(&self.schema())?.check(&values)?;
         }
@@ -73,5 +74,20 @@ impl Fields {
                 list.as_array_mut().into_iter().for_each(|list| list.push(typed(&field["items"])));
             }
         }
+    }
+}
+
+/// JSON Schema takes 80.0 for an integer, and ProtoJSON writes it so, but a plugin's parser may not.
+fn whole_numbers(value: &mut Value) {
+    match value {
+        Value::Number(number) if number.is_f64() => {
+            let whole = number
+                .as_f64()
+                .filter(|number| number.fract() == 0.0 && number.abs() < 2f64.powi(53));
+            whole.into_iter().for_each(|whole| *value = (whole as i64).into());
+        }
+        Value::Array(items) => items.iter_mut().for_each(whole_numbers),
+        Value::Object(fields) => fields.values_mut().for_each(whole_numbers),
+        _ => {}
     }
 }

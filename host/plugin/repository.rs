@@ -39,6 +39,11 @@ struct VisibleFile {
 impl Briefing {
     /// Git only ever gets commit ids that the host resolved, never a plugin's own words.
     fn commit_named(&self, base: &str) -> Result<String> {
+        if base.is_empty() {
+            return Err(Code::InvalidInput
+                .error("the git ref is empty")
+                .hint("name a branch, tag or commit"));
+        }
         let resolved = self.resolved.revisions.get(base).cloned();
         resolved.or_else(|| (base == "HEAD").then(|| base.into())).ok_or_else(|| {
             let base = one_line(base, 100);

@@ -66,6 +66,12 @@ pub fn settle(job: &Job, settlement: Settlement) -> Result<()> {
         summary.extend(ruling.as_ref().map(|_| format!(".\n\nThe agent said: {said}")));
         changes.push(Change::Message(Message::local("agent", said)));
         changes.extend(url.as_ref().map(|url| Change::Facts(json!({"url": url}))));
+        let is_expected = job.launch.result_schema.is_some() && job.spec.recipe.has_model;
+        if is_expected && result.is_none() && outcome == Outcome::Completed {
+            warnings.push(
+                "the agent gave only a summary, not the result that this task asks for".into(),
+            );
+        }
         let part =
             |result| Part { media_type: Some("application/json".into()), ..Part::data(result) };
         changes.extend(

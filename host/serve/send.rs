@@ -123,7 +123,7 @@ impl Service<'_> {
                         "a caller cannot set {name}, which names a file or command on the server"
                     )));
                 }
-                (false, _) => whole_numbers(value),
+                (false, _) => {}
             }
         }
         let (dir, agent) = (self.offering.project.clone(), Some(self.offering.agent.name.clone()));
@@ -176,19 +176,4 @@ fn read_message(params: &Value) -> Result<Said, Refusal> {
         ));
     }
     Ok(said)
-}
-
-/// ProtoJSON writes every number of a data part as a double.
-fn whole_numbers(value: &mut Value) {
-    match value {
-        Value::Number(number) if number.is_f64() => {
-            let whole = number
-                .as_f64()
-                .filter(|number| number.fract() == 0.0 && number.abs() < 2f64.powi(53));
-            whole.into_iter().for_each(|whole| *value = (whole as i64).into());
-        }
-        Value::Array(items) => items.iter_mut().for_each(whole_numbers),
-        Value::Object(fields) => fields.values_mut().for_each(whole_numbers),
-        _ => {}
-    }
 }

@@ -179,6 +179,7 @@ fn work_is_kept_however_the_run_ends() {
             [world.git(&format!("show {branch}:a")), world.git("ls-remote origin")],
             ["draft", ""]
         );
+        world.errand("task apply last").fails(64, "--worktree");
         world.errand("task apply last --worktree").ok();
         assert_eq!(world.read("a"), "draft\n");
     }

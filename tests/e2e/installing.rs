@@ -168,7 +168,7 @@ fn a_pin_holds_an_exporter_too() {
     world.errand("run ask x --agent echo").ok();
     world.write("errand.lock", "[[plugin]]\nname = 'unruly'\nsha256 = '00'\nsource = 'x.wasm'");
     world
-        .errand("task artifact export last --format unruly --output-dir out")
+        .errand("task artifact export last --format unruly --option act=x --output-dir out")
         .fails(78, "pins another version");
 }
 

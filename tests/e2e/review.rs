@@ -225,3 +225,16 @@ fn a_pull_request_that_cannot_be_reviewed_gets_a_reason() {
     world.errand("run review --pr -1 --dry-run").fails(64, "minimum");
     world.errand("run review --pr 0 --dry-run").fails(64, "the working tree adds no change");
 }
+
+#[test]
+fn a_review_without_findings_in_its_result_says_so() {
+    let world = World::new();
+    world.write("README.md", "changed\n");
+    world
+        .bot("errand report done fine")
+        .errand("run review --agent bot")
+        .ok()
+        .prints("only a summary");
+    world.errand("run review --base '' --dry-run").fails(64, "is empty");
+    world.errand(r#"run review --payload '{"diff_budget": 80.0}' --dry-run"#).ok();
+}

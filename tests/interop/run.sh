@@ -9,6 +9,7 @@ here=$(cd "$(dirname "$0")" && pwd)
 source "$here/../tools.sh"
 
 errand=$(build_errand debug)
+install_a2acli
 python_env interop "$here/requirements.txt"
 python_env interop-0.3 "$here/requirements-a2a-0.3.txt"
 npm_install interop-npm "$here"

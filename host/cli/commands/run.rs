@@ -188,6 +188,7 @@ fn preview(page: &mut Page, Prepared { launch, log, .. }: &Prepared) {
         ("Authority", launch.authority.to_string()),
         ("Network", launch.network.to_string()),
         ("Set-up", launch.setup.clone().unwrap_or_default()),
+        ("Check", launch.check.clone().unwrap_or_default()),
         ("Notes", launch.notes.join("\n")),
         (
             "Files read",

@@ -116,7 +116,10 @@ pub fn work(page: &mut Page, task: &Task) {
         page.gap().line("Its changes are in your working tree.");
     }
     if let Some(saved) = &work.saved_ref {
-        page.gap().line(&format!("Its work is kept on {saved}."));
+        page.gap();
+        if !task.summary.as_ref().is_some_and(|summary| summary.contains(saved)) {
+            page.line(&format!("Its work is kept on {saved}."));
+        }
         page.styled(DIM, &format!("errand task diff {id}\nerrand task apply {id}")).line("");
     }
 }

@@ -17,7 +17,7 @@ use crate::plugin::Source;
 #[command(after_help = "\
 Examples:
   errand plugin install ./release-notes.md
-  errand plugin install https://example.com/triage.wasm --sha256 HEX
+  errand plugin install https://example.com/triage.wasm
   errand plugin install https://example.com/team/errands.git --rev v2
   errand plugin install                 all that the project's errand.lock pins")]
 pub struct Install {
