@@ -36,7 +36,10 @@ pub fn is_secret_name(name: &str) -> bool {
             .rev()
             .all(|byte| letters.next().is_some_and(|b| b.eq_ignore_ascii_case(&byte)))
     };
-    SECRET_ENDINGS.iter().any(ends_with) && !ends_with(&"pagetoken")
+    // Every key of a stream comes through here, and its last letter rules out most endings.
+    let last = name.bytes().rfind(u8::is_ascii_alphanumeric).map(|last| last.to_ascii_lowercase());
+    let mut candidates = SECRET_ENDINGS.iter().filter(|ending| ending.bytes().last() == last);
+    candidates.any(ends_with) && !ends_with(&"pagetoken")
 }
 
 /// The credential values that errand was given.
@@ -101,7 +104,9 @@ impl Secrets {
         };
         let names_a_secret = |at: usize| {
             let key = json[..at].trim_end().strip_suffix('"');
-            key.is_some_and(|key| is_secret_name(&key[key.rfind('"').unwrap_or(0)..]))
+            key.is_some_and(|key| {
+                is_secret_name(&key[key.bytes().rposition(|byte| byte == b'"').unwrap_or(0)..])
+            })
         };
         let suspect = self.values.iter().any(|value| !value.is_ascii() || json.contains(value))
             || memchr::memchr_iter(b'\\', bytes).any(is_disguise)

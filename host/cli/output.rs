@@ -1,7 +1,7 @@
 //! Everything that errand prints goes through here, as a page or in the JSON envelope.
 
 use std::ffi::OsString;
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, BufWriter, IsTerminal, Write};
 
 use serde::Serialize;
 use serde_json::json;
@@ -10,6 +10,7 @@ use super::page::{DIM, Page, RED};
 use crate::error::{Code, Error, IoContext, Result};
 
 const SCHEMA: u32 = 1;
+const WRITE_BYTES: usize = 64 * 1024;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mode {
@@ -59,9 +60,9 @@ impl Output {
         data: &impl Serialize,
         draw: impl FnOnce(&mut Page),
     ) -> Result<()> {
-        let printed =
+        let outcome =
             if self.mode == Mode::Human { self.page(draw) } else { self.documents(kind, [data]) };
-        printed.or_else(|error| if error.code == Code::ClosedPipe { Ok(()) } else { Err(error) })
+        outcome.or_else(|error| if error.code == Code::ClosedPipe { Ok(()) } else { Err(error) })
     }
 
     /// Prints news from a command that goes on. `--json` gets only its result.
@@ -84,26 +85,19 @@ impl Output {
         self.bytes(page.finish().as_bytes())
     }
 
-    /// Prints one document for each item, all in one write.
+    /// Prints one document for each item.
     pub fn documents(
         &self,
         kind: &str,
         items: impl IntoIterator<Item = impl Serialize>,
     ) -> Result<()> {
-        let mut bytes = Vec::new();
-        items.into_iter().try_for_each(|item| push_document(&mut bytes, true, kind, &item))?;
-        self.bytes(&bytes)
+        printed(write_documents(io::stdout().lock(), true, kind, items))
     }
 
     /// The caller vouches that these bytes are safe for a terminal, or that the user asked for them raw.
     pub fn bytes(&self, bytes: &[u8]) -> Result<()> {
         let mut stdout = io::stdout().lock();
-        match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
-            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {
-                Err(Code::ClosedPipe.error(""))
-            }
-            written => written.cannot("write the output"),
-        }
+        printed(stdout.write_all(bytes).and_then(|()| stdout.flush()))
     }
 
     /// Says something to a person on stderr, so that stdout stays fit for a pipe.
@@ -134,13 +128,23 @@ impl Output {
         if let Some(id) = &error.message_id {
             data["message_id"] = id.as_str().into();
         }
-        let mut bytes = Vec::new();
-        let _ = push_document(&mut bytes, false, "error", &data)
-            .map(|()| io::stderr().write_all(&bytes));
+        let _ = write_documents(io::stderr().lock(), false, "error", [data]);
     }
 }
 
-fn push_document(bytes: &mut Vec<u8>, ok: bool, kind: &str, data: &impl Serialize) -> Result<()> {
+fn printed(outcome: io::Result<()>) -> Result<()> {
+    match outcome {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(Code::ClosedPipe.error("")),
+        written => written.cannot("write the output"),
+    }
+}
+
+fn write_documents(
+    to: impl Write,
+    ok: bool,
+    kind: &str,
+    items: impl IntoIterator<Item = impl Serialize>,
+) -> io::Result<()> {
     #[derive(Serialize)]
     struct Envelope<'a, T> {
         schema: u32,
@@ -148,19 +152,34 @@ fn push_document(bytes: &mut Vec<u8>, ok: bool, kind: &str, data: &impl Serializ
         kind: &'a str,
         data: T,
     }
-    let start = bytes.len();
-    serde_json::to_writer(&mut *bytes, &Envelope { schema: SCHEMA, ok, kind, data })
-        .cannot("write JSON")?;
-    // JSON lets DEL and the C1 controls through, and a terminal would act on them.
-    if memchr::memchr2(0x7f, 0xc2, &bytes[start..]).is_some() {
-        let document = String::from_utf8_lossy(&bytes.split_off(start)).into_owned();
-        let mut rest = &document[..];
-        while let Some((at, control)) = rest.char_indices().find(|(_, c)| c.is_control()) {
-            bytes.extend(format!("{}\\u{:04x}", &rest[..at], u32::from(control)).bytes());
-            rest = &rest[at + control.len_utf8()..];
-        }
-        bytes.extend(rest.bytes());
+    let mut to = BufWriter::with_capacity(WRITE_BYTES, ControlEscaper(to));
+    for data in items {
+        serde_json::to_writer(&mut to, &Envelope { schema: SCHEMA, ok, kind, data })?;
+        to.write_all(b"\n")?;
     }
-    bytes.push(b'\n');
-    Ok(())
+    to.flush()
+}
+
+/// JSON lets DEL and the C1 controls through, and a terminal would act on them.
+/// Each write is whole characters, since serde writes whole strings and a `BufWriter` splits none.
+struct ControlEscaper<W>(W);
+
+impl<W: Write> Write for ControlEscaper<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if memchr::memchr2(0x7f, 0xc2, bytes).is_none() {
+            return self.0.write_all(bytes).map(|()| bytes.len());
+        }
+        let (text, mut safe) = (String::from_utf8_lossy(bytes), String::new());
+        for character in text.chars() {
+            match character {
+                '\u{7f}'..='\u{9f}' => safe += &format!("\\u{:04x}", u32::from(character)),
+                other => safe.push(other),
+            }
+        }
+        self.0.write_all(safe.as_bytes()).map(|()| bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
 }

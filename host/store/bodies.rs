@@ -16,7 +16,7 @@ use crate::private;
 const FOLDER: &str = "bodies";
 pub const MAX_INLINE_BYTES: u64 = 64 * 1024;
 /// Documents are never appended to, so larger ones can stay in the database.
-const MAX_INLINE_DOCUMENT_BYTES: usize = 1 << 20;
+const MAX_INLINE_DOCUMENT_BYTES: usize = 192 * 1024;
 
 /// Bytes that can be read from any offset, without holding a large file in memory.
 #[derive(Clone)]

@@ -19,6 +19,8 @@ pub fn create(path: &Path) -> Result<()> {
     }
     let draft = tempfile::NamedTempFile::new_in(dir).cannot_at("write in", dir)?;
     let db = Connection::open(draft.path())?;
+    // A small change touches some forty pages, and the next command reads them all from the log.
+    db.pragma_update(None, "page_size", 1024)?;
     upgrade(&db)?;
     db.pragma_update(None, "journal_mode", "WAL")?;
     db.close().map_err(|(_, error)| error)?;

@@ -37,7 +37,7 @@ pub use writer::{Subject, Writer};
 const DATABASE: &str = "errand.db";
 const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
 /// Every command reads the whole log when it opens the store alone, so it is kept short.
-const MAX_IDLE_LOG_BYTES: u64 = 512 * 1024;
+const MAX_IDLE_LOG_BYTES: u64 = 256 * 1024;
 
 /// What a commit must survive.
 #[derive(Clone, Copy, PartialEq)]

@@ -24,8 +24,8 @@ struct Object<'a> {
     task_id: Option<String>,
     context_id: Option<String>,
     message_id: Option<String>,
-    role: Option<Value>,
-    status: Option<WireStatus<'a>>,
+    role: Option<Box<Value>>,
+    status: Option<Box<WireStatus<'a>>>,
     parts: Option<Vec<&'a RawValue>>,
     history: Option<Vec<&'a RawValue>>,
     artifacts: Option<Vec<WireArtifact<'a>>>,
@@ -110,7 +110,7 @@ pub fn frame(json: &RawValue) -> Result<Frame> {
             artifact: artifact(wire, 0),
             append: object.append == Some(true),
         },
-        (None, Some(wire)) => Frame::Status { about, status: status(wire).into() },
+        (None, Some(wire)) => Frame::Status { about, status: status(*wire).into() },
         (None, None) if object.parts.is_some() => Frame::Message(message(json)?.into()),
         (None, None) => Frame::Unknown,
     })
@@ -127,7 +127,7 @@ fn snapshot(object: Object, raw: &RawValue) -> Result<Snapshot> {
     let artifacts = object.artifacts.unwrap_or_default().into_iter().enumerate();
     Ok(Snapshot {
         about: About { task_id: Some(id), context_id: filled(object.context_id) },
-        status: status(object.status.unwrap_or_default()),
+        status: status(*object.status.unwrap_or_default()),
         artifacts: distinct(artifacts.map(|(index, wire)| artifact(wire, index))),
         history: history.map(|said| said.message).collect(),
         metadata: object.metadata.and_then(|json| parse(json.get()).ok()),
@@ -168,7 +168,7 @@ pub fn message(json: &RawValue) -> Result<Said> {
         _ => None,
     });
     let from_user =
-        matches!(object.role.as_ref().and_then(Value::as_str), Some("user" | "ROLE_USER"));
+        matches!(object.role.as_deref().and_then(Value::as_str), Some("user" | "ROLE_USER"));
     let message = Message {
         // An id is what keeps a message from being stored twice.
         id: filled(object.message_id)
