@@ -54,6 +54,9 @@ pub enum Report {
     #[command(
         after_help = "Example, in an agent's MCP settings:\n  {\"command\": \"errand\", \"args\": [\"report\", \"mcp\"]}"
     )]
+    #[command(
+        after_help = "Example, as the command of a stdio server in an agent's MCP settings:\n  errand report mcp"
+    )]
     Mcp,
 }
 

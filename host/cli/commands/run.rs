@@ -17,8 +17,8 @@ use crate::{agent, duration, text};
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
-  errand run                        list the definitions
-  errand run review --help          describe one, with its own flags
+  errand run                        # list the definitions
+  errand run review --help          # describe one, with its own flags
   errand run review --base main
   errand run implement \"Add a --quiet flag\" --check \"cargo test\"")]
 pub struct Run {

@@ -19,7 +19,7 @@ Examples:
   errand plugin install ./release-notes.md
   errand plugin install https://example.com/triage.wasm
   errand plugin install https://example.com/team/errands.git --rev v2
-  errand plugin install                 all that the project's errand.lock pins")]
+  errand plugin install    # all that the project's errand.lock pins")]
 pub struct Install {
     /// A file, a folder, an HTTPS URL or a git URL
     source: Option<String>,

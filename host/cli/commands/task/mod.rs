@@ -31,7 +31,7 @@ pub enum Task {
     Diff(diff::Diff),
     Apply(apply::Apply),
     /// List, show, save and export what a task produced
-    #[command(subcommand)]
+    #[command(subcommand, after_help = "Example:\n  errand task artifact list last")]
     Artifact(artifact::Artifact),
 }
 
