@@ -19,6 +19,8 @@ use crate::http;
 /// A commit costs as much as hundreds of chunks, so a burst is gathered for this long, or this far.
 const GATHER_TIME: Duration = Duration::from_millis(2);
 const GATHER_BYTES: usize = 256 * 1024;
+/// A chunk this large is parsed on another thread, while this one prints the batch before it.
+const PARSE_ASIDE_BYTES: usize = 64 * 1024;
 
 /// A frame, with its JSON as the agent wrote it.
 pub struct Arrival {
@@ -63,11 +65,6 @@ impl Parser {
         Ok(())
     }
 
-    fn batch(&mut self) -> Vec<Arrival> {
-        self.bytes = 0;
-        std::mem::take(&mut self.arrived)
-    }
-
     fn take(&mut self, mut data: String) -> Result<(), Failure> {
         let json = client::unwrap(self.binding, &data)?;
         let frame = wire::frame(json)?;
@@ -84,8 +81,8 @@ pub struct FrameStream {
     /// `None` once it has ended.
     response: Option<Response>,
     parser: Parser,
-    /// In a burst, another thread has the real parser, and works on while the caller stores a batch.
-    ahead: Option<JoinHandle<(Parser, Result<(), Failure>)>>,
+    /// While this is set, another thread has the real parser.
+    parsing: Option<JoinHandle<(Parser, Result<(), Failure>)>>,
     /// Held back until the frames that came before it are taken.
     failure: Option<Failure>,
     idle_time: Duration,
@@ -97,7 +94,7 @@ impl FrameStream {
         Self {
             response: Some(response),
             parser,
-            ahead: None,
+            parsing: None,
             failure: None,
             idle_time: limits.idle_time,
         }
@@ -106,7 +103,28 @@ impl FrameStream {
     pub(super) fn single(body: String, binding: Binding, limits: &RemoteLimits) -> Self {
         let mut parser = Parser::new(binding, limits.response_mib);
         let failure = parser.take(body).err();
-        Self { response: None, parser, ahead: None, failure, idle_time: limits.idle_time }
+        Self { response: None, parser, parsing: None, failure, idle_time: limits.idle_time }
+    }
+
+    fn parse_aside(&mut self, chunk: Bytes) {
+        let idle = Parser::new(self.parser.binding, self.parser.limit);
+        let mut parser = std::mem::replace(&mut self.parser, idle);
+        self.parsing = Some(spawn_blocking(move || {
+            let outcome = parser.push(chunk);
+            (parser, outcome)
+        }));
+    }
+
+    async fn finish_parsing(&mut self) -> Result<()> {
+        let Some(parsing) = &mut self.parsing else { return Ok(()) };
+        let parsed = parsing.await;
+        self.parsing = None;
+        let (parser, outcome) = parsed.map_err(|error| Code::Internal.error(error.to_string()))?;
+        self.parser = parser;
+        if let Err(failure) = outcome {
+            (self.response, self.failure) = (None, Some(failure));
+        }
+        Ok(())
     }
 
     /// The frames that have come, or none at the end. It can be dropped and called again.
@@ -114,22 +132,16 @@ impl FrameStream {
     /// Without `patience`, a silence longer than the idle limit counts as a cut. Any byte,
     /// even of a comment, breaks a silence.
     pub async fn next(&mut self, patience: bool) -> Result<Vec<Arrival>, Failure> {
-        if let Some(ahead) = &mut self.ahead {
-            let parsed = ahead.await;
-            self.ahead = None;
-            let outcome;
-            (self.parser, outcome) =
-                parsed.map_err(|error| Code::Internal.error(error.to_string()))?;
-            if let Err(failure) = outcome {
-                (self.response, self.failure) = (None, Some(failure));
-            }
-        }
         let mut gather_until = None;
-        while let Some(response) = &mut self.response {
+        loop {
+            self.finish_parsing().await?;
+            let Some(response) = &mut self.response else { break };
             let comes_to_rest = |arrival: &Arrival| {
                 arrival.frame.status().is_some_and(|status| status.state.is_at_rest())
             };
-            if self.parser.arrived.last().is_some_and(comes_to_rest) {
+            if self.parser.bytes >= GATHER_BYTES
+                || self.parser.arrived.last().is_some_and(comes_to_rest)
+            {
                 break;
             }
             let chunk = match (self.parser.arrived.is_empty(), patience) {
@@ -146,15 +158,9 @@ impl FrameStream {
                 }
             };
             let ending = match chunk {
-                Ok(Ok(Some(chunk))) if self.parser.bytes >= GATHER_BYTES => {
-                    let (full, idle) =
-                        (self.parser.batch(), Parser::new(self.parser.binding, self.parser.limit));
-                    let mut parser = std::mem::replace(&mut self.parser, idle);
-                    self.ahead = Some(spawn_blocking(move || {
-                        let outcome = parser.push(chunk);
-                        (parser, outcome)
-                    }));
-                    return Ok(full);
+                Ok(Ok(Some(chunk))) if chunk.len() >= PARSE_ASIDE_BYTES => {
+                    self.parse_aside(chunk);
+                    continue;
                 }
                 Ok(Ok(Some(chunk))) => match self.parser.push(chunk) {
                     Ok(()) => continue,
@@ -171,7 +177,8 @@ impl FrameStream {
             };
             (self.response, self.failure) = (None, ending);
         }
-        match self.parser.batch() {
+        self.parser.bytes = 0;
+        match std::mem::take(&mut self.parser.arrived) {
             none if none.is_empty() => self.failure.take().map_or(Ok(none), Err),
             arrived => Ok(arrived),
         }

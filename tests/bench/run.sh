@@ -13,6 +13,7 @@ python_env bench "$here/requirements.txt"
 [[ -x $build_cache/pueue/bin/pueue ]] ||
     micromamba create --quiet --yes --prefix "$build_cache/pueue" --channel conda-forge pueue=4.0.3 >&2
 
-ERRAND=$(build_errand release)
-export ERRAND TOOLS=$build_cache PYTHONDONTWRITEBYTECODE=1
+# An installed copy, like the peers: the file that the linker wrote is slower to map.
+install -D "$(build_errand release)" "$build_cache/installed/errand"
+export ERRAND=$build_cache/installed/errand TOOLS=$build_cache PYTHONDONTWRITEBYTECODE=1
 exec python3 "$here/main.py" "$@"

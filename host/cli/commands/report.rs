@@ -52,10 +52,7 @@ pub enum Report {
     },
     /// Take the same reports as an MCP server on standard input and output
     #[command(
-        after_help = "Example, in an agent's MCP settings:\n  {\"command\": \"errand\", \"args\": [\"report\", \"mcp\"]}"
-    )]
-    #[command(
-        after_help = "Example, as the command of a stdio server in an agent's MCP settings:\n  errand report mcp"
+        after_help = "Example, in an agent's MCP settings:\n  {\"command\": \"errand\", \"args\": [\"report\", \"mcp\"]}\nwhich runs:\n  errand report mcp"
     )]
     Mcp,
 }
