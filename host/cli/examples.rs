@@ -46,8 +46,9 @@ fn every_command_has_an_example_that_parses() {
             .filter(|command| !command.is_hide_set())
             .for_each(|command| visit(command, lacking));
     }
-    let mut lacking = Vec::new();
-    visit(&Cli::command(), &mut lacking);
+    let (mut cli, mut lacking) = (Cli::command().disable_help_subcommand(true), Vec::new());
+    cli.build();
+    visit(&cli, &mut lacking);
     assert_eq!(lacking, [""; 0]);
 }
 

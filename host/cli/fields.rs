@@ -2,10 +2,11 @@
 
 use std::ffi::OsString;
 
-use clap::{Arg, ArgAction, Command};
+use clap::{Arg, ArgAction, Args, Command};
 use serde_json::Value;
 
 use super::Parsed;
+use super::commands::Run;
 use crate::error::Result;
 use crate::home::Home;
 use crate::plugin::{Catalog, TaskSpec};
@@ -30,7 +31,9 @@ pub fn parse_with_definition(
     let task = catalog.definition(id)?.spec;
 
     let global_flags: Vec<_> = long_flags(&cli).chain(["help".into()]).collect();
-    let cli = cli.mut_subcommand("run", |run| describe(run, task, global_flags));
+    // The usual `run` has its flags only once it is chosen, too late to add to them.
+    let run = describe(Run::augment_args(Command::new("run")), task, global_flags);
+    let cli = cli.mut_subcommand("run", |_| run);
     Ok(Some(cli.try_get_matches_from(arguments).map(|matches| {
         let run = matches.subcommand_matches("run").expect("as parsed before");
         let fields = run.ids().filter_map(|id| Some((id.as_str().strip_prefix(ID_PREFIX)?, id)));

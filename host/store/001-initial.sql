@@ -128,6 +128,6 @@ CREATE TABLE events (
     payloads TEXT
 ) STRICT;
 CREATE INDEX events_by_agent ON events (agent);
-CREATE INDEX events_by_context ON events (context_id);
-CREATE INDEX events_by_task ON events (task);
+CREATE INDEX events_by_context ON events (context_id) WHERE context_id IS NOT NULL;
+CREATE INDEX events_by_task ON events (task) WHERE task IS NOT NULL;
 CREATE INDEX events_by_type ON events (type);

@@ -9,7 +9,6 @@ use crate::error::Result;
 use crate::git;
 use crate::ops::{Errand, board};
 
-/// See tasks live, and answer, cancel, retry or attach to them
 #[derive(Args)]
 #[command(after_help = "Example:\n  errand board --here")]
 pub struct Board {

@@ -5,7 +5,6 @@ use crate::cli::Cli;
 use crate::cli::output::Output;
 use crate::error::Result;
 
-/// Print a completion script for your shell
 #[derive(Args)]
 #[command(after_help = "Example:\n  source <(errand completion bash)")]
 pub struct Completion {

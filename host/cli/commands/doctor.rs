@@ -6,7 +6,6 @@ use crate::confine::Machine;
 use crate::error::Result;
 use crate::ops::{Diagnosis, Errand};
 
-/// Show what this machine can enforce, and which agents are ready
 #[derive(Args)]
 #[command(after_help = "Example:\n  errand doctor")]
 pub struct Doctor {}

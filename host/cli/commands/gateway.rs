@@ -13,7 +13,6 @@ use crate::ops::Errand;
 use crate::ops::remote::GatewayNews;
 use crate::text::one_line;
 
-/// Follow every unfinished remote task, and store what each one makes
 #[derive(Args)]
 #[command(after_help = "Example:\n  errand gateway --once")]
 pub struct Gateway {

@@ -6,7 +6,6 @@ use crate::cli::Cli;
 use crate::cli::output::Output;
 use crate::error::{IoContext, Result};
 
-/// Write a manual page for each command
 #[derive(Args)]
 #[command(after_help = "Example:\n  errand man ~/.local/share/man/man1")]
 pub struct Man {

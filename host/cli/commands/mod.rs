@@ -17,15 +17,26 @@ mod serve;
 mod stream;
 mod task;
 
-use clap::Subcommand;
+use clap::{Args, Subcommand};
 
 use super::output::Output;
 use crate::error::Result;
 use crate::ops::Errand;
 
+pub use run::Run;
+
+// As arguments, a group's commands are built only if it is the one chosen.
+#[derive(Args)]
+pub struct Group<T: Subcommand> {
+    #[command(subcommand)]
+    command: T,
+}
+
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
-    Run(Box<run::Run>),
+    /// Hand a task to an agent and wait for its result
+    Run(Box<Run>),
     /// Send a message to an agent and wait for its result
     #[command(after_help = "Example:\n  errand send planner \"Plan the move\" --file notes.md")]
     Send(Box<send::Send>),
@@ -33,31 +44,37 @@ pub enum Command {
     #[command(after_help = "Example:\n  errand stream planner \"Plan the move\" --ndjson")]
     Stream(Box<stream::Stream>),
     /// Look at, wait for and cancel tasks, and get their artifacts
-    #[command(subcommand, after_help = "Example:\n  errand task get last")]
-    Task(Box<task::Task>),
+    #[command(after_help = "Example:\n  errand task get last")]
+    Task(Group<Box<task::Task>>),
+    /// See tasks live, and answer, cancel, retry or attach to them
     Board(board::Board),
     /// Read the journal
-    #[command(subcommand, after_help = "Example:\n  errand events list --task last")]
-    Events(events::Events),
+    #[command(after_help = "Example:\n  errand events list --task last")]
+    Events(Group<events::Events>),
     /// Add, list and remove agents
-    #[command(subcommand, after_help = "Example:\n  errand agent list")]
-    Agent(Box<agent::Agent>),
+    #[command(after_help = "Example:\n  errand agent list")]
+    Agent(Group<Box<agent::Agent>>),
     /// Install, list and pack plugins
-    #[command(subcommand, after_help = "Example:\n  errand plugin new triage")]
-    Plugin(plugin::Plugin),
+    #[command(after_help = "Example:\n  errand plugin new triage")]
+    Plugin(Group<plugin::Plugin>),
     /// End or tidy up after a project's tasks
-    #[command(subcommand, after_help = "Example:\n  errand project clean --dry-run")]
-    Project(project::Project),
+    #[command(after_help = "Example:\n  errand project clean --dry-run")]
+    Project(Group<project::Project>),
     /// For agents: report on the run that started you
-    #[command(subcommand, after_help = "Example:\n  errand report done \"Fixed the parser\"")]
-    Report(report::Report),
+    #[command(after_help = "Example:\n  errand report done \"Fixed the parser\"")]
+    Report(Group<report::Report>),
+    /// Take work from A2A clients: each definition becomes a skill
     Serve(serve::Serve),
+    /// Follow every unfinished remote task, and store what each one makes
     Gateway(gateway::Gateway),
+    /// Show what this machine can enforce, and which agents are ready
     Doctor(doctor::Doctor),
+    /// Print a completion script for your shell
     Completion(completion::Completion),
+    /// Write a manual page for each command
     Man(man::Man),
-    #[command(subcommand, hide = true)]
-    Internal(internal::Internal),
+    #[command(hide = true)]
+    Internal(Group<internal::Internal>),
 }
 
 impl Command {
@@ -67,19 +84,19 @@ impl Command {
             Self::Run(command) => command.run(&mut open()?, output).await,
             Self::Send(command) => command.run(&mut open()?, output).await,
             Self::Stream(command) => command.run(&mut open()?, output).await,
-            Self::Task(command) => command.run(&mut open()?, output).await,
+            Self::Task(Group { command }) => command.run(&mut open()?, output).await,
             Self::Board(command) => command.run(&mut open()?, output).await,
-            Self::Events(command) => command.run(&open()?, output).await,
-            Self::Agent(command) => command.run(&mut open()?, output).await,
+            Self::Events(Group { command }) => command.run(&open()?, output).await,
+            Self::Agent(Group { command }) => command.run(&mut open()?, output).await,
             Self::Serve(command) => command.run(&open()?, output).await,
             Self::Gateway(command) => command.run(&open()?, output).await,
-            Self::Plugin(command) => command.run(&open()?, output).await,
-            Self::Project(command) => command.run(&open()?, output).await,
+            Self::Plugin(Group { command }) => command.run(&open()?, output).await,
+            Self::Project(Group { command }) => command.run(&open()?, output).await,
             Self::Doctor(command) => command.run(&open()?, output).await,
-            Self::Report(command) => command.run(output).await,
+            Self::Report(Group { command }) => command.run(output).await,
             Self::Completion(command) => command.run(output),
             Self::Man(command) => command.run(output),
-            Self::Internal(command) => command.run().await,
+            Self::Internal(Group { command }) => command.run().await,
         }
     }
 }

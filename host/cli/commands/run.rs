@@ -13,7 +13,6 @@ use crate::model::{Authority, Network, RunOptions};
 use crate::ops::{Errand, PayloadInput, Prepared, RunRequest, Submission};
 use crate::{agent, duration, text};
 
-/// Hand a task to an agent and wait for its result
 #[derive(Args)]
 #[command(after_help = "\
 Examples:

@@ -12,7 +12,6 @@ use crate::ops::Errand;
 use crate::serve::{self, Access, Offering};
 use crate::{agent, git};
 
-/// Take work from A2A clients: each definition becomes a skill
 #[derive(Args)]
 #[command(after_help = "Example:\n  errand serve --agent claude -C ~/src/shop")]
 pub struct Serve {
