@@ -11,9 +11,7 @@ use crate::error::Code;
 /// Checks each line that starts with `errand`, and returns how many there were.
 fn check(text: &str, place: &str) -> usize {
     let text = text.replace("\\\n", " ");
-    let lines = text.lines().filter_map(|line| {
-        Some(&line[line.find("errand ")?..]).filter(|_| line.trim_start().starts_with("errand "))
-    });
+    let lines = text.lines().map(str::trim_start).filter(|line| line.starts_with("errand "));
     let check_line = |line: &&str| {
         let is_shell = |word: &String| ["|", ">", "<", "&", "&&", "||"].contains(&word.as_str());
         let words = shlex::Shlex::new(line).take_while(|word| !is_shell(word));

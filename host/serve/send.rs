@@ -115,15 +115,15 @@ impl Service<'_> {
         }
         for (name, field) in &task.input.0 {
             let Some(value) = payload.get_mut(name).filter(|value| *value != "") else { continue };
-            match (is_server_side(field) || field["format"] == "task", is_brief) {
-                (true, true) => *value = "".into(),
-                (true, false) if field["format"] == "task" => _ = self.find(value)?,
-                (true, false) => {
-                    return Err(invalid(&format!(
-                        "a caller cannot set {name}, which names a file or command on the server"
-                    )));
-                }
-                (false, _) => {}
+            let names_a_task = field["format"] == "task";
+            if is_brief && (names_a_task || is_server_side(field)) {
+                *value = "".into();
+            } else if names_a_task {
+                self.find(value)?;
+            } else if is_server_side(field) {
+                return Err(invalid(&format!(
+                    "a caller cannot set {name}, which names a file or command on the server"
+                )));
             }
         }
         let (dir, agent) = (self.offering.project.clone(), Some(self.offering.agent.name.clone()));
