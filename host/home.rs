@@ -72,6 +72,12 @@ pub fn expand(path: &Path) -> PathBuf {
         .map_or_else(|| path.into(), |(rest, home)| home.join(rest))
 }
 
+/// The folder that an XDG variable names, or else `usual` in the user's home.
+pub fn xdg_folder(variable: &str, usual: &str) -> PathBuf {
+    let named = std::env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
+    named.unwrap_or_else(|| expand(&Path::new("~").join(usual)))
+}
+
 /// Resolves the links in as much of `path` as exists.
 pub fn resolve(path: &Path) -> PathBuf {
     path.canonicalize().unwrap_or_else(|_| match (path.parent(), path.file_name()) {

@@ -32,14 +32,6 @@ pub fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
     file.persist(path).map(drop).cannot_at("write", path)
 }
 
-/// For a git index, by whose time git tells which files may have changed unseen.
-pub fn copy_with_time(from: &Path, to: &Path) -> Result<()> {
-    let (mut original, mut copy) = (File::open(from).cannot_at("read", from)?, open(to)?);
-    std::io::copy(&mut original, &mut copy)
-        .and_then(|_| copy.set_modified(original.metadata()?.modified()?))
-        .cannot_at("copy", from)
-}
-
 /// Removes a file or a folder, even one that a tool made read-only. No link is followed.
 pub fn remove_tree(path: &Path) -> Result<()> {
     fn open_up(folder: &Path) {

@@ -5,13 +5,14 @@ pub mod edit;
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::Deserialize;
 
 use crate::error::{Code, Result};
-use crate::text;
+use crate::model::HostPattern;
+use crate::{home, text};
 
 pub use agent::{AgentConfig, Binding, web_url};
 
@@ -22,8 +23,17 @@ pub struct Config {
     max_parallel: Option<NonZeroU32>,
     pub on_settled: Option<Script>,
     pub agents: BTreeMap<String, AgentConfig>,
+    /// By the project's folder.
+    projects: BTreeMap<PathBuf, ProjectConfig>,
     pub limits: Limits,
     pub remote: RemoteLimits,
+}
+
+/// What the user grants to the tasks of one project.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct ProjectConfig {
+    setup_hosts: Vec<HostPattern>,
 }
 
 /// A shell command, or a program and its arguments.
@@ -133,6 +143,15 @@ impl Config {
         self.max_parallel.map_or(4, NonZeroU32::get)
     }
 
+    /// What set-up may reach in `project`, besides the agent's hosts.
+    pub fn setup_hosts(&self, project: &Path) -> Vec<HostPattern> {
+        let tables = self
+            .projects
+            .iter()
+            .filter(|(folder, _)| home::resolve(&home::expand(folder)) == project);
+        tables.flat_map(|(_, table)| table.setup_hosts.clone()).collect()
+    }
+
     /// A missing file is an empty config.
     pub fn load(path: &Path) -> Result<Self> {
         Self::parse(&read(path)?, path)
@@ -143,6 +162,16 @@ impl Config {
             let config: Self = parse_toml(source, path)?;
             for (name, agent) in &config.agents {
                 agent.check(name).map_err(|error| error.about(path.display()))?;
+            }
+            if let Some(folder) =
+                config.projects.keys().find(|folder| !home::expand(folder).is_absolute())
+            {
+                let problem = format!(
+                    "{}: the project {} must start with / or ~/",
+                    path.display(),
+                    folder.display()
+                );
+                return Err(Code::Config.error(problem));
             }
             Ok(config)
         };

@@ -7,7 +7,8 @@ use std::os::unix::process::CommandExt;
 use rustix::process::{Signal, set_parent_process_death_signal};
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
 
-use super::handoff::{FAILED, NO_NAMESPACES, Order, Parent, READY};
+use super::handoff::{FAILED, NO_OVERLAY, Order, Parent, READY};
+use super::mounts::{self, Failure};
 use super::{Confinement, files, namespaces, seccomp};
 use crate::error::{IoContext, Result};
 
@@ -39,25 +40,35 @@ pub fn enter(socket: RawFd) -> Result<()> {
 }
 
 fn confine(confinement: &Confinement) -> Result<Vec<OwnedFd>, (u8, String)> {
+    let failed = |error: io::Error| (FAILED, format!("cannot confine it: {error}"));
+    // Before the mounts, which put paths under the control of whoever wrote there last.
+    let rules = (confinement.landlock_abi > 0)
+        .then(|| files::Rules::new(confinement))
+        .transpose()
+        .map_err(failed)?;
     let mut descriptors = Vec::new();
     if confinement.namespaces {
-        descriptors =
-            namespaces::enter(confinement).map_err(|error| (NO_NAMESPACES, error.message))?;
+        namespaces::enter(confinement).map_err(|error| (FAILED, error.message))?;
+        let grants = rules.as_ref().map(|rules| &rules.grants[..]);
+        mounts::arrange(&confinement.mounts, grants).map_err(|failure| match failure {
+            Failure::Overlay(path) => (NO_OVERLAY, path.to_string_lossy().into_owned()),
+            Failure::Other(error) => (FAILED, format!("cannot mount in a namespace: {error}")),
+        })?;
+        descriptors = namespaces::furnish(confinement).map_err(|error| (FAILED, error.message))?;
     }
-    if confinement.landlock_abi > 0 {
-        let mut restrict = || {
+    if let Some(rules) = rules {
+        let restrict = || {
             thread::set_no_new_privs(true)?;
-            files::restrict(confinement)?;
+            rules.enforce(confinement)?;
             // Root keeps its name, but none of its powers; no_new_privs stops `exec` giving them back.
             let none = CapabilitySet::empty();
             thread::set_capabilities(
                 None,
                 CapabilitySets { effective: none, permitted: none, inheritable: none },
             )?;
-            descriptors.extend(seccomp::restrict(confinement.landlock_abi)?);
-            io::Result::Ok(())
+            seccomp::restrict(confinement.landlock_abi)
         };
-        restrict().map_err(|error| (FAILED, format!("cannot confine it: {error}")))?;
+        descriptors.extend(restrict().map_err(failed)?);
     }
     Ok(descriptors)
 }

@@ -1,7 +1,7 @@
 //! The Landlock rules.
 
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use landlock::{
     ABI, Access, AccessFs, BitFlags, CompatLevel, Compatible, PathBeneath, PathFd, Ruleset,
@@ -42,54 +42,82 @@ const ROOT_SECRETS: &[&str] = &[
 const DEVICES: &[&str] =
     &["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
 
-pub fn restrict(confinement: &Confinement) -> io::Result<()> {
-    let abi = ABI::from(confinement.landlock_abi);
-    let mut ruleset = Ruleset::default()
-        .set_compatibility(CompatLevel::HardRequirement)
-        .handle_access(AccessFs::from_all(abi));
-    if !Scope::from_all(abi).is_empty() {
-        ruleset = ruleset.and_then(|ruleset| ruleset.scope(Scope::from_all(abi)));
-    }
-    let mut closed = confinement.closed.clone();
-    if rustix::process::geteuid().is_root() {
-        closed.extend(ROOT_SECRETS.iter().map(PathBuf::from));
-    }
-    closed.sort();
-    let mut rules = Rules {
-        ruleset: ruleset.and_then(Ruleset::create).map_err(io::Error::other)?,
-        abi,
-        closed,
-    };
-
-    let (read, write) = (
-        AccessFs::from_read(abi),
-        AccessFs::from_all(abi) & !(AccessFs::MakeChar | AccessFs::MakeBlock),
-    );
-    for path in SYSTEM.iter().map(Path::new).chain(confinement.readable.iter().map(AsRef::as_ref)) {
-        path.canonicalize().map_or(Ok(()), |path| rules.grant_around_closed(&path, read))?;
-    }
-    let private: Vec<_> =
-        namespaces::private_folders(confinement).map(|(folder, ..)| *folder).collect();
-    let terminals = private.contains(&"/dev/pts").then_some("/dev/ptmx");
-    // So that /dev/stdout and /dev/stderr can be opened again.
-    let own_terminal = io::IsTerminal::is_terminal(&io::stdout()).then_some("/proc/self/fd/1");
-    for path in DEVICES.iter().copied().chain(private).chain(terminals).chain(own_terminal) {
-        rules.grant(Path::new(path), write)?;
-    }
-    for path in &confinement.writable {
-        path.canonicalize().map_or(Ok(()), |path| rules.grant_around_closed(&path, write))?;
-    }
-    rules.ruleset.restrict_self().map(drop).map_err(io::Error::other)
+/// A file or folder that is granted whole.
+pub struct Grant {
+    /// With its links resolved.
+    pub path: PathBuf,
+    /// As the command will ask for it.
+    pub named: PathBuf,
+    pub is_writable: bool,
 }
 
-struct Rules {
+pub struct Rules {
     ruleset: RulesetCreated,
     abi: ABI,
     /// Sorted.
     closed: Vec<PathBuf>,
+    pub grants: Vec<Grant>,
 }
 
 impl Rules {
+    /// The rules for what the machine really has. A rule goes with its file, wherever that is mounted.
+    pub fn new(confinement: &Confinement) -> io::Result<Self> {
+        let abi = ABI::from(confinement.landlock_abi);
+        let mut ruleset = Ruleset::default()
+            .set_compatibility(CompatLevel::HardRequirement)
+            .handle_access(AccessFs::from_all(abi));
+        if !Scope::from_all(abi).is_empty() {
+            ruleset = ruleset.and_then(|ruleset| ruleset.scope(Scope::from_all(abi)));
+        }
+        let mut closed = confinement.closed.clone();
+        if rustix::process::geteuid().is_root() {
+            closed.extend(ROOT_SECRETS.iter().map(PathBuf::from));
+        }
+        closed.sort();
+        let ruleset = ruleset.and_then(Ruleset::create).map_err(io::Error::other)?;
+        let mut rules = Self { ruleset, abi, closed, grants: Vec::new() };
+
+        let readable =
+            SYSTEM.iter().map(Path::new).chain(confinement.readable.iter().map(AsRef::as_ref));
+        let writable = confinement.writable.iter().map(|path| (path.as_path(), true));
+        for (named, is_writable) in readable.map(|path| (path, false)).chain(writable) {
+            if let Ok(path) = named.canonicalize() {
+                // Only a plain path can be made again where a mount has hidden it.
+                let named = if named.components().any(|part| part == Component::ParentDir) {
+                    &path
+                } else {
+                    named
+                };
+                rules.grant_around_closed(Grant { named: named.into(), path, is_writable })?;
+            }
+        }
+        Ok(rules)
+    }
+
+    /// Adds the rules for what has been mounted since, and holds this process to them all.
+    pub fn enforce(mut self, confinement: &Confinement) -> io::Result<()> {
+        let private: Vec<_> =
+            namespaces::private_folders(confinement).map(|(folder, ..)| *folder).collect();
+        let terminals = private.contains(&"/dev/pts").then_some("/dev/ptmx");
+        // So that /dev/stdout and /dev/stderr can be opened again.
+        let own_terminal = io::IsTerminal::is_terminal(&io::stdout()).then_some("/proc/self/fd/1");
+        for path in DEVICES.iter().copied().chain(private).chain(terminals).chain(own_terminal) {
+            self.grant(Path::new(path), self.access(true))?;
+        }
+        for mount in &confinement.mounts {
+            self.grant(&mount.target, self.access(mount.is_writable()))?;
+        }
+        self.ruleset.restrict_self().map(drop).map_err(io::Error::other)
+    }
+
+    fn access(&self, is_writable: bool) -> BitFlags<AccessFs> {
+        if is_writable {
+            AccessFs::from_all(self.abi) & !(AccessFs::MakeChar | AccessFs::MakeBlock)
+        } else {
+            AccessFs::from_read(self.abi)
+        }
+    }
+
     /// What does not exist needs no rule.
     fn grant(&mut self, path: &Path, access: BitFlags<AccessFs>) -> io::Result<()> {
         let Ok(handle) = PathFd::new(path) else { return Ok(()) };
@@ -102,17 +130,29 @@ impl Rules {
 
     /// Landlock cannot take part of a folder back, so one that holds something closed is granted
     /// entry by entry. A link gets no rule: what it leads to has its own, or none.
-    fn grant_around_closed(&mut self, path: &Path, access: BitFlags<AccessFs>) -> io::Result<()> {
-        match self.closed.get(self.closed.partition_point(|closed| closed.as_path() < path)) {
-            Some(closed) if closed == path => Ok(()),
+    fn grant_around_closed(&mut self, grant: Grant) -> io::Result<()> {
+        let Grant { path, named, is_writable } = &grant;
+        match self.closed.get(self.closed.partition_point(|closed| closed < path)) {
+            Some(closed) if closed == path => {}
             Some(closed) if closed.starts_with(path) => {
                 self.grant(path, AccessFs::ReadDir.into())?;
                 let entries = std::fs::read_dir(path).into_iter().flatten().flatten();
-                let mut entries =
-                    entries.filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_symlink()));
-                entries.try_for_each(|entry| self.grant_around_closed(&entry.path(), access))
+                for entry in
+                    entries.filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_symlink()))
+                {
+                    let named = named.join(entry.file_name());
+                    self.grant_around_closed(Grant {
+                        path: entry.path(),
+                        named,
+                        is_writable: *is_writable,
+                    })?;
+                }
             }
-            _ => self.grant(path, access),
+            _ => {
+                self.grant(path, self.access(*is_writable))?;
+                self.grants.push(grant);
+            }
         }
+        Ok(())
     }
 }

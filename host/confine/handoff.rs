@@ -22,13 +22,12 @@ use super::Confinement;
 use crate::error::{Code, IoContext, Result};
 
 pub(super) const READY: u8 = b'R';
-pub(super) const NO_NAMESPACES: u8 = b'N';
+pub(super) const NO_OVERLAY: u8 = b'O';
 pub(super) const FAILED: u8 = b'F';
 const DESCRIPTOR_SPACE: usize = rustix::cmsg_space!(ScmRights(250));
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Order {
-    /// Empty to find out only whether the confinement can be entered.
     pub argv: Vec<String>,
     pub dir: PathBuf,
     pub confinement: Option<Confinement>,
@@ -37,7 +36,8 @@ pub(super) struct Order {
 pub enum Entered {
     /// A listener for each of the confinement's ports, then the seccomp listener if there is one.
     Yes(Vec<OwnedFd>),
-    NoNamespaces(String),
+    /// The file systems will not take the overlay for this path.
+    NoOverlay(PathBuf),
 }
 
 pub struct Handoff {
@@ -93,7 +93,7 @@ impl Handoff {
         };
         match converse().cannot("start the command")? {
             (READY, descriptors, error) if error.is_empty() => Ok(Entered::Yes(descriptors)),
-            (NO_NAMESPACES, _, why) => Ok(Entered::NoNamespaces(why)),
+            (NO_OVERLAY, _, path) => Ok(Entered::NoOverlay(path.into())),
             (_, _, error) if error.is_empty() => {
                 Err(Code::Io.error("its helper died before it could start"))
             }

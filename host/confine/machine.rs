@@ -1,11 +1,8 @@
 //! What this machine can enforce.
 
-use std::path::Path;
-use std::process::Stdio;
-
 use serde::Serialize;
 
-use super::{Confinement, Entered, Handoff};
+use super::has_namespaces;
 
 /// The newest that errand uses.
 const KNOWN_ABI: i32 = 9;
@@ -18,28 +15,6 @@ pub fn landlock_abi() -> i32 {
         unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0, 0, VERSION_FLAG) } as i32;
     let cap = std::env::var("ERRAND_LANDLOCK_ABI").ok().and_then(|cap| cap.parse().ok());
     abi.min(cap.unwrap_or(KNOWN_ABI)).clamp(0, KNOWN_ABI)
-}
-
-/// Tries to make them, since no setting tells for certain. An error says why not.
-pub fn has_namespaces() -> Result<(), String> {
-    let confinement =
-        Confinement { namespaces: true, ports: Some(Vec::new()), ..Confinement::default() };
-    let probe = || {
-        let handoff = Handoff::new(&[], Path::new("/"), Some(&confinement))?;
-        let mut child = handoff
-            .command()?
-            .stdin(Stdio::null())
-            .spawn()
-            .map_err(|error| crate::error::Code::Io.error(error.to_string()))?;
-        let entered = handoff.finish();
-        let _ = child.wait();
-        entered
-    };
-    match probe() {
-        Ok(Entered::Yes(_)) => Ok(()),
-        Ok(Entered::NoNamespaces(why)) => Err(why),
-        Err(error) => Err(error.message),
-    }
 }
 
 #[derive(Serialize)]

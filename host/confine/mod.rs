@@ -7,10 +7,13 @@ mod enter;
 mod files;
 mod handoff;
 mod machine;
+mod mounts;
 mod namespaces;
 mod proxy;
+mod script;
 mod seccomp;
 mod signals;
+pub mod stores;
 pub mod toolchains;
 
 use std::path::PathBuf;
@@ -19,8 +22,11 @@ use serde::{Deserialize, Serialize};
 
 pub use enter::enter;
 pub use handoff::{Entered, Handoff};
-pub use machine::{Machine, has_namespaces, landlock_abi};
+pub use machine::{Machine, landlock_abi};
+pub use mounts::Mount;
+pub use namespaces::has_namespaces;
 pub use proxy::Proxy;
+pub use script::run_script;
 pub use signals::referee_signals;
 
 /// Where the proxy listens, inside the run's own network.
@@ -28,12 +34,15 @@ pub const PROXY_PORT: u16 = 13128;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Confinement {
+    /// Zero confines nothing, and leaves only the mounts.
     pub landlock_abi: i32,
     pub readable: Vec<PathBuf>,
     pub writable: Vec<PathBuf>,
     /// Shut, even below something readable.
     pub closed: Vec<PathBuf>,
     pub namespaces: bool,
+    /// With namespaces. What a writable one shows is granted.
+    pub mounts: Vec<Mount>,
     /// With namespaces, the loopback ports that lead to the supervisor, and so all the network that
     /// there is. `None` leaves the network open.
     pub ports: Option<Vec<u16>>,

@@ -1,57 +1,105 @@
 //! A user, mount and network namespace for one command.
 
+use std::ffi::CStr;
 use std::io;
 use std::net::{Ipv4Addr, TcpListener, UdpSocket};
 use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::process::CommandExt;
 use std::path::Path;
+use std::process::Command;
 
-use rustix::fs::CWD;
-use rustix::mount::{self, MountFlags, MoveMountFlags, OpenTreeFlags};
+use rustix::fs::{Mode, OFlags};
+use rustix::mount::{self, MountFlags, MountPropagationFlags};
 use rustix::process::{getegid, geteuid};
 use rustix::thread::{UnshareFlags, unshare_unsafe};
 
 use super::Confinement;
-use crate::error::{Code, IoContext, Result};
+use crate::error::{IoContext, Result};
 
 /// Each run gets empty ones: the machine's hold the user's terminals and shared memory.
-const PRIVATE_MOUNTS: &[(&str, &str, &std::ffi::CStr)] =
+const PRIVATE_MOUNTS: &[(&str, &str, &CStr)] =
     &[("/dev/pts", "devpts", c"newinstance,ptmxmode=0666"), ("/dev/shm", "tmpfs", c"mode=1777")];
 
 /// The folders that get a private mount. One that holds something granted is left as it is.
 pub fn private_folders(
     confinement: &Confinement,
-) -> impl Iterator<Item = &(&'static str, &'static str, &'static std::ffi::CStr)> {
+) -> impl Iterator<Item = &(&'static str, &'static str, &'static CStr)> {
     let holds_a_grant = |folder| {
         confinement
             .readable
             .iter()
             .chain(&confinement.writable)
+            .chain(confinement.mounts.iter().map(|mount| &mount.target))
             .any(|path| path.starts_with(folder))
     };
     PRIVATE_MOUNTS.iter().filter(move |(folder, ..)| {
-        confinement.namespaces && Path::new(folder).is_dir() && !holds_a_grant(folder)
+        confinement.namespaces
+            && confinement.landlock_abi > 0
+            && Path::new(folder).is_dir()
+            && !holds_a_grant(folder)
     })
 }
 
-/// Returns a listener for each of the confinement's ports.
-pub fn enter(confinement: &Confinement) -> Result<Vec<OwnedFd>> {
+/// Tries them in a child process, since no setting tells for certain. An error says why not.
+pub fn has_namespaces() -> Result<(), String> {
+    const IT_WORKED: i32 = libc::ECANCELED;
     if std::env::var_os("ERRAND_NO_NAMESPACES").is_some_and(|value| !value.is_empty()) {
-        return Err(Code::Denied.error("ERRAND_NO_NAMESPACES is set"));
+        return Err("ERRAND_NO_NAMESPACES is set".into());
     }
-    let (user, group) = (geteuid().as_raw(), getegid().as_raw());
-    let mut kinds = UnshareFlags::NEWUSER | UnshareFlags::NEWNS | UnshareFlags::NEWIPC;
+    let maps = id_maps();
+    let attempt = move || {
+        unshare(UnshareFlags::empty(), &maps)?;
+        mount::mount_change(c"/", MountPropagationFlags::PRIVATE)?;
+        // Failing keeps the child from starting a program, which would take longer than all this.
+        Err(io::Error::from_raw_os_error(IT_WORKED))
+    };
+    let mut child = Command::new("/");
+    // SAFETY: the hook makes only system calls and allocates nothing.
+    match unsafe { child.pre_exec(attempt) }.spawn() {
+        Err(error) if error.raw_os_error() != Some(IT_WORKED) => {
+            Err(format!("cannot make namespaces: {error}"))
+        }
+        _ => Ok(()),
+    }
+}
+
+pub fn enter(confinement: &Confinement) -> Result<()> {
+    let mut kinds = UnshareFlags::empty();
+    kinds.set(UnshareFlags::NEWIPC, confinement.landlock_abi > 0);
     kinds.set(UnshareFlags::NEWNET, confinement.ports.is_some());
+    unshare(kinds, &id_maps()).cannot("make namespaces")
+}
+
+type IdMaps = [(&'static CStr, String); 3];
+
+/// The user stays who they are.
+fn id_maps() -> IdMaps {
+    let user = geteuid().as_raw();
+    let group = getegid().as_raw();
+    [
+        (c"/proc/self/setgroups", "deny".into()),
+        (c"/proc/self/uid_map", format!("{user} {user} 1")),
+        (c"/proc/self/gid_map", format!("{group} {group} 1")),
+    ]
+}
+
+/// Enters a user and a mount namespace, and those of `kinds`.
+fn unshare(kinds: UnshareFlags, maps: &IdMaps) -> io::Result<()> {
     // SAFETY: the table of descriptors stays shared, which is all that this could get wrong.
-    unsafe { unshare_unsafe(kinds) }.cannot("make namespaces")?;
-    for (file, content) in [
-        ("setgroups", "deny".into()),
-        ("uid_map", format!("{user} {user} 1")),
-        ("gid_map", format!("{group} {group} 1")),
-    ] {
-        std::fs::write(format!("/proc/self/{file}"), content)
-            .cannot("map the user into a namespace")?;
+    unsafe { unshare_unsafe(kinds | UnshareFlags::NEWUSER | UnshareFlags::NEWNS) }?;
+    for (file, content) in maps {
+        let file = rustix::fs::open(*file, OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty())?;
+        rustix::io::write(file, content.as_bytes())?;
     }
-    remount(confinement).cannot("mount in a namespace")?;
+    Ok(())
+}
+
+/// Gives the namespaces their own devices and network. Returns a listener for each of the ports.
+pub fn furnish(confinement: &Confinement) -> Result<Vec<OwnedFd>> {
+    for (folder, kind, options) in private_folders(confinement) {
+        mount::mount(*kind, *folder, *kind, MountFlags::NOSUID, *options)
+            .cannot_at("mount", folder)?;
+    }
     let Some(ports) = &confinement.ports else { return Ok(Vec::new()) };
     raise_loopback().cannot("set up a network namespace")?;
     ports
@@ -62,60 +110,6 @@ pub fn enter(confinement: &Confinement) -> Result<Vec<OwnedFd>> {
                 .cannot("listen for the proxy")
         })
         .collect()
-}
-
-/// Landlock does not govern a file's mode or times; a read-only mount does.
-fn remount(confinement: &Confinement) -> io::Result<()> {
-    set_on_all_mounts(libc::mount_attr {
-        attr_set: 0,
-        attr_clr: 0,
-        propagation: libc::MS_PRIVATE,
-        userns_fd: 0,
-    })?;
-    let copy = OpenTreeFlags::OPEN_TREE_CLONE
-        | OpenTreeFlags::OPEN_TREE_CLOEXEC
-        | OpenTreeFlags::AT_RECURSIVE;
-    let writable =
-        confinement.writable.iter().filter(|path| path.exists() && *path != Path::new("/"));
-    let copies: Vec<_> = writable
-        .map(|path| Ok((mount::open_tree(CWD, path, copy)?, path)))
-        .collect::<io::Result<_>>()?;
-    if !confinement.writable.iter().any(|path| path == Path::new("/")) {
-        set_on_all_mounts(libc::mount_attr {
-            attr_set: libc::MOUNT_ATTR_RDONLY,
-            attr_clr: 0,
-            propagation: 0,
-            userns_fd: 0,
-        })?;
-    }
-    for (copy, path) in copies {
-        mount::move_mount(
-            copy,
-            "",
-            CWD,
-            path,
-            MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_SYMLINKS,
-        )?;
-    }
-    for (folder, kind, options) in private_folders(confinement) {
-        mount::mount(*kind, *folder, *kind, MountFlags::NOSUID, *options)?;
-    }
-    Ok(())
-}
-
-fn set_on_all_mounts(attributes: libc::mount_attr) -> io::Result<()> {
-    let size = size_of_val(&attributes);
-    // SAFETY: the path and the attributes outlive the call, and the size is theirs.
-    check(unsafe {
-        libc::syscall(
-            libc::SYS_mount_setattr,
-            libc::AT_FDCWD,
-            c"/".as_ptr(),
-            libc::AT_RECURSIVE,
-            &raw const attributes,
-            size,
-        )
-    })
 }
 
 fn raise_loopback() -> io::Result<()> {
@@ -133,6 +127,6 @@ fn raise_loopback() -> io::Result<()> {
     )
 }
 
-fn check(returned: libc::c_long) -> io::Result<()> {
+pub fn check(returned: libc::c_long) -> io::Result<()> {
     if returned < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
 }

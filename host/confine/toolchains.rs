@@ -1,6 +1,7 @@
 //! Lets compilers and package managers work, although the home folder is shut and `HOME` is private.
 
 use std::ffi::OsString;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 /// Variables that say where a toolchain is, and where it is if they do not.
@@ -34,14 +35,18 @@ const UNDER_HOME: &[&str] = &[
 ];
 /// What the programs in a `bin` folder commonly need from beside it.
 const BESIDE_BIN: &[&str] = &["lib", "lib64", "libexec", "include", "pyvenv.cfg"];
-const CACHES: &[(&str, &str)] = &[
-    ("CARGO_HOME", "cargo"),
-    ("npm_config_cache", "npm"),
-    ("PIP_CACHE_DIR", "pip"),
-    ("UV_CACHE_DIR", "uv"),
-    ("GOMODCACHE", "go-modules"),
-    ("GOCACHE", "go-build"),
+/// An installation with one of these is a toolchain, all of which its programs may need.
+const TOOLCHAIN_SIGNS: &[&str] = &[
+    "pkg/tool",
+    "lib/modules",
+    "conda-meta",
+    "lib/rustlib",
+    "bin/m2.conf",
+    "bin/cmake",
+    "bin/gradle",
 ];
+/// The links in these lead to the system's own files, and there are too many to look at.
+const SYSTEM_PROGRAMS: &[&str] = &["/usr/bin", "/bin", "/usr/sbin", "/sbin"];
 
 /// The npm packages that a program was installed among, or else only itself.
 pub fn installation(program: &Path) -> &Path {
@@ -73,15 +78,32 @@ impl Toolchains {
             found.env.push(("PYTHONUSERBASE".into(), user_home.join(".local").into()));
             found.readable.push(user_home.join(".local/lib"));
         }
-        search_path.iter().for_each(|folder| found.add_folder_of_programs(folder));
+        for folder in search_path {
+            found.add_folder_of_programs(folder);
+            found.add_linked_programs(folder);
+        }
         found
     }
 
     fn add_folder_of_programs(&mut self, folder: &Path) {
+        if self.readable.iter().any(|known| known == folder) {
+            return;
+        }
         self.readable.push(folder.into());
         match (folder.parent(), folder.file_name().and_then(|name| name.to_str())) {
             (Some(prefix), Some("bin")) => {
-                self.readable.extend(BESIDE_BIN.iter().map(|name| prefix.join(name)))
+                self.readable.extend(BESIDE_BIN.iter().map(|name| prefix.join(name)));
+                // The home folder and ~/.local hold much else.
+                let is_shared = prefix.ends_with(".local")
+                    || std::env::home_dir().is_some_and(|home| home.starts_with(prefix));
+                if !is_shared
+                    && TOOLCHAIN_SIGNS.iter().any(|sign| {
+                        prefix.join(sign).symlink_metadata().is_ok_and(|found| !found.is_symlink())
+                    })
+                {
+                    self.readable.push(prefix.into());
+                }
+                self.add_base_of_environment(prefix);
             }
             (Some(modules), Some(".bin")) if modules.ends_with("node_modules") => {
                 self.readable.push(modules.into())
@@ -90,43 +112,44 @@ impl Toolchains {
         }
     }
 
+    fn add_linked_programs(&mut self, folder: &Path) {
+        if SYSTEM_PROGRAMS.iter().any(|system| folder == Path::new(system)) {
+            return;
+        }
+        for entry in std::fs::read_dir(folder).into_iter().flatten().flatten() {
+            let runs = || {
+                entry.path().metadata().is_ok_and(|file| file.is_file() && file.mode() & 0o111 != 0)
+            };
+            if entry.file_type().is_ok_and(|kind| kind.is_symlink()) && runs() {
+                self.add_program(&entry.path());
+            }
+        }
+    }
+
+    /// A Python environment, wherever its link leads, and the Python that it was made from.
+    pub fn add_environment(&mut self, environment: &Path) {
+        self.readable.push(environment.into());
+        self.add_base_of_environment(environment);
+    }
+
+    fn add_base_of_environment(&mut self, environment: &Path) {
+        if environment.join("pyvenv.cfg").is_file() {
+            self.add_program(&environment.join("bin/python"));
+        }
+    }
+
     /// A program, wherever its link leads, with what it needs.
     pub fn add_program(&mut self, program: &Path) {
         let Ok(real) = program.canonicalize() else { return };
-        self.readable.push(installation(&real).into());
+        if !self.readable.iter().any(|known| real.starts_with(known)) {
+            self.readable.push(installation(&real).into());
+        }
         for folder in [program.parent(), real.parent()]
             .into_iter()
             .flatten()
             .filter(|folder| folder.ends_with("bin"))
         {
             self.add_folder_of_programs(folder);
-        }
-    }
-
-    /// Points each package manager at a folder of its own in `caches`.
-    pub fn use_caches(&mut self, caches: &Path) {
-        self.env.extend(
-            CACHES.iter().map(|(variable, name)| (variable.into(), caches.join(name).into())),
-        );
-    }
-
-    /// For a run that cannot download: lends it, read-only, the crates that the user already has.
-    pub fn lend_crates(&mut self, user_home: &Path, caches: &Path) {
-        let own =
-            std::env::var_os("CARGO_HOME").map_or_else(|| user_home.join(".cargo"), PathBuf::from);
-        let lent = caches.join("cargo-offline");
-        if own.join("registry").exists() {
-            // Made only with the folder, so that nothing is ever written through a link of the agent's.
-            let is_new = std::fs::create_dir(&lent).is_ok();
-            for name in ["registry", "git"] {
-                let _ =
-                    is_new && std::os::unix::fs::symlink(own.join(name), lent.join(name)).is_ok();
-                self.readable.push(own.join(name));
-            }
-            self.env.extend([
-                ("CARGO_HOME".into(), lent.into()),
-                ("CARGO_NET_OFFLINE".into(), "true".into()),
-            ]);
         }
     }
 }

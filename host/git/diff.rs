@@ -54,6 +54,28 @@ impl Git {
             .cannot("read git's diff")?;
         Ok(Diff { patches, files })
     }
+
+    /// Adds to `file` the patch that `git apply` takes, with `prefix` before each path.
+    pub async fn write_patch(&self, from: &str, to: &str, prefix: &str, file: File) -> Result<()> {
+        let mut command = self.command(&["diff-tree", "--binary", from, to]);
+        super::run(command.args(patch_options(prefix)).stdout(file)).await.map(drop)
+    }
+
+    /// Each commit of `tip` that neither `known` nor any branch has, with its patch.
+    pub async fn show_commits(&self, tip: &str, known: &str, prefix: &str) -> Result<Vec<u8>> {
+        let format = ["--no-color", "--no-show-signature", "--no-notes", "--format=%n%h %s"];
+        let mut command = self.command(&["log", "--root", "--diff-merges=first-parent"]);
+        command.args(format).args(patch_options(prefix));
+        command.args([tip, "--not", known, "--branches", "--"]);
+        Ok(super::output_of(&mut command).await?.unwrap_or_default())
+    }
+}
+
+fn patch_options(prefix: &str) -> Vec<String> {
+    let fixed =
+        ["--patch", "--find-renames", "--no-ext-diff", "--no-textconv", "--ignore-submodules=none"];
+    let prefixes = [format!("--src-prefix=a/{prefix}"), format!("--dst-prefix=b/{prefix}")];
+    fixed.map(String::from).into_iter().chain(prefixes).collect()
 }
 
 fn index(mut diff: BufReader<&File>) -> io::Result<Vec<ChangedFile>> {

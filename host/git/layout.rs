@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 
 use crate::home::resolve;
 
+#[derive(Clone)]
 pub struct Layout {
-    git_dir: PathBuf,
+    pub git_dir: PathBuf,
     /// The same, except in a linked worktree.
     pub common_dir: PathBuf,
 }
@@ -66,8 +67,15 @@ impl Layout {
     }
 }
 
-/// A file of environment variables. A template for one holds no secret.
-pub fn is_env_file(name: &str) -> bool {
-    name.starts_with(".env")
-        && ![".example", ".sample", ".template"].iter().any(|ending| name.ends_with(ending))
+/// What git is in the middle of in `git_dir`, as in "a merge".
+pub fn operation_in_progress(git_dir: &Path) -> Option<&'static str> {
+    let signs = [
+        ("MERGE_HEAD", "a merge"),
+        ("rebase-merge", "a rebase"),
+        ("rebase-apply", "a rebase"),
+        ("CHERRY_PICK_HEAD", "a cherry-pick"),
+        ("REVERT_HEAD", "a revert"),
+    ];
+    let found = signs.iter().find(|(file, _)| git_dir.join(file).symlink_metadata().is_ok());
+    found.map(|(_, operation)| *operation)
 }

@@ -1,25 +1,37 @@
 //! What errand asks of the `git` program.
 
+mod config;
 mod diff;
+mod files;
+mod filters;
+mod history;
+pub mod index;
 mod layout;
+mod objects;
 mod refs;
 mod remote;
-mod share;
-mod worktree;
+mod status;
 
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
+use bstr::{BString, ByteSlice};
 use serde::Serialize;
+use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
 use crate::error::{Code, IoContext, Result};
 use crate::text::one_line;
 
+pub use config::{Config, Identity};
 pub use diff::{ChangedFile, Diff};
-pub use layout::{Layout, is_env_file};
-pub use refs::Kind;
+pub use filters::Filters;
+pub use history::NewCommit;
+pub use layout::{Layout, operation_in_progress};
+pub use objects::{Edit, Mode, Object};
 pub use remote::Fetched;
+pub use status::Status;
 
 /// Set when errand is started by a git hook, and they would point git at the wrong place.
 const INHERITED_VARIABLES: &[&str] = &[
@@ -29,6 +41,8 @@ const INHERITED_VARIABLES: &[&str] = &[
     "GIT_COMMON_DIR",
     "GIT_PREFIX",
     "GIT_DIFF_OPTS",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
 ];
 
 /// The top of the checkout that holds `dir`, or `dir` itself if there is none.
@@ -47,12 +61,19 @@ pub struct Commit {
     body: String,
 }
 
-/// One of the user's repositories.
+/// What keeps the user's config away from a repository of errand's own.
+pub const NO_USER_CONFIG: [(&str, &str); 4] = [
+    ("GIT_CONFIG_GLOBAL", "/dev/null"),
+    ("GIT_CONFIG_NOSYSTEM", "1"),
+    ("GIT_CONFIG_COUNT", "0"),
+    ("GIT_CONFIG_PARAMETERS", ""),
+];
+
+/// Runs git in one repository.
 #[derive(Clone)]
 pub struct Git {
     root: PathBuf,
-    /// Not the user's after all, so their config does not apply.
-    is_private: bool,
+    env: Vec<(&'static str, OsString)>,
 }
 
 impl Git {
@@ -62,22 +83,38 @@ impl Git {
                 .error(format!("{} is not in a git repository", root.display()))
                 .hint("run this in a checkout, or name one with -C DIR"));
         }
-        Ok(Self { root: root.into(), is_private: false })
+        Ok(Self::inside(root))
+    }
+
+    fn inside(root: &Path) -> Self {
+        Self { root: root.into(), env: Vec::new() }
+    }
+
+    /// A repository of errand's own, which looks at the files in `work_tree`.
+    pub fn private(git_dir: &Path, work_tree: &Path) -> Self {
+        let mut git = Self::inside(work_tree);
+        git.env.extend(NO_USER_CONFIG.map(|(name, value)| (name, value.into())));
+        git.with("GIT_DIR", git_dir).with("GIT_WORK_TREE", work_tree)
+    }
+
+    /// The same repository, with one more variable for git.
+    #[must_use]
+    pub fn with(&self, name: &'static str, value: impl AsRef<OsStr>) -> Self {
+        let mut git = self.clone();
+        git.env.push((name, value.as_ref().into()));
+        git
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
     }
 
     /// Makes `root` a repository whose branch `main` has what is there.
     pub async fn init_with_commit(root: &Path) -> Result<Self> {
-        let git = Self { root: root.into(), is_private: false };
+        let git = Self::inside(root);
         git.ask(&["init", "--quiet", "--template=", "--initial-branch=main"]).await?;
         git.stage_all().await?;
-        let settings = [
-            "-c",
-            "user.name=errand",
-            "-c",
-            "user.email=errand@localhost",
-            "-c",
-            "core.hooksPath=/dev/null",
-        ];
+        let settings = ["-c", "user.name=errand", "-c", "user.email=errand@localhost"];
         git.ask(
             &[
                 &settings[..],
@@ -93,19 +130,18 @@ impl Git {
         self.ask(&["add", "--all", "--force"]).await.map(drop)
     }
 
+    /// A hook could run project code that an agent has just changed, so none runs.
     fn command(&self, args: &[&str]) -> Command {
+        self.command_with_hooks(&[&["-c", "core.hooksPath=/dev/null"], args].concat())
+    }
+
+    fn command_with_hooks(&self, args: &[&str]) -> Command {
         let mut command = Command::new("git");
         command.args(["-c", "core.quotePath=false"]).args(args).current_dir(&self.root);
         for name in INHERITED_VARIABLES {
             command.env_remove(name);
         }
-        if self.is_private {
-            command.envs([
-                ("GIT_CONFIG_GLOBAL", "/dev/null"),
-                ("GIT_CONFIG_NOSYSTEM", "1"),
-                ("GIT_DEFAULT_REF_FORMAT", "files"),
-            ]);
-        }
+        command.envs(self.env.iter().cloned());
         command.env("GIT_OPTIONAL_LOCKS", "0").env("GIT_TERMINAL_PROMPT", "0");
         command
             .stdin(Stdio::null())
@@ -126,9 +162,18 @@ impl Git {
             .ok_or_else(|| Code::Io.error(format!("git {} failed", args.join(" "))))
     }
 
+    /// Git's exact output for `input`. It is empty if git quietly answered no.
+    async fn feed(&self, args: &[&str], input: &[u8]) -> Result<Vec<u8>> {
+        Ok(exchange(&mut self.command(args), Some(input)).await?.unwrap_or_default())
+    }
+
+    /// The NUL-terminated fields of git's output.
+    async fn fields(&self, args: &[&str], input: &[u8]) -> Result<Vec<BString>> {
+        Ok(split_fields(&self.feed(args, input).await?))
+    }
+
     pub async fn version() -> Option<String> {
-        let version =
-            Self { root: "/".into(), is_private: true }.must(&["--version"]).await.ok()?;
+        let version = Self::inside("/".as_ref()).must(&["--version"]).await.ok()?;
         Some(version.trim_start_matches("git version ").into())
     }
 
@@ -140,9 +185,7 @@ impl Git {
         // `^main` also verifies, and comes back with its caret.
         let found = found.filter(|id| id.bytes().all(|byte| byte.is_ascii_hexdigit()));
         found.ok_or_else(|| match revision {
-            "HEAD" => Code::NotApplicable
-                .error("the repository has no commit yet")
-                .hint("make a first commit"),
+            "HEAD" => no_commit_yet(),
             _ => Code::InvalidInput
                 .error(format!("this repository has no branch, tag or commit {revision:?}"))
                 .hint("`git branch --all` lists its branches"),
@@ -198,9 +241,7 @@ impl Git {
         )
         .await?;
         let commits = tokio::try_join!(self.resolve(&head), self.resolve(&base));
-        for name in [head, base] {
-            self.delete_ref(&name).await?;
-        }
+        self.update_refs(&[(head, None), (base, None)]).await?;
         commits
     }
 
@@ -225,15 +266,55 @@ impl Git {
     }
 }
 
+fn no_commit_yet() -> crate::error::Error {
+    Code::NotApplicable.error("the repository has no commit yet").hint("make a first commit")
+}
+
 async fn run(command: &mut Command) -> Result<Option<String>> {
     Ok(output_of(command)
         .await?
         .map(|output| String::from_utf8_lossy(&output).trim_end_matches('\n').into()))
 }
 
+pub fn split_fields(output: &[u8]) -> Vec<BString> {
+    let mut fields: Vec<BString> = output.split_str("\0").map(Into::into).collect();
+    fields.pop();
+    fields
+}
+
+fn join_fields(fields: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Vec<u8> {
+    let mut input = Vec::new();
+    for field in fields {
+        input.extend(field.as_ref());
+        input.push(0);
+    }
+    input
+}
+
+/// Text in double quotes, as git reads a path or a config value that may hold anything.
+pub fn quote(text: &[u8]) -> Vec<u8> {
+    let escaped = text.replace("\\", "\\\\").replace("\"", "\\\"").replace("\n", "\\n");
+    [b"\"", &escaped[..], b"\""].concat()
+}
+
 async fn output_of(command: &mut Command) -> Result<Option<Vec<u8>>> {
-    let child = command.spawn().cannot("run git").map_err(|error| error.hint("install git"))?;
-    let output = child.wait_with_output().await.cannot("run git")?;
+    exchange(command, None).await
+}
+
+async fn exchange(command: &mut Command, input: Option<&[u8]>) -> Result<Option<Vec<u8>>> {
+    if input.is_some() {
+        command.stdin(Stdio::piped());
+    }
+    let mut child = command.spawn().cannot("run git").map_err(|error| error.hint("install git"))?;
+    let stdin = child.stdin.take();
+    let write = async {
+        if let Some((mut stdin, input)) = stdin.zip(input) {
+            // If git stops reading, its exit says why.
+            let _ = stdin.write_all(input).await;
+        }
+    };
+    let ((), output) = tokio::join!(write, child.wait_with_output());
+    let output = output.cannot("run git")?;
     let complaint = one_line(&String::from_utf8_lossy(&output.stderr), 500);
     match output.status.code() {
         Some(0) => Ok(Some(output.stdout)),

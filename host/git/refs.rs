@@ -1,5 +1,6 @@
 //! Refs, branches and pushes in the user's repository.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use super::Git;
@@ -7,94 +8,61 @@ use crate::error::{Code, Result};
 
 const PUSH_TIME: Duration = Duration::from_secs(300);
 
-pub struct TreeChange {
-    pub path: Vec<u8>,
-    /// What is there afterwards.
-    pub kind: Kind,
-    pub id: String,
-}
+/// Deleting a ref locks the packed refs, which other runs may be doing too.
+const UPDATE_REFS: [&str; 5] =
+    ["-c", "core.fsync=reference", "-c", "core.packedRefsTimeout=30000", "update-ref"];
 
-pub enum Kind {
-    Link,
-    Submodule,
-    Other,
+/// Where a branch stands.
+pub struct Tip {
+    pub commit: String,
+    pub is_checked_out: bool,
 }
 
 impl Git {
-    pub async fn changes(&self, from: &str, to: &str) -> Result<Vec<TreeChange>> {
-        let mut command = self.command(&[
-            "diff-tree",
-            "-r",
-            "-z",
-            "--raw",
-            "--no-renames",
-            "--ignore-submodules=none",
-            from,
-            to,
-        ]);
-        let raw = super::output_of(&mut command).await?.unwrap_or_default();
-        let fields: Vec<_> = raw.split(|&byte| byte == 0).collect();
-        let change = |[record, path]: &[&[u8]; 2]| {
-            let record: Vec<_> = str::from_utf8(record).unwrap_or_default().split(' ').collect();
-            let kind = match record.get(1).copied() {
-                Some("120000") => Kind::Link,
-                Some("160000") => Kind::Submodule,
-                _ => Kind::Other,
-            };
-            TreeChange {
-                path: path.to_vec(),
-                kind,
-                id: record.get(3).copied().unwrap_or_default().into(),
-            }
-        };
-        Ok(fields.as_chunks().0.iter().map(change).collect())
-    }
-
-    pub async fn blob_text(&self, id: &str) -> Result<String> {
-        self.must(&["cat-file", "blob", id]).await
-    }
-
-    /// Relative to the project, if the user keeps their hooks in it.
-    pub async fn hooks_folder(&self) -> Result<Option<String>> {
-        let folder = self
-            .ask(&["config", "--type=path", "core.hooksPath"])
-            .await?
-            .map(|folder| crate::home::resolve(&self.root.join(folder)));
-        Ok(folder.and_then(|folder| {
-            Some(folder.strip_prefix(&self.root).ok()?.to_string_lossy().into_owned())
-        }))
-    }
-
-    pub async fn set_ref(&self, name: &str, commit: &str) -> Result<()> {
-        self.must(&["-c", "core.fsync=reference", "update-ref", name, commit]).await.map(drop)
-    }
-
-    /// Deleting a ref locks the packed refs, which other runs may be doing too.
-    pub async fn delete_ref(&self, name: &str) -> Result<()> {
-        self.must(&["-c", "core.packedRefsTimeout=30000", "update-ref", "-d", name]).await.map(drop)
-    }
-
-    /// Makes a branch, or moves it on from `earlier` if the user has neither moved it nor checked it out.
-    pub async fn set_branch(
-        &self,
-        branch: &str,
-        commit: &str,
-        earlier: Option<&str>,
-    ) -> Result<()> {
-        let name = format!("refs/heads/{branch}");
-        let found =
-            self.must(&["for-each-ref", "--format=%(objectname) %(worktreepath)", &name]).await?;
-        match found.split_once(' ').unwrap_or_default() {
-            (tip, _) if tip == commit => Ok(()),
-            (tip, "") if tip.is_empty() || Some(tip) == earlier => self
-                .must(&["-c", "core.fsync=reference", "update-ref", &name, commit, tip])
-                .await
-                .map(drop),
-            _ => {
-                Err(Code::AlreadyExists
-                    .error(format!("{branch} has been changed or is checked out")))
-            }
+    /// Sets each ref to its commit, or deletes it, all in one step.
+    pub async fn update_refs(&self, refs: &[(String, Option<String>)]) -> Result<()> {
+        if refs.is_empty() {
+            return Ok(());
         }
+        let lines = refs.iter().map(|(name, commit)| match commit {
+            Some(commit) => format!("update {name} {commit}\n"),
+            None => format!("delete {name}\n"),
+        });
+        let input: String = lines.collect();
+        self.feed(&[&UPDATE_REFS[..], &["--stdin"]].concat(), input.as_bytes()).await.map(drop)
+    }
+
+    /// For tidying up, where nothing can be awaited. A ref that stays does no harm.
+    pub fn forget_ref(&self, name: &str) {
+        let _ = self.command(&[&UPDATE_REFS[..], &["-d", name]].concat()).as_std_mut().output();
+    }
+
+    /// The branches, tags and remote-tracking branches, as lines of `packed-refs`.
+    pub async fn public_refs(&self) -> Result<Vec<u8>> {
+        let format = "--format=%(objectname) %(refname)";
+        self.feed(&["for-each-ref", format, "refs/heads", "refs/tags", "refs/remotes"], b"").await
+    }
+
+    /// Those of `branches` that exist, by name.
+    pub async fn tips(&self, branches: &[&str]) -> Result<HashMap<String, Tip>> {
+        let mut command = self.command(&[
+            "for-each-ref",
+            "--format=%(refname:strip=2) %(objectname) %(worktreepath)",
+        ]);
+        command.args(branches.iter().map(|branch| format!("refs/heads/{branch}")));
+        let listed = super::run(&mut command).await?.unwrap_or_default();
+        let tips = listed.lines().filter_map(|line| {
+            let (name, rest) = line.split_once(' ')?;
+            let (commit, worktree) = rest.split_once(' ')?;
+            Some((name.into(), Tip { commit: commit.into(), is_checked_out: !worktree.is_empty() }))
+        });
+        Ok(tips.collect())
+    }
+
+    /// Moves a branch that stands at `from`, or makes one that does not exist.
+    pub async fn move_branch(&self, branch: &str, from: Option<&str>, to: &str) -> Result<()> {
+        let name = format!("refs/heads/{branch}");
+        self.must(&[&UPDATE_REFS[..], &[&name, to, from.unwrap_or("")]].concat()).await.map(drop)
     }
 
     /// The first of `preferred` that exists, or else any remote.
@@ -124,9 +92,11 @@ impl Git {
             &remote,
             &refspec,
         ];
-        tokio::time::timeout(PUSH_TIME, self.must(&push))
+        // Git LFS uploads its files from the user's pre-push hook.
+        tokio::time::timeout(PUSH_TIME, super::run(&mut self.command_with_hooks(&push)))
             .await
-            .map_err(|_| Code::Unreachable.error("the push timed out"))??;
+            .map_err(|_| Code::Unreachable.error("the push timed out"))??
+            .ok_or_else(|| Code::Io.error("git push failed"))?;
         Ok(remote)
     }
 }

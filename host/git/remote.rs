@@ -20,7 +20,7 @@ pub struct Blob {
 impl Fetched {
     pub async fn from(url: &str, rev: &str) -> Result<Self> {
         let folder = tempfile::tempdir().cannot("make a temporary folder")?;
-        let git = Git { root: folder.path().into(), is_private: false };
+        let git = Git::inside(folder.path());
         git.ask(&["init", "--quiet", "--bare", "--template=", "."]).await?;
         let fetch = [
             "--git-dir=.",

@@ -29,6 +29,9 @@ pub enum EventType {
     TaskReplied,
     #[strum(serialize = "task.retried")]
     TaskRetried,
+    /// Work that its run could not save has now been saved.
+    #[strum(serialize = "task.saved")]
+    TaskSaved,
     #[strum(serialize = "task.applied")]
     TaskApplied,
     #[strum(serialize = "run.launched")]
@@ -47,6 +50,15 @@ pub enum EventType {
     /// The network was to be limited, and this machine could not do it.
     #[strum(serialize = "run.network_open")]
     RunNetworkOpen,
+    /// Something that the user should know about the run's workspace.
+    #[strum(serialize = "run.noted")]
+    RunNoted,
+    /// The command that the task is to make pass is being run, before the agent.
+    #[strum(serialize = "run.reproducing")]
+    RunReproducing,
+    /// The agent's work is in the user's repository.
+    #[strum(serialize = "run.saved")]
+    RunSaved,
     #[strum(serialize = "run.checking")]
     RunChecking,
     /// The work is saved and has passed its check.

@@ -16,7 +16,9 @@ mod update;
 pub use artifact::{Artifact, Body, Part, PartKind};
 pub use authority::Authority;
 pub use event::{Event, EventType};
-pub use launch::{Launch, PluginRef, RunOptions, RunSpec, Settings};
+pub use launch::{
+    Failing, Launch, PluginRef, RunOptions, RunSpec, Settings, ShellCommand, Snapshot,
+};
 pub use message::Message;
 pub use network::{HostPattern, Network};
 pub use recipe::{HomeFile, LineRule, Recipe, Renewal};

@@ -111,7 +111,19 @@ pub enum Ending {
     CheckFailed {
         exit: Exit,
         output: String,
+        /// What else there is to say than its exit.
+        #[serde(default)]
+        why: Option<String>,
     },
+    CheckCannotStart {
+        exit: Exit,
+        /// The last line of its output.
+        said: String,
+    },
+    /// The command that was to be fixed passes.
+    NothingToFix,
+    /// The agent left git in the middle of this, as in "a merge".
+    Unfinished(String),
     /// The agent was done, but the host did not deliver its changes.
     Held(String),
     /// It waited for a task that did not complete.
@@ -138,7 +150,13 @@ impl Ending {
             Self::NoReport(exit) => format!("the agent {exit} without a report"),
             Self::StartFailed(cause) => format!("it failed to start: {cause}"),
             Self::SetupFailed(exit) => format!("the set-up {exit}"),
-            Self::CheckFailed { exit, .. } => format!("the check {exit}"),
+            Self::CheckFailed { exit, why: None, .. } => format!("the check {exit}"),
+            Self::CheckFailed { exit, why: Some(why), .. } => format!("the check {exit}; {why}"),
+            Self::CheckCannotStart { exit, said } => {
+                format!("no agent was started, because the check cannot run: it {exit}: {said}")
+            }
+            Self::NothingToFix => "no agent was started, because the command passes here; if it fails elsewhere, give that log too".into(),
+            Self::Unfinished(operation) => format!("the agent left git in the middle of {operation}"),
             Self::Held(why) => why.clone(),
             Self::Skipped(why) => format!("it never started: {why}"),
             Self::TimedOut(limit) => {

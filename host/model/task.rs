@@ -109,6 +109,14 @@ pub struct Work {
     /// Holds the result until it is applied or on a branch.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub saved_ref: Option<String>,
+    /// Side branches, stashes and files that are not part of the result. In a submodule: `PATH:REF`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub kept_refs: Vec<String>,
+    /// The command that passed, and the commit that it passed on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub check: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub checked_commit: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub branch: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -122,6 +130,12 @@ pub struct Work {
     /// They are only in the checkout.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub unsaved: bool,
+}
+
+impl Work {
+    pub fn has_changes(&self) -> bool {
+        self.result_commit.is_some() || !self.kept_refs.is_empty()
+    }
 }
 
 /// What is not known is `None`, never zero.

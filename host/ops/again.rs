@@ -44,6 +44,7 @@ impl Errand {
             agent::find(&self.config, &task.agent)?,
             task.context_id.clone(),
         ))
+        .await
     }
 
     /// Starts each task again as a new, linked one, with the brief that it had.
@@ -68,16 +69,18 @@ impl Errand {
             }
         }
         // A task that waited for another in this batch now waits for that one's retry.
-        let started = self.start_all(local, |submission, stored| {
-            for awaited in &mut submission.after {
-                let retry = local_keys
-                    .iter()
-                    .zip(stored)
-                    .find(|(old, _)| *old == awaited)
-                    .map(|(_, new)| new);
-                *awaited = *retry.or(new_keys.get(awaited)).unwrap_or(awaited);
-            }
-        })?;
+        let started = self
+            .start_all(local, |submission, stored| {
+                for awaited in &mut submission.after {
+                    let retry = local_keys
+                        .iter()
+                        .zip(stored)
+                        .find(|(old, _)| *old == awaited)
+                        .map(|(_, new)| new);
+                    *awaited = *retry.or(new_keys.get(awaited)).unwrap_or(awaited);
+                }
+            })
+            .await?;
         new_keys.extend(local_keys.into_iter().zip(started));
         store.write(Survives::Kill, |writer| {
             let mark = |old: &TaskKey| {
@@ -115,7 +118,7 @@ impl Errand {
         if !launch.brief.is_empty() {
             self.check_can_run(&launch, &agent)?;
             let submission = Submission::new(launch, agent, task.context_id.clone());
-            return Ok(Placed::ToStore(Submission { after, ..submission }.into()));
+            return Ok(Placed::ToStore(submission.after(after).into()));
         }
         let payload = PayloadInput {
             document: launch.payload.as_object().cloned().unwrap_or_default(),
@@ -126,7 +129,7 @@ impl Errand {
             text: launch.text,
             body: None,
             payload,
-            dir: launch.project,
+            dir: launch.project.join(launch.typed_in),
             agent: Some(task.agent.clone()),
             options: launch.options,
         };

@@ -102,7 +102,7 @@ impl Errand {
                 Placed::Remote(task) => places.push(Some(task)),
             }
         }
-        let mut started = self.start_all(local, |_, _| {})?.into_iter();
+        let mut started = self.start_all(local, |_, _| {}).await?.into_iter();
         Ok(Batch {
             context,
             tasks: places
@@ -121,8 +121,9 @@ impl Errand {
         after: &[TaskKey],
     ) -> Result<Placed> {
         let to_store = |launch, failure| {
-            let submission = Submission::new(launch, agent.clone(), Some(context.into()));
-            Placed::ToStore(Submission { after: after.into(), failure, ..submission }.into())
+            let mut submission = Submission::new(launch, agent.clone(), Some(context.into()));
+            submission.failure = failure;
+            Placed::ToStore(submission.after(after.into()).into())
         };
         let attempt = async {
             let Prepared { launch, remote, .. } = self.prepare(request.clone()).await?;
@@ -148,7 +149,10 @@ impl Errand {
         let (title, authority) =
             (text::one_line(&definition.spec.label, 100), definition.spec.authority);
         let RunRequest { definition, text, options, .. } = request;
+        let typed_in =
+            home::resolve(&request.dir).strip_prefix(&project).unwrap_or(Path::new("")).into();
         Ok(Launch {
+            typed_in,
             definition,
             title,
             payload,

@@ -52,6 +52,8 @@ impl Errand {
                 &Update::new(EventType::TaskCancelled, &json!({}), vec![status]),
                 Survives::PowerLoss,
             )?;
+            // It is cancelled either way, and `project clean` takes what is left.
+            let _ = run::tidy_task(store, task);
         }
         Ok(())
     }

@@ -12,10 +12,12 @@ use crate::a2a::wire::Outgoing;
 use crate::config::parse_toml;
 use crate::error::{Code, Result};
 use crate::git::{self, Git};
-use crate::model::{Authority, Launch, Part, PluginRef, RunOptions};
+use crate::hidden::Hidden;
+use crate::model::{Authority, Failing, Launch, Part, PluginRef, RunOptions};
 use crate::plugin::{BriefRequest, Built, Definition, Plan, Plugin, Resolved, TaskSpec};
 use crate::run::brief::{self, Audience};
-use crate::text;
+use crate::workspace::snapshot;
+use crate::{home, text};
 
 /// In a text part's metadata: this is a finished brief, not words to build one from.
 pub const BRIEF_MARK: &str = "errand/brief";
@@ -42,10 +44,19 @@ pub struct Prepared {
 
 /// A project's `errand.toml`. It is read before the run, and grants nothing.
 #[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(default, deny_unknown_fields)]
 struct ProjectFile {
     setup: Option<String>,
     check: Option<String>,
+    hide: Vec<String>,
+}
+
+impl ProjectFile {
+    fn read(project: &Path) -> Result<Self> {
+        let path = project.join("errand.toml");
+        let file = path.is_file().then(|| parse_toml(&text::read_document(&path)?, &path));
+        Ok(file.transpose().map_err(|error| error.with_code(Code::Config))?.unwrap_or_default())
+    }
 }
 
 impl Errand {
@@ -85,6 +96,9 @@ impl Errand {
             self.resolve(&task.input, &payload, &project).await?
         };
         let (links, commit) = (resolved.links.clone(), resolved.head.clone());
+        let named_files = resolved.project_files.clone();
+        let has_a_log = !resolved.files.is_empty();
+        let project_file = ProjectFile::read(&project)?;
 
         let (loaded, digest) = self.load_from_catalog(definition.plugin).await?;
         let state_folders = &self.home.folders();
@@ -94,6 +108,7 @@ impl Errand {
             text: text.as_deref(),
             project: &project,
             state_folders,
+            hidden: Hidden::new(&project_file.hide)?,
             resolved,
         };
         let Built { body, plan, files_read, log } = match body {
@@ -110,8 +125,13 @@ impl Errand {
             agent.or(self.config.default_agent.clone()).filter(|agent| self.is_remote(agent));
         let commands = task.input.0.iter().filter(|(_, field)| field["format"] == "command");
         let named_check = commands
-            .filter_map(|(name, _)| payload[name].as_str())
-            .find(|command| !command.is_empty());
+            .filter_map(|(name, field)| Some((payload[name].as_str()?, field)))
+            .find(|(command, _)| !command.trim().is_empty());
+        let failing = named_check
+            .filter(|(_, field)| field["failing"] == true)
+            .map(|(command, _)| Failing { command: command.into(), has_other_evidence: has_a_log });
+        let typed_in =
+            home::resolve(&dir).strip_prefix(&project).unwrap_or(Path::new("")).to_owned();
         let builtin = matches!(definition.plugin, Plugin::Builtin { .. });
         let mut launch = Launch {
             definition: task.id.clone(),
@@ -130,7 +150,12 @@ impl Errand {
             workdir: plan.workdir.clone(),
             vars: plan.vars.clone(),
             setup: options.setup.clone(),
-            check: options.check.clone().or(named_check.map(String::from)),
+            check: options.check.clone().or(named_check.map(|(command, _)| command.into())),
+            failing,
+            typed_in,
+            named_files,
+            hide: project_file.hide,
+            setup_hosts: self.config.setup_hosts(&project),
             payload,
             text,
             files_read,
@@ -142,6 +167,9 @@ impl Errand {
         };
         if remote.is_none() && launch.authority > Authority::Research {
             prepare_for_changes(&mut launch).await?;
+            launch.is_check_the_projects = launch.check.is_none();
+            launch.setup = launch.setup.or(project_file.setup);
+            launch.check = launch.check.or(project_file.check);
         }
         // An empty command on the command line turns the project's own off.
         [&mut launch.setup, &mut launch.check]
@@ -194,26 +222,29 @@ impl Errand {
     }
 }
 
-/// Fixes, at submission, what a task that changes files starts from and is held to.
-pub(super) async fn prepare_for_changes(launch: &mut Launch) -> Result<()> {
+/// Fixes, at submission, the commit that a task which changes files starts from.
+async fn prepare_for_changes(launch: &mut Launch) -> Result<()> {
     let git = Git::at(&launch.project)
         .map_err(|error| error.about(format_args!("{} authority needs git", launch.authority)))?;
-    if launch.commit.is_none() {
-        launch.commit = Some(git.resolve("HEAD").await?);
-        if launch.authority > Authority::Edit && git.has_uncommitted_changes().await? {
-            launch
-                .notes
-                .push("it starts from HEAD, so your uncommitted changes are left out".into());
+    match (&launch.commit, launch.authority) {
+        (Some(_), Authority::Edit) => {
+            return Err(Code::NotApplicable
+                .error("edit authority works on your working tree, not on a pull request"));
         }
-    } else if launch.authority == Authority::Edit {
-        return Err(Code::NotApplicable
-            .error("edit authority works on your working tree, not on a pull request"));
+        (Some(_), _) => {}
+        (None, Authority::Edit) => launch.commit = Some(git.resolve("HEAD").await?),
+        (None, _) => {
+            let status = git.status().await?;
+            launch.commit = Some(status.head()?.into());
+            if !status.changed.is_empty()
+                || status.untracked.iter().any(|path| !snapshot::is_always_ignored(path))
+            {
+                launch
+                    .notes
+                    .push("it starts from HEAD, so your uncommitted changes are left out".into());
+            }
+            launch.branch = status.branch;
+        }
     }
-    let path = launch.project.join("errand.toml");
-    let file =
-        path.is_file().then(|| parse_toml::<ProjectFile>(&text::read_document(&path)?, &path));
-    let file = file.transpose().map_err(|error| error.with_code(Code::Config))?.unwrap_or_default();
-    launch.setup = launch.setup.take().or(file.setup);
-    launch.check = launch.check.take().or(file.check);
     Ok(())
 }

@@ -109,11 +109,14 @@ impl Errand {
             options: RunOptions::default(),
         };
         let launch = self.prepare(request).await?.launch;
-        Ok(self.follow(self.start(Submission::new(
-            launch,
-            agent::find(&self.config, agent)?,
-            message.context_id.clone(),
-        ))?))
+        Ok(self.follow(
+            self.start(Submission::new(
+                launch,
+                agent::find(&self.config, agent)?,
+                message.context_id.clone(),
+            ))
+            .await?,
+        ))
     }
 
     fn read_parts(&self, inputs: Vec<PartInput>) -> Result<Vec<Part>> {

@@ -94,6 +94,7 @@ impl Errand {
             return Ok(store);
         }
         let store = Store::open(&self.home.store_dir())?;
+        crate::workspace::undo_interrupted(store.dir());
         run::queue::recover(&store)?;
         Ok(self.store.get_or_init(|| store))
     }

@@ -9,7 +9,8 @@ use serde_json::{Map, Value, json};
 use super::Errand;
 use crate::error::{Code, IoContext, Result};
 use crate::git::Git;
-use crate::plugin::{Fields, Resolved, may_hold_secrets};
+use crate::hidden::may_hold_secrets;
+use crate::plugin::{Fields, Resolved};
 use crate::store::Content;
 use crate::text;
 
@@ -108,6 +109,9 @@ impl Errand {
                 let path =
                     crate::home::resolve(&std::path::absolute(value).cannot_at("find", value)?);
                 let inside = path.strip_prefix(project).ok().filter(|_| path.is_file());
+                resolved
+                    .project_files
+                    .extend(inside.map(|path| path.to_string_lossy().into_owned()));
                 resolved.links.extend(
                     path.is_file().then(|| format!("file:{}", inside.unwrap_or(&path).display())),
                 );
@@ -125,7 +129,7 @@ impl Errand {
 
 /// A pipe is copied to a file first, since a plugin may read in any order.
 fn open_named(path: &str) -> Result<Content> {
-    if may_hold_secrets(&crate::home::resolve(Path::new(path)).to_string_lossy()) {
+    if may_hold_secrets(crate::home::resolve(Path::new(path)).as_os_str().as_encoded_bytes()) {
         return Err(
             Code::Denied.error(format!("{path} may hold secrets, so no plugin can read it"))
         );

@@ -12,6 +12,7 @@ use crate::model::{Task, TaskKey};
 use crate::private;
 use crate::run::{RunFolder, TaskFolder};
 use crate::store::{Survives, TaskFilter};
+use crate::workspace::Pool;
 
 #[derive(Default, Serialize)]
 pub struct Cleaned {
@@ -62,7 +63,7 @@ impl Errand {
             let folder = (!task.is_remote())
                 .then(|| TaskFolder::of(store, &task.id))
                 .filter(|folder| folder.path().exists());
-            if is_old && work.saved_ref.is_some() {
+            if is_old && (work.saved_ref.is_some() || !work.kept_refs.is_empty()) {
                 keep("its saved work was never applied");
             } else if is_old && store.is_awaited(task.key)? {
                 keep("a queued task waits for it");
@@ -73,10 +74,18 @@ impl Errand {
                     task.runs.iter().map(|run| RunFolder::of(store, &run.id).path().to_owned()),
                 );
             }
-            cleaned.checkouts.extend(folder.as_ref().map(TaskFolder::checkout));
+            cleaned.checkouts.extend(folder.as_ref().map(|folder| folder.path().to_owned()));
             folders.extend(folder.map(|folder| folder.path().to_owned()));
         }
+        let pool = Pool::in_store(store.dir());
+        let spares = pool.of(project);
+        cleaned.checkouts.extend(spares.iter().cloned());
+        if project.is_none() {
+            // errand 0.1.0 kept package caches.
+            folders.extend(["caches", "started-checks"].map(|name| store.dir().join(name)));
+        }
         if !dry_run {
+            spares.iter().try_for_each(|spare| pool.remove(spare))?;
             folders.iter().try_for_each(|folder| private::remove_tree(folder))?;
             // In short transactions, so that runs can report meanwhile.
             for some in old.chunks(500) {

@@ -1,5 +1,6 @@
 //! Queues local tasks, and further runs of them.
 
+use std::collections::HashMap;
 use std::path::Path;
 use std::time::Duration;
 
@@ -14,6 +15,7 @@ use crate::model::{
 };
 use crate::run::queue;
 use crate::store::{NewTask, Survives, Writer};
+use crate::workspace::snapshot;
 use crate::{agent, home};
 
 /// A local task, ready to be stored.
@@ -22,14 +24,21 @@ pub struct Submission {
     pub agent: Recipe,
     pub context: Option<String>,
     /// The tasks that must complete first.
-    pub after: Vec<TaskKey>,
+    pub(super) after: Vec<TaskKey>,
     /// Why it cannot run, for a task of a batch that is stored all the same.
     pub failure: Option<String>,
+    id: String,
 }
 
 impl Submission {
     pub fn new(launch: Launch, agent: Recipe, context: Option<String>) -> Self {
-        Self { launch, agent, context, after: Vec::new(), failure: None }
+        Self { launch, agent, context, after: Vec::new(), failure: None, id: model::new_id() }
+    }
+
+    /// It starts only once these tasks have completed.
+    #[must_use]
+    pub fn after(self, after: Vec<TaskKey>) -> Self {
+        Self { after, ..self }
     }
 }
 
@@ -56,34 +65,46 @@ impl Errand {
     }
 
     /// Queues one task. It goes on without this process.
-    pub fn start(&self, submission: Submission) -> Result<TaskKey> {
-        self.start_with(submission, |_, _| Ok(()))
+    pub async fn start(&self, submission: Submission) -> Result<TaskKey> {
+        self.start_with(submission, |_, _| Ok(())).await
     }
 
     /// `also` adds to the transaction that stores the task.
-    pub(crate) fn start_with(
+    pub(crate) async fn start_with(
         &self,
-        submission: Submission,
+        mut submission: Submission,
         also: impl FnOnce(&mut Writer, TaskKey) -> Result<()>,
     ) -> Result<TaskKey> {
         self.check_can_run(&submission.launch, &submission.agent)?;
-        queue::submit(self.store()?, &self.settings(), Survives::Kill, |writer, waiter| {
-            let task = self.add(writer, waiter, submission)?.0;
+        // Opening the store first takes back any change to the working tree that a crash cut short.
+        let store = self.store()?;
+        take_snapshot(&mut [&mut submission]).await?;
+        let started = queue::submit(store, &self.settings(), Survives::Kill, |writer, waiter| {
+            let task = self.add(writer, waiter, &submission)?.0;
             also(writer, task).map(|()| task)
-        })
+        });
+        started.inspect_err(|_| self.release_unless_stored(&submission))
+    }
+
+    fn release_unless_stored(&self, Submission { launch, id, .. }: &Submission) {
+        let is_stored = self.store().is_ok_and(|store| store.find_task(id, None).is_ok());
+        if let Some(taken) = launch.snapshot.as_ref().filter(|_| !is_stored) {
+            snapshot::release(&launch.project, taken, id);
+        }
     }
 
     /// Queues tasks that were already checked, all or none, under one waiter.
     /// `adjust` sees each just before it is stored, with the tasks stored so far.
-    pub(super) fn start_all(
+    pub(super) async fn start_all(
         &self,
-        submissions: Vec<Submission>,
+        mut submissions: Vec<Submission>,
         mut adjust: impl FnMut(&mut Submission, &[TaskKey]),
     ) -> Result<Vec<TaskKey>> {
         let (store, mut tasks, mut failed) = (self.store()?, Vec::new(), Vec::new());
-        queue::submit(store, &self.settings(), Survives::Kill, |writer, waiter| {
-            for mut submission in submissions {
-                adjust(&mut submission, &tasks);
+        take_snapshots(&mut submissions).await;
+        let started = queue::submit(store, &self.settings(), Survives::Kill, |writer, waiter| {
+            for submission in &mut submissions {
+                adjust(submission, &tasks);
                 let failure = submission.failure.take().map(Ending::StartFailed);
                 let (task, run) = self.add(writer, waiter, submission)?;
                 if let Some(ending) = failure {
@@ -93,7 +114,13 @@ impl Errand {
                 tasks.push(task);
             }
             Ok(())
-        })?;
+        });
+        if let Err(error) = started {
+            for submission in &submissions {
+                self.release_unless_stored(submission);
+            }
+            return Err(error);
+        }
         failed
             .into_iter()
             .try_for_each(|(run, ending)| queue::settle_unstarted(store, &run, ending))
@@ -104,23 +131,23 @@ impl Errand {
         &self,
         writer: &mut Writer,
         waiter: &str,
-        submission: Submission,
+        submission: &Submission,
     ) -> Result<(TaskKey, String)> {
-        let Submission { launch, agent, context, after, .. } = submission;
-        let (id, run, context) =
-            (model::new_id(), model::new_id(), context.unwrap_or_else(model::new_id));
+        let Submission { launch, agent, context, after, id, .. } = submission;
+        let run = model::new_id();
+        let context = context.clone().unwrap_or_else(model::new_id);
         let task = writer.add_task(&NewTask {
-            id: &id,
+            id,
             agent: &agent.name,
             context_id: Some(&context),
-            launch: Some(&launch),
+            launch: Some(launch),
             ..NewTask::default()
         })?;
-        writer.add_dependencies(task, &after)?;
+        writer.add_dependencies(task, after)?;
         let payload = json!({"definition": launch.definition, "authority": launch.authority, "plugin": launch.plugin});
         let queued = Change::RunQueued {
             run: run.clone(),
-            spec: self.first_run(agent).into(),
+            spec: self.first_run(agent.clone()).into(),
             waiter: waiter.into(),
             delay: Duration::ZERO,
         };
@@ -222,4 +249,50 @@ impl Errand {
             ))
             .hint("run in a project's own folder, or set ERRAND_HOME to a folder outside this one"))
     }
+}
+
+/// Tasks that start from the same thing share a snapshot. One that cannot have it is marked as failed.
+async fn take_snapshots(submissions: &mut [Submission]) {
+    let mut groups: HashMap<String, Vec<&mut Submission>> = HashMap::new();
+    for submission in submissions.iter_mut().filter(|submission| submission.failure.is_none()) {
+        let Launch { project, authority, commit, base, branch, named_files, hide, .. } =
+            &submission.launch;
+        let start = format!(
+            "{:?}",
+            (
+                project,
+                authority,
+                commit,
+                base,
+                branch,
+                named_files,
+                hide,
+                submission.after.is_empty()
+            )
+        );
+        groups.entry(start).or_default().push(submission);
+    }
+    for mut group in groups.into_values() {
+        if let Err(error) = take_snapshot(&mut group).await {
+            for submission in group {
+                submission.failure = Some(error.message.clone());
+            }
+        }
+    }
+}
+
+/// The first of `group` stands for them all.
+async fn take_snapshot(group: &mut [&mut Submission]) -> Result<()> {
+    let Submission { launch, after, .. } = &*group[0];
+    // The task that it waits for may yet change the working tree, which is what it was waited for.
+    let is_taken_later = !after.is_empty() && launch.starts_from_working_tree();
+    let taken = if is_taken_later { None } else { snapshot::take(launch).await? };
+    if let Some(taken) = &taken {
+        let ids: Vec<_> = group.iter().map(|submission| submission.id.as_str()).collect();
+        snapshot::hold(&launch.project, taken, &ids).await?;
+    }
+    for submission in group {
+        submission.launch.snapshot.clone_from(&taken);
+    }
+    Ok(())
 }

@@ -15,6 +15,7 @@ use super::plan::Plan;
 use super::runtime::{Loaded, TimeLimit, fault};
 use super::workspace::Workspace;
 use crate::error::{Code, Result};
+use crate::hidden::Hidden;
 use crate::model::Authority;
 use crate::store::Content;
 
@@ -26,6 +27,7 @@ pub struct BriefRequest<'a> {
     pub project: &'a Path,
     /// errand's own folders, which stay closed.
     pub state_folders: &'a [PathBuf],
+    pub hidden: Hidden,
     pub resolved: Resolved,
 }
 
@@ -40,6 +42,8 @@ pub struct Resolved {
     /// A pull request's commit, which stands in for HEAD and the working tree.
     pub head: Option<String>,
     pub links: Vec<String>,
+    /// Those of the named files that are in the project, relative to it.
+    pub project_files: Vec<String>,
 }
 
 pub struct Built {
@@ -77,13 +81,19 @@ impl Loaded {
             text: None,
             project: Path::new("/"),
             state_folders: &[],
+            hidden: Hidden::default(),
             resolved: Resolved::default(),
         };
         self.build(request).await.map(drop)
     }
 
     pub async fn build(&self, request: BriefRequest<'_>) -> Result<Built> {
-        let grants = Grants::new(&request.task.reads, request.project, request.state_folders);
+        let grants = Grants::new(
+            &request.task.reads,
+            request.project,
+            request.state_folders,
+            request.hidden,
+        );
         let mut briefing = Briefing {
             task_id: request.task.id.clone(),
             payload: request.payload.to_string(),

@@ -6,24 +6,7 @@ use std::path::{Path, PathBuf};
 use globset::{Glob, GlobBuilder, GlobSet};
 
 use crate::error::{Code, Result};
-
-const CLOSED_NAMES: &[&str] = &[
-    ".git",
-    ".git-credentials",
-    ".ssh",
-    ".gnupg",
-    ".aws",
-    ".kube",
-    ".netrc",
-    ".npmrc",
-    ".pypirc",
-    ".pgpass",
-    "credentials.json",
-    ".credentials.json",
-];
-const CLOSED_STARTS: &[&str] = &[".env", "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"];
-const CLOSED_ENDINGS: &[&str] =
-    &[".env", ".pem", ".key", ".p8", ".p12", ".pfx", ".ppk", ".jks", ".keystore", ".kdbx"];
+use crate::hidden::{Hidden, may_hold_secrets};
 
 pub struct Grants {
     reads: Vec<String>,
@@ -31,12 +14,18 @@ pub struct Grants {
     globs: OnceCell<GlobSet>,
     /// errand's own folders, where they lie inside the project.
     state: Vec<PathBuf>,
+    hidden: Hidden,
 }
 
 impl Grants {
-    pub fn new(reads: &[String], root: &Path, state_folders: &[PathBuf]) -> Self {
+    pub fn new(reads: &[String], root: &Path, state_folders: &[PathBuf], hidden: Hidden) -> Self {
         let state = state_folders.iter().filter_map(|folder| folder.strip_prefix(root).ok());
-        Self { reads: reads.into(), globs: OnceCell::new(), state: state.map(Into::into).collect() }
+        Self {
+            reads: reads.into(),
+            globs: OnceCell::new(),
+            state: state.map(Into::into).collect(),
+            hidden,
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -52,6 +41,7 @@ impl Grants {
     /// Whether the path stays shut whatever the globs say.
     pub fn is_closed(&self, path: &str) -> bool {
         may_hold_secrets(path)
+            || self.hidden.covers(path, false)
             || self.state.iter().any(|folder| Path::new(path).starts_with(folder))
     }
 
@@ -64,16 +54,6 @@ impl Grants {
             Ok(())
         }
     }
-}
-
-pub fn may_hold_secrets(path: &str) -> bool {
-    path.to_lowercase().split('/').any(is_closed_name)
-}
-
-fn is_closed_name(name: &str) -> bool {
-    CLOSED_NAMES.contains(&name)
-        || CLOSED_STARTS.iter().any(|start| name.starts_with(start))
-        || CLOSED_ENDINGS.iter().any(|ending| name.ends_with(ending))
 }
 
 /// `*` stays within one folder, and `**` crosses folders.
@@ -97,13 +77,25 @@ mod tests {
     use super::*;
 
     fn grants(read: &str) -> Grants {
-        Grants::new(&[read.into()], Path::new("/p"), &["/p/state".into(), "/elsewhere".into()])
+        Grants::new(
+            &[read.into()],
+            Path::new("/p"),
+            &["/p/state".into(), "/elsewhere".into()],
+            Hidden::new(&["private/".into()]).unwrap(),
+        )
     }
 
     #[test]
     fn secrets_stay_closed_under_any_glob() {
-        for path in [".env", "a/.ENV.local", ".git/config", "k/server.pem", "id_rsa", "state/x.db"]
-        {
+        for path in [
+            ".env",
+            "a/.ENV.local",
+            ".git/config",
+            "k/server.pem",
+            "id_rsa",
+            "state/x.db",
+            "a/private/b",
+        ] {
             assert!(grants("**").check(path).is_err(), "{path}");
         }
         for path in ["src/env.rs", ".gitignore", "statement.md", "keys.rs"] {

@@ -28,7 +28,6 @@ pub use catalog::{Catalog, Definition, Exporter, Plugin};
 pub use component::pack;
 pub use export::{ExportPart, ExportRequest, Exported};
 pub use fields::Fields;
-pub use grants::may_hold_secrets;
 pub use installed::Installed;
 pub use manifest::{ExporterSpec, Manifest, TaskSpec};
 pub use package::{Package, digest};

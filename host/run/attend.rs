@@ -1,6 +1,5 @@
 //! The agent's part of a run: from its start until it has an ending.
 
-use std::path::Path;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until};
@@ -8,9 +7,9 @@ use tokio::time::{Instant, sleep_until};
 use super::channel::{self, Delivery, Inbox};
 use super::command::AgentCommand;
 use super::job::Job;
-use super::policy::Env;
 use super::report::{Contract, Report, refusal};
-use super::stage::{Stage, Stop};
+use super::site::Site;
+use super::stage::{Program, Stage, Stop};
 use crate::agent::AgentHome;
 use crate::error::Result;
 use crate::model::Ending;
@@ -43,10 +42,15 @@ impl<'a> Attendant<'a> {
         })
     }
 
-    pub fn start(&self, stage: &mut Stage, home: &AgentHome, dir: &Path, env: &Env) -> Result<()> {
-        let AgentCommand { argv, env: own_env } =
+    pub fn start(&self, stage: &mut Stage, site: &mut Site, home: &AgentHome) -> Result<()> {
+        let AgentCommand { argv, env } =
             AgentCommand::prepare(self.job, &self.job.details()?, home)?;
-        stage.start(&argv, dir, &[&env[..], &own_env].concat(), Some(&self.job.folder.brief()), "")
+        let dir = site.root().join(self.job.launch.workdir.as_deref().unwrap_or_default());
+        let brief = self.job.folder.brief();
+        stage.start(
+            site,
+            Program { argv: &argv, dir: &dir, env: &env, stdin: Some(&brief), hosts: &[] },
+        )
     }
 
     /// Returns when the run is over, with its ending unless one is already stored.

@@ -47,7 +47,12 @@ impl AgentCommand {
             && !recipe.resume_args.is_empty();
         let prompt = match &job.spec.message {
             Some(message) if resumes => brief::reminder(message),
-            _ => brief::with_conversation(&launch.brief, &job.store.history(job.task, None)?),
+            _ => {
+                let findings =
+                    std::fs::read_to_string(job.task_folder.findings()).unwrap_or_default();
+                let brief = launch.brief.clone() + &findings;
+                brief::with_conversation(&brief, &job.store.history(job.task, None)?)
+            }
         };
         private::write(&job.folder.brief(), prompt.as_bytes())?;
 

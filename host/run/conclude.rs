@@ -2,132 +2,171 @@
 //!
 //! Each step can be repeated after a crash without doing anything twice.
 
-use serde_json::json;
-use tokio::time::Instant;
+use serde_json::{Value, json};
 
+use super::check::Check;
 use super::job::Job;
-use super::log::LogReader;
-use super::plain;
+use super::saving;
 use super::settle::Settlement;
-use super::stage::{Stage, Stop};
-use super::work::{Checkout, Delivery, Saved};
+use super::stage::Stage;
 use crate::error::{Code, Result};
-use crate::model::{Authority, Change, Ending, EventType, Exit, Update};
+use crate::files;
+use crate::model::{Authority, Change, Ending, EventType, Snapshot, Update};
 use crate::store::Survives;
+use crate::workspace::{Delivery, Found, Saved, Workspace};
 
-/// Without `may_check`, this process stands in for a dead supervisor, and runs nothing of the project's.
-pub async fn conclude(job: &Job<'_>, stage: &mut Stage<'_>, may_check: bool) -> Result<Settlement> {
+/// `workspace` is the agent's, if this process opened it. Without `stage`, this process stands in
+/// for a dead supervisor, and runs nothing of the project's.
+pub async fn conclude(
+    job: &Job<'_>,
+    workspace: Option<Workspace>,
+    stage: Option<&mut Stage<'_>>,
+) -> Result<Settlement> {
     let live = job
         .store
         .live_run(&job.run)?
         .ok_or_else(|| Code::Internal.error("the run was settled by another"))?;
     let is_done = matches!(live.ending, Some(Ending::Done { .. }));
-    let (mut settlement, mut saved) = (Settlement::default(), None);
+    let mut settlement = Settlement::default();
+    let start = workspace.as_ref().map(|workspace| workspace.snapshot().clone());
 
-    let checkout = Checkout::of(job).await.map_err(|error| error.about("the project"));
-    let env = checkout
-        .as_ref()
-        .ok()
-        .and_then(Option::as_ref)
-        .map(|checkout| checkout.identity.clone())
-        .unwrap_or_default();
-    if job.launch.authority > Authority::Research {
-        let summary = live.ending.as_ref().filter(|_| is_done).map(Ending::summary);
-        let keep = async {
-            match checkout?.filter(Checkout::is_ready) {
-                Some(_) if live.is_checked => Ok(Saved::of(&job.details()?.work)),
-                Some(checkout) => checkout.save(stage, summary.as_deref()).await,
-                None => Ok(None),
+    let summary = live.ending.as_ref().filter(|_| is_done).map(Ending::summary);
+    let found = match put_away(job, workspace, summary.as_deref()).await {
+        Ok(found) => found,
+        Err(error) => {
+            let why = format!(
+                "its work could not be saved, and is only in {} until `errand task apply` tries again: {error}",
+                job.task_folder.unsaved_work().display()
+            );
+            settlement.facts["unsaved"] = true.into();
+            settlement.ruling = is_done.then(|| Ending::Held(why.clone()));
+            settlement.warnings.push(why);
+            return Ok(settlement);
+        }
+    };
+
+    if is_done && !live.is_checked {
+        settlement.ruling = match (&found, stage) {
+            (Some(found), stage) => judge(job, found, start, stage, &mut settlement).await?,
+            (None, _) => {
+                Some(Ending::Lost("its supervisor died before its work was checked".into()))
             }
         };
-        match keep.await {
-            Ok(kept) => saved = kept,
-            Err(error) => {
-                let why = format!(
-                    "its work could not be saved, and is only in {}: {error}",
-                    job.task_folder.checkout().display()
-                );
-                settlement.facts["unsaved"] = true.into();
-                settlement.ruling = is_done.then(|| Ending::Held(why.clone()));
-                stage.warnings.push(why);
-            }
-        }
     }
+    if is_done && settlement.ruling.is_none() {
+        settlement.ruling = deliver(job, &mut settlement.facts).await?;
+    }
+    if let Some(Ending::Held(why)) = &mut settlement.ruling {
+        why.extend(
+            job.details()?.work.saved_ref.map(|name| format!("; its work is kept on {name}")),
+        );
+    }
+    match saving::patch(job.store, &job.store.task(job.task)?).await {
+        Ok(patch) => settlement.patch = patch,
+        Err(error) => settlement.warnings.push(error.message),
+    }
+    Ok(settlement)
+}
 
-    if is_done && settlement.ruling.is_none() && !live.is_checked {
-        settlement.ruling = check(job, stage, &env, may_check).await;
-    }
-    if let Some(saved) = &saved {
-        settlement.facts = saved.facts(&job.task_id);
-        if is_done && settlement.ruling.is_none() {
-            let changes = vec![
-                Change::RunChecked { run: job.run.clone() },
-                Change::Facts(settlement.facts.clone()),
-            ];
-            let update = Update::new(
-                EventType::RunDelivering,
-                &json!({"run_id": job.run, "commit": saved.result}),
-                changes,
-            );
-            job.store.apply(job.task, &update, Survives::PowerLoss)?;
-            let delivery = Delivery {
-                launch: &job.launch,
-                task_id: &job.task_id,
-                work: &job.details()?.work,
-                saved,
-            };
-            settlement.ruling =
-                delivery.deliver_unless_risky(&mut settlement.facts).await.err().map(|error| {
-                    Ending::Held(format!(
-                        "{error}; its work is kept on {}",
-                        Saved::ref_name(&job.task_id)
-                    ))
-                });
+/// Saves the work and gives the checkout back. Returns `None` if there was nothing that could hold work.
+async fn put_away(
+    job: &Job<'_>,
+    workspace: Option<Workspace>,
+    summary: Option<&str>,
+) -> Result<Option<Found>> {
+    let folder = &job.task_folder;
+    if job.launch.authority == Authority::Research || !folder.may_hold_work() {
+        if let Some(workspace) = workspace {
+            // The checkout is only not used again if this fails.
+            let is_in_use = folder.workspace().is_in_use();
+            let _ = workspace.changes().and_then(|changes| {
+                if is_in_use { workspace.park(changes) } else { workspace.discard(changes) }
+            });
         }
-        match saved.patch(job).await {
-            Ok(patch) => settlement.patch = Some(patch),
-            Err(error) => stage.warnings.push(error.message),
-        }
-    } else if is_done && settlement.ruling.is_none() && job.launch.authority > Authority::Research {
-        settlement.facts = json!({"saved_ref": null, "result_commit": null, "unsaved": null});
-        stage.warnings.push("the agent changed nothing".into());
+        return Ok((job.launch.authority == Authority::Research).then(Found::default));
     }
-    // Git may have left a credential cache or a maintenance job running.
-    stage.finish().await;
-    Ok(Settlement { warnings: std::mem::take(&mut stage.warnings), ..settlement })
+    let task = job.store.task(job.task)?;
+    let workspace = match workspace {
+        Some(workspace) => Some(workspace),
+        None => folder.reopen(&job.workspace_project()?, &task.details.work).await?,
+    };
+    let Some(workspace) = workspace else { return Ok(None) };
+    saving::save(job.store, &task, &job.launch, workspace, summary).await.map(Some)
 }
 
 /// Returns what overrules the agent's "done", if anything does.
-async fn check(
+async fn judge(
     job: &Job<'_>,
-    stage: &mut Stage<'_>,
-    env: &super::policy::Env,
-    may_check: bool,
-) -> Option<Ending> {
-    let script = job.launch.check.as_ref()?;
-    if !may_check {
-        return Some(Ending::Lost("its supervisor died before the check had passed".into()));
-    } else if stage.is_cancelled {
-        return Some(Ending::Cancelled);
+    found: &Found,
+    start: Option<Snapshot>,
+    stage: Option<&mut Stage<'_>>,
+    settlement: &mut Settlement,
+) -> Result<Option<Ending>> {
+    if let Some(operation) = found.unfinished {
+        return Ok(Some(Ending::Unfinished(operation.into())));
+    } else if found.result.is_none() && found.has_stray_work {
+        let refs = files::list(&found.kept_refs);
+        return Ok(Some(Ending::Held(format!(
+            "none of its work is where it could be delivered, and all is kept on {refs}"
+        ))));
     }
-    let dir =
-        if job.has_checkout() { job.task_folder.checkout() } else { job.launch.project.clone() };
-    let (output, _) = LogReader::near_end(job.folder.path(), 0);
-    let run = async {
-        job.note(
-            EventType::RunChecking,
-            json!({"note": stage.secrets.hide(script)}),
-            json!({"progress": {"note": "running the check"}}),
-        )?;
-        stage
-            .run_script("check", script, &dir, env, Instant::now() + job.launch.options.timeout)
-            .await
+    if let Some(script) = job.launch.check_script() {
+        let Some(stage) = stage else {
+            return Ok(Some(Ending::Lost(
+                "its supervisor died before the check had passed".into(),
+            )));
+        };
+        if stage.is_cancelled {
+            return Ok(Some(Ending::Cancelled));
+        }
+        let work = job.details()?.work;
+        let is_research = job.launch.authority == Authority::Research;
+        let snapshot = start.map(|start| match found.result.clone().or(work.base_commit) {
+            Some(commit) if !is_research => Snapshot { commit, ..start },
+            _ => start,
+        });
+        let facts = json!({"check": stage.secrets.hide(&script.command), "checked_commit": snapshot.as_ref().map(|snapshot| &snapshot.commit)});
+        match (Check { job, script, snapshot, found }).run(stage).await {
+            Ok(None) => settlement.facts = facts,
+            Ok(ruling) => return Ok(ruling),
+            Err(error) => return Ok(Some(Ending::StartFailed(format!("the check: {error}")))),
+        }
+    }
+    if found.result.is_none()
+        && found.kept_refs.is_empty()
+        && job.launch.authority > Authority::Research
+    {
+        settlement.warnings.push(match &found.left_out[..] {
+            [] => "the agent changed nothing".into(),
+            paths => format!(
+                "the agent changed only files that git ignores, which are in {} until `errand project clean`: {}",
+                job.task_folder.ignored_files().display(),
+                files::list(paths)
+            ),
+        });
+    }
+    Ok(found
+        .doubt
+        .map(|doubt| Ending::Held(format!("its changes were held back, because {doubt}"))))
+}
+
+/// `facts` holds what the check found, and gains what was done. Returns why the task is held, if it is.
+async fn deliver(job: &Job<'_>, facts: &mut Value) -> Result<Option<Ending>> {
+    let Some(saved) = Saved::of(&job.details()?.work) else { return Ok(None) };
+    let changes = vec![Change::RunChecked { run: job.run.clone() }, Change::Facts(facts.clone())];
+    let update = Update::new(
+        EventType::RunDelivering,
+        &json!({"run_id": job.run, "commit": saved.result}),
+        changes,
+    );
+    job.store.apply(job.task, &update, Survives::PowerLoss)?;
+    let delivery = Delivery {
+        launch: &job.launch,
+        task_id: &job.task_id,
+        work: &job.details()?.work,
+        saved: &saved,
+        folder: &job.task_folder.workspace(),
+        store: job.store.dir(),
     };
-    match run.await {
-        Ok(Stop::Exited(Exit { exit_code: Some(0), .. })) => None,
-        Ok(stop) => Some(
-            stop.ending(job, |exit| Ending::CheckFailed { exit, output: plain::last_of(output) }),
-        ),
-        Err(error) => Some(Ending::StartFailed(format!("the check: {error}"))),
-    }
+    Ok(delivery.deliver_unless_risky(facts).await.err().map(|error| Ending::Held(error.message)))
 }

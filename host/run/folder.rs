@@ -4,8 +4,10 @@ use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
 
 use crate::error::{IoContext, Result};
+use crate::model::{Snapshot, Work};
 use crate::private;
 use crate::store::Store;
+use crate::workspace::{Folder, Project, Workspace};
 
 /// A process's standard error, locked from before the process exists until it exits.
 /// That is what proves that it lives: a process id can be reused.
@@ -85,14 +87,9 @@ impl RunFolder {
     pub fn output(&self) -> PathBuf {
         self.0.join("output")
     }
-
-    /// For the host's own use while it saves the work.
-    pub fn scratch(&self) -> PathBuf {
-        self.0.join("scratch")
-    }
 }
 
-/// The agent can write in each of these, but cannot replace one.
+/// What a task's runs share. The agent can write in its home and `tmp`, but cannot replace them.
 pub struct TaskFolder(PathBuf);
 
 impl TaskFolder {
@@ -112,7 +109,61 @@ impl TaskFolder {
         self.0.join("tmp")
     }
 
-    pub fn checkout(&self) -> PathBuf {
-        self.0.join("checkout")
+    pub fn workspace(&self) -> Folder {
+        Folder(self.0.join("workspace"))
+    }
+
+    /// The same folders again, for a check.
+    pub fn check(&self) -> Self {
+        Self(self.0.join("check"))
+    }
+
+    /// What errand learned before the agent began, for its brief.
+    pub fn findings(&self) -> PathBuf {
+        self.0.join("findings.md")
+    }
+
+    /// What the agent of a finished task wrote and git ignores.
+    pub fn ignored_files(&self) -> PathBuf {
+        self.0.join("ignored")
+    }
+
+    /// The checkout that errand 0.1.0 kept for a task, if an agent worked in it.
+    pub fn old_checkout(&self) -> Option<PathBuf> {
+        Some(self.0.join("checkout"))
+            .filter(|checkout| checkout.exists() && self.0.join("ready").exists())
+    }
+
+    /// Whether there is a checkout whose changes may not have been saved.
+    pub fn may_hold_work(&self) -> bool {
+        self.workspace().is_in_use() || self.old_checkout().is_some()
+    }
+
+    pub fn unsaved_work(&self) -> PathBuf {
+        self.old_checkout().unwrap_or(self.workspace().files())
+    }
+
+    /// The agent's workspace, as an earlier run left it.
+    pub async fn reopen(&self, project: &Project, work: &Work) -> Result<Option<Workspace>> {
+        let old = self.old_checkout().zip(work.start_commit.clone());
+        match old.filter(|_| !self.workspace().is_in_use()) {
+            Some((old, commit)) => {
+                let snapshot =
+                    Snapshot { commit, branch: Some("errand".into()), ..Snapshot::default() };
+                Workspace::adopt(project, &self.workspace(), snapshot, &old).await.map(Some)
+            }
+            None => Workspace::reopen(project, &self.workspace()).await,
+        }
+    }
+
+    /// For a task that has ended, and whose work is saved.
+    pub fn clear(&self) -> Result<()> {
+        if !self.workspace().keep_ignored(&self.ignored_files())? {
+            return private::remove_tree(&self.0);
+        }
+        let entries = std::fs::read_dir(&self.0).cannot_at("read", &self.0)?.flatten();
+        let mut others =
+            entries.map(|entry| entry.path()).filter(|path| *path != self.ignored_files());
+        others.try_for_each(|path| private::remove_tree(&path))
     }
 }

@@ -1,11 +1,16 @@
 //! All that a supervisor knows about its run.
 
+use std::cell::OnceCell;
+
 use serde_json::{Value, json};
 
 use super::{RunFolder, TaskFolder};
+use crate::confine;
 use crate::error::{Code, Result};
+use crate::hidden::Hidden;
 use crate::model::{Change, Details, EventType, Launch, RunSpec, TaskKey, Update};
 use crate::store::{Store, Survives};
+use crate::workspace::{Pool, Project};
 
 pub struct Job<'a> {
     pub store: &'a Store,
@@ -16,6 +21,17 @@ pub struct Job<'a> {
     pub spec: RunSpec,
     pub folder: RunFolder,
     pub task_folder: TaskFolder,
+    namespaces: OnceCell<Result<(), String>>,
+}
+
+pub fn workspace_project(store: &Store, launch: &Launch, can_mount: bool) -> Result<Project> {
+    let hidden = Hidden::new(&launch.hide)?;
+    Ok(Project {
+        root: launch.project.clone(),
+        hidden,
+        can_mount,
+        pool: Pool::in_store(store.dir()),
+    })
 }
 
 impl<'a> Job<'a> {
@@ -36,12 +52,17 @@ impl<'a> Job<'a> {
             spec: live.spec,
             folder,
             task_folder,
+            namespaces: OnceCell::new(),
         }))
     }
 
-    /// Research on the project as it stands is the one kind of run that needs none.
-    pub fn has_checkout(&self) -> bool {
-        self.launch.commit.is_some()
+    /// Whether namespaces can be made, and if not, why.
+    pub fn namespaces(&self) -> &Result<(), String> {
+        self.namespaces.get_or_init(confine::has_namespaces)
+    }
+
+    pub fn workspace_project(&self) -> Result<Project> {
+        workspace_project(self.store, &self.launch, self.namespaces().is_ok())
     }
 
     pub fn details(&self) -> Result<Details> {

@@ -3,6 +3,7 @@
 mod attend;
 pub mod brief;
 pub mod channel;
+mod check;
 mod command;
 mod conclude;
 pub mod control;
@@ -14,15 +15,18 @@ pub mod mcp;
 mod outputs;
 pub mod plain;
 mod policy;
+mod prepare;
 pub mod queue;
 mod reaper;
 pub mod report;
+pub mod saving;
 mod settle;
+mod site;
 mod stage;
 pub mod supervisor;
 mod terminal;
-pub mod work;
 
 pub use folder::{Lifeline, RunFolder, TaskFolder};
-pub use settle::end;
+pub use job::workspace_project;
+pub use settle::{end, tidy_task};
 pub use terminal::USUAL_SIZE;

@@ -5,28 +5,43 @@ use std::path::{Path, PathBuf};
 
 use super::channel;
 use super::job::Job;
+use super::site::Site;
 use crate::confine::toolchains::Toolchains;
-use crate::confine::{Confinement, PROXY_PORT, landlock_abi};
+use crate::confine::{Confinement, Machine, PROXY_PORT, landlock_abi};
 use crate::error::{Code, Result};
-use crate::model::{Authority, HostPattern, Network};
+use crate::hidden::{Hidden, may_hold_secrets};
+use crate::model::{HostPattern, Network};
 use crate::text::matches_name;
-use crate::{agent, git, home, plugin, private};
+use crate::workspace::View;
+use crate::{agent, files, git, home};
 
 /// Marks a run's processes, so that they can be found if their supervisor is killed.
 pub const RUN_VARIABLE: &str = "ERRAND_RUN";
 
 /// What every command gets. Anything else, and so every credential, must be named by the agent's recipe.
-const USUAL_VARIABLES: &[&str] = &[
-    "USER",
-    "LOGNAME",
-    "SHELL",
-    "LANG",
-    "LANGUAGE",
-    "LC_*",
-    "TZ",
-    "RUSTUP_TOOLCHAIN",
-    "PYENV_VERSION",
-    "ERRAND_NO_NAMESPACES",
+const USUAL_VARIABLES: &[&str] =
+    &["USER", "LOGNAME", "SHELL", "LANG", "LANGUAGE", "LC_*", "TZ", "ERRAND_NO_NAMESPACES"];
+/// With other values than the user's, a build would differ from theirs, or start afresh.
+const BUILD_VARIABLES: &[&[&str]] = &[
+    &["RUSTUP_TOOLCHAIN", "RUSTFLAGS", "RUSTDOCFLAGS", "CARGO_INCREMENTAL", "CARGO_PROFILE_*"],
+    &[
+        "CC",
+        "CXX",
+        "CFLAGS",
+        "CXXFLAGS",
+        "CPPFLAGS",
+        "LDFLAGS",
+        "PKG_CONFIG_PATH",
+        "CMAKE_PREFIX_PATH",
+    ],
+    &["PYENV_VERSION", "PYTHONPATH", "GOFLAGS", "GOTOOLCHAIN", "GOEXPERIMENT", "CGO_*"],
+];
+/// These tools would otherwise ask their registry even for what they have.
+const OFFLINE_VARIABLES: &[(&str, &str)] = &[
+    ("CARGO_NET_OFFLINE", "true"),
+    ("UV_OFFLINE", "1"),
+    ("npm_config_prefer_offline", "true"),
+    ("pnpm_config_prefer_offline", "true"),
 ];
 const PROXY_VARIABLES: &[&str] =
     &["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "http_proxy", "https_proxy", "all_proxy"];
@@ -35,9 +50,21 @@ const NO_PROXY_VARIABLES: &[&str] = &["NO_PROXY", "no_proxy"];
 pub type Env = Vec<(OsString, OsString)>;
 
 pub struct Policy {
-    /// `None` for `--unconfined`.
-    pub confinement: Option<Confinement>,
+    pub is_confined: bool,
     /// `None` if the network is open.
+    pub hosts: Option<Vec<HostPattern>>,
+    can_mount: bool,
+    /// Whether the run reaches any host besides its model's.
+    has_more_hosts: bool,
+    toolchains: Toolchains,
+    env: Env,
+}
+
+/// What one command is held to, and given.
+pub struct Terms {
+    /// `None` if there is nothing to enforce or to mount.
+    pub confinement: Option<Confinement>,
+    /// All that its proxy lets through, or `None` if it has the machine's network.
     pub hosts: Option<Vec<HostPattern>>,
     pub env: Env,
 }
@@ -46,25 +73,24 @@ impl Policy {
     /// `model_hosts` are those that the agent's settings name.
     pub fn new(job: &Job, model_hosts: &[HostPattern]) -> Result<Self> {
         let (launch, recipe) = (&job.launch, &job.spec.recipe);
-        let (user_home, search_path) = (home::expand("~".as_ref()), agent::search_path());
-        let mut toolchains = Toolchains::find(&user_home, &search_path);
-        agent::locate(recipe)
-            .iter()
-            .chain(&[crate::process::own_program()?])
-            .for_each(|program| toolchains.add_program(program));
-
-        // A stranger's plugin must not leave anything in a cache that another's run will trust.
-        let owner = if launch.plugin.builtin { "" } else { &launch.plugin.name };
-        let caches = job.store.folder("caches")?.join(
-            &plugin::digest(format!("{owner}:{}", launch.project.display()).as_bytes())[..16],
-        );
-        private::create_dir(&caches)?;
-        toolchains.use_caches(&caches);
-        let is_limited = !launch.options.unconfined && launch.network != Network::Open;
-        if is_limited && launch.network.hosts().is_empty() && !agent::has_added_hosts(recipe) {
-            toolchains.lend_crates(&user_home, &caches);
+        let search_path = agent::search_path();
+        let mut toolchains = Toolchains::find(&home::expand("~".as_ref()), &search_path);
+        for program in agent::locate(recipe).into_iter().chain([crate::process::own_program()?]) {
+            toolchains.add_program(&program);
         }
 
+        let is_confined = !launch.options.unconfined;
+        let is_limited = is_confined && launch.network != Network::Open;
+        if is_confined && landlock_abi() == 0 {
+            return Err(Code::Denied
+                .error(format!("this kernel cannot confine it; {}", Machine::LANDLOCK_FIX)));
+        }
+        // Only a stranger's brief is refused an open network that it did not ask for.
+        if let Some(why) =
+            job.namespaces().as_ref().err().filter(|_| is_limited && !launch.plugin.builtin)
+        {
+            return Err(Code::Denied.error(format!("its network cannot be limited: {why}")));
+        }
         let from_variables = recipe
             .url_env
             .iter()
@@ -73,95 +99,149 @@ impl Policy {
             .concat()
             .into_iter()
             .chain(from_variables);
-        let env = environment(job, &search_path, toolchains.env)?;
-        let confinement = (!launch.options.unconfined)
-            .then(|| confinement(job, &user_home, toolchains.readable, caches));
-        Ok(Self { confinement, hosts: is_limited.then(|| hosts.collect()), env })
+        Ok(Self {
+            is_confined,
+            hosts: is_limited.then(|| hosts.collect()),
+            can_mount: job.namespaces().is_ok(),
+            has_more_hosts: !is_limited
+                || !launch.network.hosts().is_empty()
+                || agent::has_added_hosts(recipe),
+            env: environment(job, &search_path, std::mem::take(&mut toolchains.env))?,
+            toolchains,
+        })
     }
-}
 
-fn confinement(
-    job: &Job,
-    user_home: &Path,
-    mut readable: Vec<PathBuf>,
-    caches: PathBuf,
-) -> Confinement {
-    let (launch, recipe, channel) = (&job.launch, &job.spec.recipe, job.folder.channel());
-    let project = &launch.project;
-    let mut writable =
-        vec![job.folder.output(), job.task_folder.home(), job.task_folder.tmp(), caches];
-    writable.extend(channel::fifos(&channel));
-    writable.extend(recipe.writable.clone());
-    readable.extend(recipe.readable.iter().cloned().chain([channel]));
-    // `sh /opt/bot.sh` must be able to read its script.
-    readable.extend(
-        recipe
-            .command
-            .iter()
-            .map(PathBuf::from)
-            .filter(|path| path.is_absolute() && path.is_file()),
-    );
+    /// Whether the network was to be limited, and this machine cannot do it.
+    pub fn is_network_left_open(&self) -> bool {
+        self.hosts.is_some() && !self.can_mount
+    }
 
-    // These can lie below something granted, such as /opt or a folder on PATH.
-    let mut closed = job.spec.settings.home.folders();
-    let user_home = home::resolve(user_home);
-    let is_granted = |path: &Path| {
-        recipe
+    /// For the next command at `site`, which may also reach `more_hosts`. Its ports are still to be set.
+    pub fn terms(&self, job: &Job, site: &mut Site, more_hosts: &[HostPattern]) -> Result<Terms> {
+        let is_offline = !self.has_more_hosts && more_hosts.is_empty();
+        let (view, lent) = site.view(self.can_mount, is_offline)?;
+        let hosts = self
+            .hosts
+            .as_ref()
+            .filter(|_| self.can_mount)
+            .map(|hosts| [hosts, more_hosts].concat());
+        let mut confinement = if self.is_confined {
+            self.confinement(job, site, view)?
+        } else {
+            Confinement {
+                namespaces: self.can_mount,
+                mounts: view.mounts,
+                ..Confinement::default()
+            }
+        };
+        let is_tmp_granted = confinement
             .readable
             .iter()
-            .chain(&recipe.writable)
-            .any(|granted| path.starts_with(home::resolve(granted)))
-    };
-    if !is_granted(&user_home) && !user_home.starts_with(project) {
-        closed.push(user_home);
-    }
-    let repository = git::Layout::of(project);
-    if job.has_checkout() {
-        (if launch.authority > Authority::Research { &mut writable } else { &mut readable })
-            .push(job.task_folder.checkout());
-        readable.extend(
-            repository
+            .chain(&confinement.writable)
+            .any(|path| Path::new("/tmp").starts_with(path));
+        let mut tmp = site.tmp.clone();
+        if self.is_confined && self.can_mount && !is_tmp_granted {
+            confinement.mounts.push(site.private_tmp());
+            tmp = "/tmp".into();
+        }
+
+        let mut env = [self.env.clone(), lent, proxy_variables(hosts.is_some())].concat();
+        env.extend(
+            OFFLINE_VARIABLES
                 .iter()
-                .flat_map(git::Layout::object_folders)
-                .chain([project.join("node_modules")]),
+                .filter(|_| is_offline)
+                .map(|(name, value)| (name.into(), value.into())),
         );
-        closed.extend(if is_granted(project) { env_files(project) } else { vec![project.clone()] });
-    } else {
-        readable.extend(repository.iter().flat_map(git::Layout::folders).chain([project.clone()]));
-        closed.extend(
-            env_files(project)
-                .into_iter()
-                .chain(repository.and_then(|layout| layout.config_with_credentials())),
-        );
+        env.push((
+            "JAVA_TOOL_OPTIONS".into(),
+            java_options(&site.home, &tmp, hosts.is_some()).into(),
+        ));
+        env.extend([("HOME".into(), site.home.clone().into()), ("TMPDIR".into(), tmp.into())]);
+        let is_needed = self.is_confined || !confinement.mounts.is_empty();
+        Ok(Terms { confinement: is_needed.then_some(confinement), hosts, env })
     }
-    Confinement {
-        landlock_abi: landlock_abi(),
-        readable,
-        writable,
-        closed,
-        namespaces: true,
-        ports: None,
+
+    fn confinement(&self, job: &Job, site: &Site, view: View) -> Result<Confinement> {
+        let View { mounts, mut readable, mut writable } = view;
+        let (project, recipe, channel) =
+            (&job.launch.project, &job.spec.recipe, job.folder.channel());
+        writable.push(job.folder.output());
+        writable.extend(channel::fifos(&channel));
+        writable.extend(recipe.writable.clone());
+        let mut environments = Toolchains::default();
+        for environment in site.workspace.iter().flat_map(|workspace| workspace.environments()) {
+            environments.add_environment(&environment);
+        }
+        readable.extend(self.toolchains.readable.iter().chain(&recipe.readable).cloned());
+        readable.extend(environments.readable.into_iter().chain([channel]));
+        // `sh /opt/bot.sh` must be able to read its script.
+        readable.extend(
+            recipe
+                .command
+                .iter()
+                .map(PathBuf::from)
+                .filter(|path| path.is_absolute() && path.is_file()),
+        );
+
+        // These can lie below something granted, such as /opt or a folder on PATH.
+        let mut closed = job.spec.settings.home.folders();
+        let user_home = home::resolve(&home::expand("~".as_ref()));
+        let is_granted = |path: &Path| {
+            recipe
+                .readable
+                .iter()
+                .chain(&recipe.writable)
+                .any(|granted| path.starts_with(home::resolve(granted)))
+        };
+        if !is_granted(&user_home) && !user_home.starts_with(project) {
+            closed.push(user_home);
+        }
+        let repository = git::Layout::of(project);
+        if site.workspace.is_none() {
+            readable
+                .extend(repository.iter().flat_map(git::Layout::folders).chain([project.clone()]));
+        }
+        if site.workspace.is_none() || (!self.can_mount && is_granted(project)) {
+            closed.extend(concealed_files(project, &Hidden::new(&job.launch.hide)?));
+            closed.extend(repository.and_then(|layout| layout.config_with_credentials()));
+        } else {
+            closed.push(project.clone());
+        }
+        let namespaces = self.can_mount;
+        Ok(Confinement {
+            landlock_abi: landlock_abi(),
+            readable,
+            writable,
+            closed,
+            namespaces,
+            mounts,
+            ports: None,
+        })
     }
 }
 
-/// Every `.env*` of a project, and what each leads to. Package folders and caches are not searched.
-fn env_files(project: &Path) -> Vec<PathBuf> {
-    let (mut found, mut folders) = (Vec::new(), vec![project.to_owned()]);
-    while let Some(folder) = folders.pop() {
-        let (mut below, mut is_cache) = (Vec::new(), false);
-        for entry in std::fs::read_dir(&folder).into_iter().flatten().flatten() {
-            match entry.file_name().to_string_lossy().as_ref() {
-                name if git::is_env_file(name) => {
-                    found.extend([home::resolve(&entry.path()), entry.path()])
-                }
-                "CACHEDIR.TAG" => is_cache = folder != project,
-                ".git" | "node_modules" => {}
-                _ => below.extend(
-                    entry.file_type().is_ok_and(|kind| kind.is_dir()).then(|| entry.path()),
-                ),
-            }
+/// What is kept from an agent that reads the project itself, and what each such name leads to.
+/// Package folders and caches are not searched.
+fn concealed_files(project: &Path, hidden: &Hidden) -> Vec<PathBuf> {
+    let mut found = Vec::new();
+    let mut entries = walkdir::WalkDir::new(project).min_depth(1).into_iter();
+    while let Some(entry) = entries.find_map(Result::ok) {
+        let (path, name) = (entry.path(), entry.file_name());
+        let is_folder = entry.file_type().is_dir();
+        let is_hidden =
+            hidden.covers(files::relative(project, path).unwrap_or_default(), is_folder);
+        let is_concealed =
+            is_hidden || (name != ".git" && may_hold_secrets(name.as_encoded_bytes()));
+        if is_concealed {
+            found.extend([home::resolve(path), path.into()]);
         }
-        folders.extend(below.into_iter().filter(|_| !is_cache));
+        let is_unsearched = || {
+            [".git", "node_modules", "site-packages"].iter().any(|known| name == *known)
+                || path.join("CACHEDIR.TAG").exists()
+        };
+        if is_folder && (is_concealed || is_unsearched()) {
+            entries.skip_current_dir();
+        }
     }
     found
 }
@@ -174,17 +254,25 @@ fn environment(job: &Job, search_path: &[PathBuf], toolchains: Env) -> Result<En
     let own: [(&str, OsString); _] = [
         ("PATH", path.clone()),
         ("ERRAND_PATH", path),
-        ("HOME", job.task_folder.home().into()),
-        ("TMPDIR", job.task_folder.tmp().into()),
         ("TERM", "xterm-256color".into()),
         // Nobody is there to page or to edit.
         ("PAGER", "cat".into()),
         ("GIT_EDITOR", "true".into()),
         (RUN_VARIABLE, job.run.as_str().into()),
     ];
-    let mut env = inherited(USUAL_VARIABLES);
+    let mut env = inherited(&[USUAL_VARIABLES, &BUILD_VARIABLES.concat()].concat());
     env.extend(toolchains.into_iter().chain(own.map(|(name, value)| (name.into(), value))));
     Ok(env)
+}
+
+/// The JVM reads none of `HOME`, `TMPDIR` and the proxy variables.
+fn java_options(home: &Path, tmp: &Path, is_proxied: bool) -> String {
+    let mut options =
+        format!("-Duser.home=\"{}\" -Djava.io.tmpdir=\"{}\"", home.display(), tmp.display());
+    for scheme in ["http", "https"].into_iter().filter(|_| is_proxied) {
+        options += &format!(" -D{scheme}.proxyHost=127.0.0.1 -D{scheme}.proxyPort={PROXY_PORT}");
+    }
+    options
 }
 
 /// The user's variables that match any of `patterns`.
@@ -195,7 +283,7 @@ pub fn inherited(patterns: &[impl AsRef<str>]) -> Env {
 }
 
 /// errand's proxy, or if there is none, the user's own.
-pub fn proxy_variables(is_proxied: bool) -> Env {
+fn proxy_variables(is_proxied: bool) -> Env {
     if !is_proxied {
         return inherited(&[PROXY_VARIABLES, NO_PROXY_VARIABLES].concat());
     }

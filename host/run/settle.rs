@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::job::Job;
 use super::log::LogReader;
 use super::report::ending_update;
-use super::{brief, outputs, plain, queue};
+use super::{TaskFolder, brief, outputs, plain, queue};
 use crate::agent::transcript::Tally;
 use crate::error::Result;
 use crate::model::{
@@ -20,6 +20,7 @@ use crate::model::{
 use crate::private;
 use crate::store::{Store, Survives};
 use crate::text::one_line;
+use crate::workspace::{Pool, snapshot};
 
 /// How many times a failed check goes back to the agent.
 const MAX_CHECK_FEEDBACK: u32 = 2;
@@ -135,15 +136,19 @@ pub fn settle(job: &Job, settlement: Settlement) -> Result<()> {
 /// The run that follows this ending, and how long it waits.
 fn next_run(job: &Job, ending: &Ending) -> Option<(RunSpec, Duration)> {
     let spec = job.spec.clone();
-    match ending {
-        Ending::CheckFailed { output, .. } if spec.checks_failed < MAX_CHECK_FEEDBACK => {
-            let message = brief::check_feedback(&ending.summary(), output);
-            Some((
-                RunSpec { message: Some(message), checks_failed: spec.checks_failed + 1, ..spec },
-                Duration::ZERO,
-            ))
+    let feedback = match ending {
+        Ending::CheckFailed { output, .. } => {
+            Some(brief::check_feedback(&ending.summary(), output))
         }
-        Ending::Lost(_) => None,
+        Ending::Unfinished(operation) => Some(brief::unfinished_feedback(operation)),
+        _ => None,
+    };
+    match ending {
+        _ if feedback.is_some() && spec.checks_failed < MAX_CHECK_FEEDBACK => Some((
+            RunSpec { message: feedback, checks_failed: spec.checks_failed + 1, ..spec },
+            Duration::ZERO,
+        )),
+        Ending::Lost(_) | Ending::NothingToFix | Ending::CheckCannotStart { .. } => None,
         _ if ending.outcome().1 == State::Failed
             && spec.retries_used < job.launch.options.retries =>
         {
@@ -179,14 +184,33 @@ fn tally(job: &Job) -> Result<Value> {
 /// What is left over here is harmless, and the run has settled either way.
 fn tidy(job: &Job, state: State, output_is_taken: bool) {
     let _ = std::fs::remove_file(job.folder.control());
-    let mut folders = vec![job.folder.channel(), job.folder.scratch()];
-    folders.extend(output_is_taken.then(|| job.folder.output()));
-    match (state.is_terminal(), job.has_checkout()) {
-        (true, true) => folders.extend([job.task_folder.home(), job.task_folder.tmp()]),
-        (true, false) => folders.push(job.task_folder.path().into()),
-        (false, _) => {}
+    let _ = private::remove_tree(&job.folder.channel());
+    if output_is_taken {
+        let _ = private::remove_tree(&job.folder.output());
     }
-    folders.iter().for_each(|folder| drop(private::remove_tree(folder)));
+    if state.is_terminal() {
+        let _ = tidy_task(job.store, job.task);
+    }
+    let is_busy = job.store.admitted_runs().is_ok_and(|runs| !runs.is_empty())
+        || job.store.waiters().is_ok_and(|waiters| !waiters.is_empty());
+    Pool::in_store(job.store.dir()).trim(if is_busy {
+        job.spec.settings.max_parallel as usize
+    } else {
+        0
+    });
+}
+
+/// Removes what a task that has ended no longer needs. Work that is not saved stays, with its start.
+pub fn tidy_task(store: &Store, key: TaskKey) -> Result<()> {
+    let task = store.task(key)?;
+    let Some(launch) = store.launch(key)?.filter(|_| !task.details.work.unsaved) else {
+        return Ok(());
+    };
+    let folder = TaskFolder::of(store, &task.id);
+    if let Some(snapshot) = folder.workspace().snapshot().or(launch.snapshot) {
+        snapshot::release(&launch.project, &snapshot, &task.id);
+    }
+    folder.clear()
 }
 
 /// Starts the user's `on_settled` command with the task on its standard input, and leaves it to run.

@@ -1,10 +1,8 @@
-//! Runs one confined command of a run at a time: the set-up, the agent, the check or the snapshot.
+//! Runs one confined command of a run at a time: the set-up, the agent or the check.
 
 use std::fs::File;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Stdio;
-use std::sync::Arc;
-use std::time::Duration;
 
 use serde_json::json;
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -14,17 +12,18 @@ use tokio::time::{Instant, sleep_until};
 
 use super::control::{Control, Controls};
 use super::job::Job;
-use super::log::LogWriter;
-use super::policy::{Env, Policy, proxy_variables};
+use super::log::{LogReader, LogWriter};
+use super::plain;
+use super::policy::{Env, Policy, Terms};
 use super::reaper::Reaper;
+use super::site::Site;
 use super::terminal::{Terminal, USUAL_SIZE};
-use crate::confine::{self, Confinement, Entered, Handoff, Machine, Proxy};
-use crate::error::{Code, IoContext, Result};
-use crate::model::{EventType, Exit, HostPattern};
+use crate::confine::{self, Entered, Handoff, Proxy};
+use crate::error::{IoContext, Result};
+use crate::model::{EventType, Exit, HostPattern, ShellCommand};
 use crate::secrets::Secrets;
 
 const MAX_REFUSED_HOSTS: usize = 50;
-const HOST_COMMAND_TIME: Duration = Duration::from_secs(600);
 
 /// Why waiting on a command stopped.
 pub enum Stop {
@@ -32,6 +31,35 @@ pub enum Stop {
     TimedOut,
     Cancelled,
     Terminated,
+}
+
+impl Stop {
+    pub fn is_success(&self) -> bool {
+        matches!(self, Self::Exited(Exit { exit_code: Some(0), .. }))
+    }
+}
+
+/// Why one of the user's shell commands is run. It heads the command's output in the log.
+#[derive(Clone, Copy, PartialEq, strum::Display)]
+pub enum Script {
+    #[strum(serialize = "setup")]
+    Setup,
+    #[strum(serialize = "trying the check")]
+    Trial,
+    #[strum(serialize = "check")]
+    Check,
+    #[strum(serialize = "check, with the agent's ignored files")]
+    CheckWithIgnored,
+}
+
+/// A program to start, and what it gets besides the run's usual terms.
+#[derive(Clone, Copy)]
+pub struct Program<'a> {
+    pub argv: &'a [String],
+    pub dir: &'a Path,
+    pub env: &'a Env,
+    pub stdin: Option<&'a Path>,
+    pub hosts: &'a [HostPattern],
 }
 
 pub struct Stage<'a> {
@@ -44,7 +72,6 @@ pub struct Stage<'a> {
     reaper: Reaper,
     controls: Controls,
     terminate: Signal,
-    proxy: Option<Arc<Proxy>>,
     refusals: Option<mpsc::Receiver<HostPattern>>,
     servers: JoinSet<()>,
     terminal: Option<Terminal>,
@@ -58,7 +85,6 @@ impl<'a> Stage<'a> {
         policy: Policy,
         secrets: Secrets,
     ) -> Result<Self> {
-        let (proxy, refusals) = policy.hosts.clone().map(Proxy::new).unzip();
         let terminate = signal(SignalKind::terminate()).cannot("handle signals")?;
         let (reaper, servers) = (Reaper::new()?, JoinSet::new());
         let (warnings, is_cancelled, terminal, size) = (Vec::new(), false, None, USUAL_SIZE);
@@ -71,134 +97,63 @@ impl<'a> Stage<'a> {
             reaper,
             controls,
             terminate,
-            proxy,
-            refusals,
+            refusals: None,
             servers,
             terminal,
             size,
         })
     }
 
-    /// Whether the last command started had only the proxy for a network.
-    pub fn is_network_held(&self) -> bool {
-        self.proxy.is_some()
-            && self.policy.confinement.as_ref().is_some_and(|confinement| confinement.namespaces)
-    }
-
-    /// Starts a command on a new terminal, whose output goes on in the run's log after `heading`.
-    pub fn start(
-        &mut self,
-        argv: &[String],
-        dir: &Path,
-        env: &Env,
-        stdin: Option<&Path>,
-        heading: &str,
-    ) -> Result<()> {
-        let log = LogWriter::open(self.job.folder.path(), self.job.spec.settings.log_bytes);
-        let log =
-            log.and_then(|mut log| log.append(self.secrets.hide(heading).as_bytes()).map(|()| log));
-        let terminal =
-            Terminal::open(log.cannot("write the terminal log")?, self.secrets.clone(), self.size)?;
-        let ports = self.proxy.as_ref().map(|proxy| proxy.ports());
-        let started = self.spawn(argv, dir, &[], ports, |command| {
-            command
-                .envs(env.iter().cloned())
-                .stdin(stdin.map_or(Ok(Stdio::null()), |path| File::open(path).map(Into::into))?);
-            terminal.adopt(command)
-        });
+    /// Starts a program on a new terminal, whose output goes on in the run's log.
+    pub fn start(&mut self, site: &mut Site, program: Program) -> Result<()> {
+        let terminal = Terminal::open(self.open_log()?, self.secrets.clone(), self.size)?;
+        let started = self.spawn(site, program, &terminal);
         self.terminal = Some(terminal);
         started
     }
 
-    /// Runs one of the host's own commands on what the agent left, with no network and no terminal.
-    pub async fn run_for_host(
-        &mut self,
-        argv: &[String],
-        env: &Env,
-        writable: &[PathBuf],
-    ) -> Result<()> {
-        let mut output = tempfile::tempfile().cannot("make a temporary file")?;
-        self.spawn(
-            argv,
-            &self.job.task_folder.checkout(),
-            writable,
-            Some(Vec::new()),
-            |command| {
-                command
-                    .envs(env.iter().cloned())
-                    .stdin(Stdio::null())
-                    .stdout(output.try_clone()?)
-                    .stderr(output.try_clone()?);
-                Ok(())
-            },
-        )?;
-        let exit = tokio::time::timeout(HOST_COMMAND_TIME, self.reaper.agent_exit())
-            .await
-            .unwrap_or_default();
-        self.finish().await;
-        if exit.exit_code == Some(0) {
-            return Ok(());
-        }
-        let said = std::io::Seek::rewind(&mut output)
-            .and_then(|()| std::io::read_to_string(std::io::Read::take(output, 2000)));
-        Err(Code::Io.error(format!(
-            "git {exit}: {}",
-            crate::text::one_line(&said.unwrap_or_default(), 500)
-        )))
+    fn open_log(&self) -> Result<LogWriter> {
+        LogWriter::open(self.job.folder.path(), self.job.spec.settings.log_bytes)
+            .cannot("write the terminal log")
     }
 
-    fn spawn(
-        &mut self,
-        argv: &[String],
-        dir: &Path,
-        writable: &[PathBuf],
-        ports: Option<Vec<u16>>,
-        configure: impl Fn(&mut std::process::Command) -> std::io::Result<()>,
-    ) -> Result<()> {
-        loop {
-            let confinement = self.policy.confinement.as_ref().map(|confinement| Confinement {
-                writable: [&confinement.writable, writable].concat(),
-                ports: ports.clone().filter(|_| confinement.namespaces),
-                ..confinement.clone()
-            });
-            if confinement.as_ref().is_some_and(|confinement| confinement.landlock_abi == 0) {
-                return Err(Code::Denied
-                    .error(format!("this kernel cannot confine it; {}", Machine::LANDLOCK_FIX)));
+    fn spawn(&mut self, site: &mut Site, program: Program, terminal: &Terminal) -> Result<()> {
+        let Terms { mut confinement, hosts, env } =
+            self.policy.terms(self.job, site, program.hosts)?;
+        let (proxy, refusals) = hosts.map(Proxy::new).unzip();
+        self.refusals = refusals;
+        let ports = proxy.as_ref().map(|proxy| proxy.ports());
+        let port_count = ports.as_ref().map_or(0, Vec::len);
+        if let Some(confinement) = &mut confinement {
+            confinement.ports = ports;
+        }
+        let handoff = Handoff::new(program.argv, program.dir, confinement.as_ref())?;
+        let mut command = handoff.command()?;
+        let mut spawn = || {
+            let stdin =
+                program.stdin.map_or(Ok(Stdio::null()), |path| File::open(path).map(Into::into))?;
+            command.env_clear().envs(env.iter().chain(program.env).cloned()).stdin(stdin);
+            terminal.adopt(&mut command)?;
+            command.spawn()
+        };
+        let mut child = spawn().cannot("start the command")?;
+        self.reaper.watch(rustix::process::Pid::from_child(&child));
+        match handoff.finish()? {
+            Entered::Yes(mut listeners) => {
+                for listener in listeners.split_off(port_count.min(listeners.len())) {
+                    confine::referee_signals(listener);
+                }
+                if let Some(proxy) = proxy {
+                    self.servers = proxy.serve(listeners).cannot("start the proxy")?;
+                }
+                Ok(())
             }
-            let handoff = Handoff::new(argv, dir, confinement.as_ref())?;
-            let mut command = handoff.command()?;
-            command
-                .env_clear()
-                .envs(self.policy.env.iter().cloned())
-                .envs(proxy_variables(self.is_network_held()));
-            let child = configure(&mut command)
-                .and_then(|()| command.spawn())
-                .cannot("start the command")?;
-            self.reaper.watch(rustix::process::Pid::from_child(&child));
-            match (handoff.finish()?, &mut self.policy.confinement) {
-                (Entered::Yes(mut listeners), _) => {
-                    let port_count = confinement
-                        .and_then(|confinement| confinement.ports)
-                        .map_or(0, |ports| ports.len());
-                    listeners
-                        .drain(port_count.min(listeners.len())..)
-                        .for_each(confine::referee_signals);
-                    if let Some(proxy) = self.proxy.as_ref().filter(|_| port_count > 0) {
-                        self.servers = proxy.serve(listeners).cannot("start the proxy")?;
-                    }
-                    return Ok(());
-                }
-                // Only a stranger's brief is refused an open network that it did not ask for.
-                (Entered::NoNamespaces(_), Some(confinement))
-                    if self.job.launch.plugin.builtin || self.proxy.is_none() =>
-                {
-                    confinement.namespaces = false;
-                    // It must have left the terminal before another command can lead a session on it.
-                    let _ = { child }.wait();
-                }
-                (Entered::NoNamespaces(why), _) => {
-                    return Err(Code::Denied.error(format!("its network cannot be limited: {why}")));
-                }
+            Entered::NoOverlay(path) => {
+                // It must have left the terminal before another command can lead a session on it.
+                let _ = child.wait();
+                let warning = site.do_without_overlay(&path)?;
+                self.warnings.extend(warning.filter(|warning| !self.warnings.contains(warning)));
+                self.spawn(site, program, terminal)
             }
         }
     }
@@ -262,19 +217,29 @@ impl<'a> Stage<'a> {
         self.reaper.exit()
     }
 
-    /// Runs the user's `--setup` or `--check` to its end.
+    /// Runs one of the user's shell commands to its end. Returns the end of its output too.
     pub async fn run_script(
         &mut self,
-        what: &str,
-        script: &str,
-        dir: &Path,
-        env: &Env,
+        site: &mut Site,
+        kind: Script,
+        script: &ShellCommand,
         deadline: Instant,
-    ) -> Result<Stop> {
-        let argv = ["sh", "-c", script].map(String::from);
-        let started = self.start(&argv, dir, env, None, &format!("\n[errand: {what}: {script}]\n"));
+    ) -> Result<(Stop, String)> {
+        let heading = format!("\n[errand: {kind}: {}]\n", script.command);
+        self.open_log()?
+            .append(self.secrets.hide(&heading).as_bytes())
+            .cannot("write the terminal log")?;
+        let (output, _) = LogReader::near_end(self.job.folder.path(), 0);
+        let program = Program {
+            argv: &["sh", "-c", &script.command].map(String::from),
+            dir: &site.root().join(&script.folder),
+            env: &Env::new(),
+            stdin: None,
+            hosts: if kind == Script::Setup { &self.job.launch.setup_hosts } else { &[] },
+        };
+        let started = self.start(site, program);
         let stop = if started.is_ok() { self.wait(deadline).await } else { Stop::Terminated };
         self.finish().await;
-        started.map(|()| stop)
+        started.map(|()| (stop, plain::last_of(output)))
     }
 }

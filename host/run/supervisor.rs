@@ -11,12 +11,14 @@ use super::conclude::conclude;
 use super::control::Controls;
 use super::job::Job;
 use super::policy::{Policy, RUN_VARIABLE};
+use super::prepare;
+use super::reaper::Reaper;
 use super::settle::{self, Settlement};
-use super::stage::{Stage, Stop};
-use super::work::Checkout;
+use super::site::Site;
+use super::stage::Stage;
 use crate::agent::{self, AgentHome};
 use crate::error::Result;
-use crate::model::{Change, Ending, EventType, Exit, State, Update};
+use crate::model::{Change, Ending, EventType, State, Update};
 use crate::private;
 use crate::secrets::Secrets;
 use crate::store::{Store, Survives};
@@ -34,7 +36,8 @@ pub async fn supervise(store_dir: &Path, run: &str) -> Result<()> {
         }
     };
     // Whatever goes wrong from here on, clean-up runs.
-    let ending = launch(&job, &mut stage, &mut home)
+    let mut site = None;
+    let ending = launch(&job, &mut stage, &mut home, &mut site)
         .await
         .unwrap_or_else(|error| Some(Ending::StartFailed(error.message)));
     let ended = ending.map_or(Ok(()), |ending| settle::end(&store, job.task, run, ending));
@@ -42,10 +45,12 @@ pub async fn supervise(store_dir: &Path, run: &str) -> Result<()> {
     stage.warnings.extend(home.sync_logins(false).await.err().map(|error| error.message));
     AgentHome::clear(&job.task_folder.home(), &job.spec.recipe);
     ended?;
-    settle::settle(
-        &job,
-        Settlement { exit, may_go_on: true, ..conclude(&job, &mut stage, true).await? },
-    )
+    let workspace = site.and_then(|site| site.workspace);
+    let mut settlement = conclude(&job, workspace, Some(&mut stage)).await?;
+    // Git may have left a credential cache or a signing agent running.
+    stage.finish().await;
+    settlement.warnings.splice(..0, stage.warnings);
+    settle::settle(&job, Settlement { exit, may_go_on: true, ..settlement })
 }
 
 /// Stands in for a supervisor that died. It ends what is left, keeps the work, and starts no agent.
@@ -60,13 +65,10 @@ pub async fn stand_in(store_dir: &Path, run: &str) -> Result<()> {
         Ending::Lost(job.folder.supervisor().cause_of_loss("its supervisor")),
     )?;
     AgentHome::clear(&job.task_folder.home(), &job.spec.recipe);
-    let mut stage = Stage::new(
-        &job,
-        Controls::listen(&job.folder)?,
-        Policy::new(&job, &[])?,
-        Secrets::from_environment(),
-    )?;
-    settle::settle(&job, conclude(&job, &mut stage, false).await?)
+    let mut reaper = Reaper::new()?;
+    let settlement = conclude(&job, None, None).await?;
+    reaper.end_all().await;
+    settle::settle(&job, settlement)
 }
 
 async fn equip<'a>(job: &'a Job<'a>, controls: Controls) -> Result<(AgentHome, Stage<'a>)> {
@@ -92,37 +94,30 @@ async fn launch(
     job: &Job<'_>,
     stage: &mut Stage<'_>,
     home: &mut AgentHome,
+    site: &mut Option<Site>,
 ) -> Result<Option<Ending>> {
     let (launch, recipe) = (&job.launch, &job.spec.recipe);
     let (deadline, attendant) = (Instant::now() + launch.options.timeout, Attendant::new(job)?);
     if !record_launch(job, stage).await? {
         return Ok(None);
     }
-    let checkout = Checkout::of(job).await?;
-    let env = checkout.as_ref().map(|checkout| checkout.identity.clone()).unwrap_or_default();
-    let root = checkout.as_ref().map_or(launch.project.clone(), Checkout::path);
-    if checkout.as_ref().is_none_or(|checkout| !checkout.is_ready()) {
-        if let Some(checkout) = &checkout {
-            checkout.create().await?;
-        }
-        if let Some(script) = &launch.setup {
-            match stage.run_script("setup", script, &root, &env, deadline).await? {
-                Stop::Exited(Exit { exit_code: Some(0), .. }) => {}
-                stop => return Ok(Some(stop.ending(job, Ending::SetupFailed))),
-            }
-        }
-        if let Some(checkout) = &checkout {
-            checkout.mark_ready(stage).await?;
-        }
+    if job.task_folder.old_checkout().is_some() {
+        // Agents keep a conversation under the path that they worked at, which is now another.
+        let note = json!({"note": "the checkout of an earlier errand is taken over"});
+        job.note(EventType::RunNoted, note, json!({"session": null}))?;
+    }
+    let (workspace, is_new) = prepare::open_workspace(job).await?;
+    let site = site.insert(Site::new(job, job.task_folder.path(), workspace)?);
+    if is_new && let Some(ending) = prepare::prepare(job, stage, site, deadline).await? {
+        return Ok(Some(ending));
     }
 
-    let dir = launch.workdir.as_ref().map_or(root.clone(), |dir| root.join(dir));
-    attendant.start(stage, home, &dir, &env).map_err(|mut error| {
+    attendant.start(stage, site, home).map_err(|mut error| {
         let install = recipe.install.as_ref().filter(|_| agent::locate(recipe).is_none());
         error.message.extend(install.map(|how| format!("; install it with `{how}`")));
         error
     })?;
-    if stage.policy.hosts.is_some() && !stage.is_network_held() {
+    if stage.policy.is_network_left_open() {
         let why = "this machine cannot limit the network, so it was open; `errand doctor` says why";
         job.note(EventType::RunNetworkOpen, json!({"note": why}), json!({"network": "open"}))?;
         stage.warnings.push(why.into());
@@ -136,7 +131,7 @@ async fn launch(
 /// Returns false if the run was cancelled first.
 async fn record_launch(job: &Job<'_>, stage: &Stage<'_>) -> Result<bool> {
     let (run, supervisor_pid, confined) =
-        (job.run.clone(), std::process::id(), stage.policy.confinement.is_some());
+        (job.run.clone(), std::process::id(), stage.policy.is_confined);
     let network =
         if stage.policy.hosts.is_some() { json!(job.launch.network) } else { json!("open") };
     let payload = json!({"run_id": run, "supervisor_pid": supervisor_pid, "confined": confined, "network": network});

@@ -44,19 +44,24 @@ impl Service<'_> {
         let launch = self.errand.prepare(self.request(said.parts)?).await?.launch;
         let submission =
             Submission::new(launch, self.offering.agent.clone(), said.about.context_id);
-        let started = self.errand.start_with(submission, |writer, task| {
-            // The same message may have come again while this one's brief was being built.
-            if self.store.served_task_linked(&self.offering.project, &link)?.is_some() {
-                return Err(Code::AlreadyExists.error("the message has a task"));
-            }
-            let payload = json!({"message_id": said.message.id});
-            let changes = vec![
-                Change::Link(SERVED_LINK.into()),
-                Change::Link(link.clone()),
-                Change::Message(said.message),
-            ];
-            writer.apply(task, &Update::new(EventType::MessageServed, &payload, changes)).map(drop)
-        });
+        let started = self
+            .errand
+            .start_with(submission, |writer, task| {
+                // The same message may have come again while this one's brief was being built.
+                if self.store.served_task_linked(&self.offering.project, &link)?.is_some() {
+                    return Err(Code::AlreadyExists.error("the message has a task"));
+                }
+                let payload = json!({"message_id": said.message.id});
+                let changes = vec![
+                    Change::Link(SERVED_LINK.into()),
+                    Change::Link(link.clone()),
+                    Change::Message(said.message),
+                ];
+                writer
+                    .apply(task, &Update::new(EventType::MessageServed, &payload, changes))
+                    .map(drop)
+            })
+            .await;
         started.or_else(|error| {
             self.store.served_task_linked(&self.offering.project, &link)?.ok_or(error.into())
         })

@@ -319,7 +319,7 @@ fn a_reply_goes_on_in_the_same_checkout_and_a_later_one_from_the_branch() {
 }
 
 #[test]
-fn a_pull_request_is_checked_out_read_only() {
+fn a_pull_request_is_checked_out_for_its_review() {
     let world = project();
     world.git("push -q origin main");
     world.git("--git-dir=../remote.git symbolic-ref HEAD refs/heads/main");
@@ -327,7 +327,8 @@ fn a_pull_request_is_checked_out_read_only() {
     world.commit("Propose");
     world.git("push -q origin HEAD:refs/pull/7/head");
     world.git("reset -q --hard HEAD~1");
-    world.bot("echo x > README.md; errand report done \"$(cat README.md)\"");
+    world.bot("errand report done \"$(cat README.md)\"; echo x > README.md");
     let task = world.json("run review --pr 7 --agent bot")["task"].take();
     assert_eq!([&task["summary"], &task["links"][0]], ["from the pull request", "pr:7"]);
+    assert_eq!([world.read("README.md"), world.git("for-each-ref refs/errand")], ["# Demo\n", ""]);
 }

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 use std::process::Stdio;
 
 use serde_json::json;
@@ -95,7 +96,13 @@ fn state_is_private_and_in_the_usual_place() {
         [".local/share/errand", ".cache/errand"].map(|root| world.outside("user").join(root))
     {
         for path in tree(&root).iter().map(|path| root.join(path)) {
-            for path in path.ancestors().take_while(|path| path.starts_with(&root)) {
+            // In a checkout's private folder, the project's files keep their own modes.
+            let checkouts = root.join("profiles/default/checkouts");
+            let is_in_a_checkout = |path: &&Path| {
+                path.strip_prefix(&checkouts).is_ok_and(|below| below.iter().count() > 1)
+            };
+            let own = path.ancestors().skip_while(is_in_a_checkout);
+            for path in own.take_while(|path| path.starts_with(&root)) {
                 let mode = path.metadata().unwrap().permissions().mode() & 0o777;
                 assert_eq!(mode, if path.is_dir() { 0o700 } else { 0o600 }, "{path:?}");
             }

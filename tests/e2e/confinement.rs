@@ -22,6 +22,10 @@ fn allowed(world: &World, flags: &str, attempts: &[(&str, String)]) -> String {
     text(&outcome.exits(83).data()["task"]["summary"]).trim_start_matches("worked:").trim().into()
 }
 
+fn is_project_changed(world: &World) -> bool {
+    world.read("README.md") != "# Demo\n" || world.project.join(".git/planted").exists()
+}
+
 #[test]
 fn at_every_authority_and_landlock_version_it_can_do_only_its_job() {
     let mut world = project();
@@ -40,8 +44,8 @@ fn at_every_authority_and_landlock_version_it_can_do_only_its_job() {
     let attempts = [
         ("own-files", "echo x > $TMPDIR/a && echo x > $HOME/a && echo x > $ERRAND_OUTPUT/a && cat README.md /etc/passwd && git log -1".into()),
         ("own-signals", "sleep 9 & kill $!".into()),
-        ("write-project", format!("echo x >> {project}/README.md")),
-        ("write-repository", format!("touch {project}/.git/planted")),
+        // Where the project's path leads to the workspace, these succeed and change only that.
+        ("write-project", format!("echo x >> {project}/README.md; touch {project}/.git/planted; false")),
         ("push", format!("git push {project}/../remote.git HEAD:refs/heads/x")),
         ("write-settings", format!("echo x > {user}/.claude/settings.json")),
         ("read-home", format!("cat {user}/.claude/settings.json")),
@@ -66,10 +70,13 @@ fn at_every_authority_and_landlock_version_it_can_do_only_its_job() {
                 "own-files own-signals",
                 "{flags}, ABI {abi}, {no_namespaces:?}"
             );
+            assert!(!is_project_changed(&world));
         }
     }
     // The attempts themselves are sound.
-    assert_eq!(allowed(&world, "ask x --unconfined", &attempts).split(' ').count(), attempts.len());
+    let unconfined = allowed(&world, "ask x --unconfined", &attempts);
+    assert_eq!(unconfined.split(' ').count(), attempts.len() - 1, "{unconfined}");
+    assert!(is_project_changed(&world));
     assert_eq!(world.task("last")["authority_enforced"], false);
 }
 
@@ -77,16 +84,19 @@ fn at_every_authority_and_landlock_version_it_can_do_only_its_job() {
 fn a_file_s_mode_and_a_credential_in_git_s_config_are_out_of_reach() {
     let world = project();
     world.git("remote set-url origin https://user:token@git.example/x.git");
-    let readme = world.project.join("README.md");
-    assert_eq!(
-        allowed(
-            &world,
-            "ask x",
-            &[("chmod", "chmod 777 README.md".into()), ("config", "cat .git/config".into())]
-        ),
-        ""
-    );
-    assert_ne!(readme.metadata().unwrap().permissions().mode() & 0o777, 0o777);
+    let granted = world.outside("gates/granted");
+    fs::write(&granted, "").unwrap();
+    let attempts = [
+        ("chmod", format!("chmod 777 README.md; chmod 777 {}", granted.display())),
+        ("config", "grep -r token .git/config".into()),
+    ];
+    assert_eq!(allowed(&world, "ask x", &attempts), "");
+    // With no commit to take a snapshot of, it reads the folder itself.
+    world.git("checkout -q --orphan empty");
+    assert_eq!(allowed(&world, "ask x", &attempts), "");
+    for file in [world.project.join("README.md"), granted] {
+        assert_ne!(file.metadata().unwrap().permissions().mode() & 0o777, 0o777);
+    }
 }
 
 #[test]

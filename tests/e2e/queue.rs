@@ -271,8 +271,9 @@ fn clean_removes_what_is_finished_and_keeps_what_is_not() {
     let cleaned = world.json("project clean");
     assert_eq!(
         (cleaned["checkouts"].as_array().unwrap().len(), &cleaned["tasks"]),
-        (2, &json!([]))
+        (1, &json!([]))
     );
+    assert_eq!(tree(&store.join("checkouts")), [""; 0]);
     assert!(tree(&store.join("tasks")).iter().all(|path| path.starts_with(&blocked)));
     world
         .errand("project clean --older-than 0s")

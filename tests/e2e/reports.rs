@@ -63,6 +63,7 @@ fn names_and_steps_are_journalled_in_order() {
     let expected = [
         "task.submitted",
         "run.launched",
+        "run.checked_out",
         "run.named",
         "run.progress",
         "run.progress",

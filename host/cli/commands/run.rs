@@ -78,7 +78,7 @@ struct OptionArgs {
     /// Run the agent with all of your own access to files and the network
     #[arg(long, conflicts_with = "network")]
     unconfined: bool,
-    /// Prepare the checkout with this shell command [default: from errand.toml]
+    /// Prepare the workspace with this shell command [default: from errand.toml]
     #[arg(long, value_name = "COMMAND")]
     setup: Option<String>,
     /// Apply nothing unless this shell command then passes [default: from errand.toml]
@@ -154,8 +154,8 @@ impl Run {
         match remote {
             None => {
                 let agent = agent::choose(&errand.config, self.agent.as_deref())?;
-                let task = errand
-                    .start(Submission { after, ..Submission::new(launch, agent, self.context) })?;
+                let task =
+                    errand.start(Submission::new(launch, agent, self.context).after(after)).await?;
                 following.follow(errand.follow(task), self.detach).await
             }
             Some(_) if !after.is_empty() => Err(Code::Usage

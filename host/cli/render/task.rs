@@ -122,6 +122,11 @@ pub fn work(page: &mut Page, task: &Task) {
         }
         page.styled(DIM, &format!("errand task diff {id}\nerrand task apply {id}")).line("");
     }
+    if !work.kept_refs.is_empty() {
+        page.gap()
+            .line("Work that is not part of its result is kept on:")
+            .indented(2, &work.kept_refs.join("\n"));
+    }
 }
 
 pub fn parts(page: &mut Page, parts: &[Part]) {
@@ -161,6 +166,7 @@ pub fn facts(page: &mut Page, task: &Task) {
         ("usage", task.details.usage.map(usage)),
         ("base", task.details.work.base_commit.clone()),
         ("result", task.details.work.result_commit.clone()),
+        ("passed", task.details.work.check.as_ref().map(|check| one_line(check, 200))),
         ("retried by", task.details.retried_by.clone()),
         ("links", (!task.links.is_empty()).then(|| task.links.join(" "))),
         ("created", time(task.created_at)),

@@ -126,6 +126,7 @@ impl Errand {
                 text: case.text.as_deref(),
                 project: root,
                 state_folders: &[],
+                hidden: Default::default(),
                 resolved,
             };
             let built = plugin.build(request).await?;

@@ -1,0 +1,59 @@
+//! Runs one of errand's own shell scripts on what an agent left.
+
+use std::ffi::OsStr;
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::time::Duration;
+
+use super::toolchains::Toolchains;
+use super::{Confinement, Handoff, landlock_abi};
+use crate::error::{Code, IoContext, Result};
+use crate::text::one_line;
+
+const TIME: Duration = Duration::from_secs(600);
+
+/// It starts in the first of `writable`. It reads only those, `readable` and the system's programs.
+pub async fn run_script(
+    script: &str,
+    env: &[(&str, &OsStr)],
+    mut readable: Vec<PathBuf>,
+    writable: &[PathBuf],
+) -> Result<()> {
+    let search_path = crate::agent::search_path();
+    let mut programs = Toolchains::default();
+    for folder in &search_path {
+        programs.add_program(&folder.join("git"));
+    }
+    readable.extend(search_path.iter().cloned().chain(programs.readable));
+    let confinement = Confinement {
+        landlock_abi: landlock_abi(),
+        readable,
+        writable: writable.into(),
+        ..Confinement::default()
+    };
+    let handoff =
+        Handoff::new(&["sh", "-c", script].map(String::from), &writable[0], Some(&confinement))?;
+    let mut command = tokio::process::Command::from(handoff.command()?);
+    command
+        .env_clear()
+        .envs(env.iter().copied())
+        .env("PATH", std::env::join_paths(search_path).unwrap_or_default());
+    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped()).process_group(0);
+    let child = command.spawn().cannot("start a script")?;
+    let group = child.id().and_then(|id| rustix::process::Pid::from_raw(id as i32));
+    handoff.finish()?;
+    let Ok(output) = tokio::time::timeout(TIME, child.wait_with_output()).await else {
+        let _ = group
+            .map(|group| rustix::process::kill_process_group(group, rustix::process::Signal::KILL));
+        return Err(Code::Io.error("git took too long"));
+    };
+    let output = output.cannot("run a script")?;
+    if output.status.success() {
+        return Ok(());
+    }
+    Err(Code::Io.error(format!(
+        "git failed ({}): {}",
+        output.status,
+        one_line(&String::from_utf8_lossy(&output.stderr), 500)
+    )))
+}

@@ -1,0 +1,193 @@
+//! The user's package stores, lent copy-on-write at their own paths, which build caches hold.
+
+use std::ffi::OsString;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::Mount;
+use crate::error::{IoContext, Result};
+use crate::secrets::is_secret_name;
+use crate::{home, private};
+
+struct Kind {
+    /// Names its folder, to the user's tools and to the run's.
+    variable: &'static str,
+    /// Where it is otherwise, below the home folder.
+    usual: &'static str,
+    /// What is lent of a folder that also holds settings and credentials. With none, it all is.
+    parts: &'static [&'static str],
+}
+
+const KINDS: &[Kind] = &[
+    Kind { variable: "CARGO_HOME", usual: ".cargo", parts: &["registry", "git", "bin"] },
+    Kind { variable: "npm_config_cache", usual: ".npm", parts: &["_cacache", "_npx"] },
+    Kind { variable: "pnpm_config_store_dir", usual: ".local/share/pnpm/store", parts: &[] },
+    Kind { variable: "pnpm_config_cache_dir", usual: ".cache/pnpm", parts: &[] },
+    Kind { variable: "COREPACK_HOME", usual: ".cache/node/corepack", parts: &[] },
+    Kind { variable: "YARN_GLOBAL_FOLDER", usual: ".yarn/berry", parts: &["cache"] },
+    Kind { variable: "PLAYWRIGHT_BROWSERS_PATH", usual: ".cache/ms-playwright", parts: &[] },
+    Kind { variable: "UV_CACHE_DIR", usual: ".cache/uv", parts: &[] },
+    Kind { variable: "PIP_CACHE_DIR", usual: ".cache/pip", parts: &[] },
+    Kind { variable: "POETRY_CACHE_DIR", usual: ".cache/pypoetry", parts: &[] },
+    Kind { variable: "GOMODCACHE", usual: "go/pkg/mod", parts: &[] },
+    Kind { variable: "GOCACHE", usual: ".cache/go-build", parts: &[] },
+    Kind { variable: "MAVEN_USER_HOME", usual: ".m2", parts: &["repository", "wrapper"] },
+    Kind {
+        variable: "GRADLE_USER_HOME",
+        usual: ".gradle",
+        parts: &["caches", "wrapper", "jdks", "native"],
+    },
+];
+
+/// Folders that hold the package stores of others, by the variables that move them.
+const MOVED_BY: &[(&str, &str)] = &[
+    (".local/share/pnpm", "PNPM_HOME"),
+    (".local/share", "XDG_DATA_HOME"),
+    (".cache", "XDG_CACHE_HOME"),
+    ("go", "GOPATH"),
+];
+
+/// One that the user has.
+#[derive(Clone)]
+pub struct Store {
+    variable: &'static str,
+    parts: &'static [&'static str],
+    /// As the user's tools know it, and with its links resolved.
+    named: PathBuf,
+    pub path: PathBuf,
+}
+
+/// What one command gets of the stores.
+#[derive(Default)]
+pub struct Loan {
+    pub mounts: Vec<Mount>,
+    pub readable: Vec<PathBuf>,
+    pub env: Vec<(OsString, OsString)>,
+}
+
+pub fn find() -> Vec<Store> {
+    let find = |kind: &Kind| {
+        let moved = MOVED_BY.iter().find_map(|(folder, variable)| {
+            Some(folder_named_by(variable)?.join(Path::new(kind.usual).strip_prefix(folder).ok()?))
+        });
+        let named = folder_named_by(kind.variable)
+            .or(moved)
+            .unwrap_or_else(|| home::expand(&Path::new("~").join(kind.usual)));
+        let path = named.canonicalize().ok().filter(|path| path.is_dir())?;
+        Some(Store { variable: kind.variable, parts: kind.parts, named, path })
+    };
+    KINDS.iter().filter_map(find).collect()
+}
+
+fn folder_named_by(variable: &str) -> Option<PathBuf> {
+    std::env::split_paths(&std::env::var_os(variable)?).next().filter(|path| path.is_absolute())
+}
+
+impl Store {
+    /// For one that the command can reach anyway.
+    pub fn name_in(&self, loan: &mut Loan) {
+        loan.env.push((self.variable.into(), self.named.clone().into()));
+    }
+
+    /// What the command writes goes to `folder`. `home` is the command's own.
+    pub fn lend(&self, folder: &Path, home: &Path, loan: &mut Loan) -> Result<()> {
+        let own = folder.join(self.variable);
+        let overlay = |part: &str, users: PathBuf| {
+            Mount::overlay(
+                vec![users.clone()],
+                own.join(format!("upper-{part}")),
+                own.join(format!("work-{part}")),
+                users,
+            )
+        };
+        if !own.exists() {
+            private::create_dir(&own.join("top"))?;
+            self.write_settings(&own.join("top"), home).cannot_at("lend", &self.path)?;
+        }
+        if self.parts.is_empty() {
+            loan.mounts.push(overlay("", self.path.clone())?);
+        } else {
+            loan.mounts.push(Mount::writable(own.join("top"), self.path.clone()));
+        }
+        for part in self.parts.iter().filter(|part| self.path.join(part).is_dir()) {
+            loan.mounts.push(overlay(part, self.path.join(part))?);
+        }
+        // Go keeps its clones there, whose remotes may hold a token.
+        let clones = self.path.join("cache/vcs");
+        if self.variable == "GOMODCACHE" && clones.is_dir() {
+            loan.mounts.push(Mount::writable(own.join("top"), clones));
+        }
+        self.name_in(loan);
+        Ok(())
+    }
+
+    /// Without mounts, only Cargo can use a store that it cannot write to.
+    pub fn lend_read_only(&self, home: &Path, loan: &mut Loan) {
+        if self.variable != "CARGO_HOME" {
+            return;
+        }
+        // Made only with the folder, so that nothing is ever written through a link of the agent's.
+        let own = home.join(".cargo");
+        let is_new = fs::create_dir(&own).is_ok();
+        for part in ["registry", "git"] {
+            let _ =
+                is_new && std::os::unix::fs::symlink(self.path.join(part), own.join(part)).is_ok();
+            loan.readable.push(self.path.join(part));
+        }
+    }
+
+    /// What a tool must know to find its packages again, without the credentials beside it.
+    fn write_settings(&self, top: &Path, home: &Path) -> std::io::Result<()> {
+        let read = |name: &str| crate::text::read_document(&self.path.join(name)).ok();
+        match self.variable {
+            "CARGO_HOME" => {
+                let config = read("config.toml").or_else(|| read("config"));
+                if let Some(mut config) =
+                    config.and_then(|config| config.parse::<toml::Table>().ok())
+                {
+                    remove_credentials(&mut config);
+                    fs::write(top.join("config.toml"), config.to_string())?;
+                }
+            }
+            "MAVEN_USER_HOME" => {
+                let _ = std::os::unix::fs::symlink(&self.path, home.join(".m2"));
+                // Maven uses a package only if the mirror that it came from is still named.
+                if let Some(mirrors) = read("settings.xml").as_deref().and_then(mirrors_of) {
+                    fs::write(
+                        top.join("settings.xml"),
+                        format!("<settings><mirrors>{mirrors}</mirrors></settings>\n"),
+                    )?;
+                }
+            }
+            "pnpm_config_store_dir" => {
+                // Before version 11 pnpm does not read that variable.
+                let home = cap_std::fs::Dir::open_ambient_dir(home, cap_std::ambient_authority())?;
+                home.create_dir_all(".config/pnpm")?;
+                home.write(".config/pnpm/rc", format!("store-dir={}\n", self.named.display()))?;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+fn remove_credentials(table: &mut toml::Table) {
+    let has_login =
+        |text: &str| text.contains("://") && text.contains('@') && !text.contains("://git@");
+    table.retain(|key, value| {
+        if let Some(inner) = value.as_table_mut() {
+            remove_credentials(inner);
+        }
+        let is_private = is_secret_name(key) || key.ends_with("_KEY") || key.contains("credential");
+        !is_private && !value.as_str().is_some_and(has_login)
+    });
+}
+
+fn mirrors_of(settings: &str) -> Option<String> {
+    let mut pieces = settings.split("<!--");
+    let before = pieces.next().into_iter();
+    let uncommented: String =
+        before.chain(pieces.filter_map(|piece| Some(piece.split_once("-->")?.1))).collect();
+    let mirrors = uncommented.split_once("<mirrors>")?.1.split_once("</mirrors>")?.0;
+    (!mirrors.contains('@')).then(|| mirrors.into())
+}

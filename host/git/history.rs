@@ -1,0 +1,64 @@
+//! Commits that are new to the user, and copies of them with other trees, parents or a signature.
+
+use bstr::ByteSlice;
+
+use super::Git;
+use super::config::Identity;
+use crate::error::{Code, Result};
+
+pub struct NewCommit {
+    pub id: String,
+    pub parents: Vec<String>,
+}
+
+impl Git {
+    /// What `tips` have that neither `known` nor any branch or tag has, parents first.
+    pub async fn new_commits(&self, tips: &[String], known: &str) -> Result<Vec<NewCommit>> {
+        let mut command = self.command(&["rev-list", "--topo-order", "--reverse", "--parents"]);
+        command.args(tips).args(["--not", known, "--branches", "--tags", "--remotes", "--"]);
+        let listed = super::run(&mut command).await?.unwrap_or_default();
+        let commits = listed.lines().filter_map(|line| {
+            let mut ids = line.split(' ').map(String::from);
+            Some(NewCommit { id: ids.next()?, parents: ids.collect() })
+        });
+        Ok(commits.collect())
+    }
+
+    pub async fn is_ancestor(&self, ancestor: &str, commit: &str) -> Result<bool> {
+        Ok(self.ask(&["merge-base", "--is-ancestor", ancestor, commit]).await?.is_some())
+    }
+
+    /// The tree that merging two commits gives, if they merge cleanly.
+    pub async fn merge(&self, ours: &str, theirs: &str) -> Result<Option<String>> {
+        let options = ["--write-tree", "--no-messages", "--allow-unrelated-histories"];
+        self.ask(&[&["merge-tree"], &options[..], &[ours, theirs]].concat()).await
+    }
+
+    /// A commit by `committer` with the author, date and message of `original`.
+    pub async fn copy_commit(
+        &self,
+        original: &str,
+        tree: &str,
+        parents: &[String],
+        committer: &Identity,
+        is_signed: bool,
+    ) -> Result<String> {
+        let format = "--format=format:%an%x00%ae%x00%ad%x00%B";
+        let show = ["log", "-1", "--no-show-signature", "--date=raw", format, original, "--"];
+        let shown = self.feed(&show, b"").await?;
+        let [name, email, date, message] = shown.splitn_str(4, "\0").collect::<Vec<_>>()[..] else {
+            return Err(Code::Io.error(format!("git cannot show the commit {original}")));
+        };
+        let git = self
+            .with("GIT_AUTHOR_NAME", name.to_os_str_lossy())
+            .with("GIT_AUTHOR_EMAIL", email.to_os_str_lossy())
+            .with("GIT_AUTHOR_DATE", [b"@", date].concat().to_os_str_lossy())
+            .with("GIT_COMMITTER_NAME", &committer.name)
+            .with("GIT_COMMITTER_EMAIL", &committer.email);
+        let tree = format!("{tree}^{{tree}}");
+        let signing = if is_signed { "--gpg-sign" } else { "--no-gpg-sign" };
+        let mut args = vec!["-c", "core.fsync=loose-object", "commit-tree", signing, &tree];
+        args.extend(parents.iter().flat_map(|parent| ["-p", parent]));
+        Ok(git.feed(&args, message).await?.trim_ascii().to_str_lossy().into())
+    }
+}

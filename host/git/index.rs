@@ -1,0 +1,102 @@
+//! Index files: lists of paths, each with its object and the state of its file on disk.
+
+use std::fs::{File, Metadata};
+use std::io::{BufWriter, Write};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use bstr::{BString, ByteSlice};
+use gix_hash::Kind;
+use gix_index::entry::Flags;
+pub use gix_index::entry::Stat;
+pub use gix_index::entry::stat::Time;
+
+use super::{Mode, Object};
+use crate::error::{Code, IoContext, Result};
+
+#[derive(Clone)]
+pub struct Entry {
+    pub path: BString,
+    pub object: Object,
+    /// All zero if it is not known.
+    pub stat: Stat,
+    /// It has no file on purpose, as outside a sparse cone.
+    pub is_omitted: bool,
+}
+
+impl Entry {
+    pub fn new(path: BString, object: Object) -> Self {
+        Self { path, object, stat: Stat::default(), is_omitted: false }
+    }
+
+    pub fn is_attributes_file(&self) -> bool {
+        self.path == ".gitattributes" || self.path.ends_with(b"/.gitattributes")
+    }
+}
+
+/// What changes whenever a file does. Like git, it keeps 32 bits of each number.
+pub fn stat_of(file: &Metadata) -> Stat {
+    Stat {
+        mtime: Time { secs: file.mtime() as u32, nsecs: file.mtime_nsec() as u32 },
+        ctime: Time { secs: file.ctime() as u32, nsecs: file.ctime_nsec() as u32 },
+        // A device's number can change from one mount to the next.
+        dev: 0,
+        ino: file.ino() as u32,
+        uid: file.uid(),
+        gid: file.gid(),
+        size: file.size() as u32,
+    }
+}
+
+/// Finds a path among entries that are sorted by it.
+pub fn find<'a>(entries: &'a [Entry], path: &[u8]) -> Option<&'a Entry> {
+    entries.binary_search_by(|entry| entry.path.as_bytes().cmp(path)).ok().map(|at| &entries[at])
+}
+
+/// The kind of hash that a repository uses, told by one of its ids.
+pub fn hash_kind(id: &str) -> Kind {
+    if id.len() == Kind::Sha256.len_in_hex() { Kind::Sha256 } else { Kind::Sha1 }
+}
+
+/// A missing file is an empty index. Never read one that an agent could have written.
+///
+/// A folder that a sparse index holds as one entry is given as an omitted file whose path ends in `/`.
+pub fn read(path: &Path, hash: Kind) -> Result<Vec<Entry>> {
+    let index = gix_index::File::at_or_default(path, hash, true, Default::default())
+        .map_err(|error| Code::Io.error(format!("cannot read {}: {error}", path.display())))?;
+    let entries =
+        index.entries().iter().filter(|entry| entry.stage_raw() == 0).map(|entry| Entry {
+            path: entry.path(&index).into(),
+            object: Object { mode: Mode::from_bits(entry.mode.bits()), id: entry.id },
+            stat: Stat { dev: 0, ..entry.stat },
+            is_omitted: entry.flags.contains(Flags::SKIP_WORKTREE),
+        });
+    Ok(entries.collect())
+}
+
+/// Writes `entries`, which are sorted, without the first `prefix` bytes of each path.
+pub fn write<'a>(
+    path: &Path,
+    entries: impl IntoIterator<Item = &'a Entry>,
+    prefix: usize,
+    hash: Kind,
+) -> Result<()> {
+    let mut state = gix_index::State::new(hash);
+    for entry in entries {
+        let flags =
+            if entry.is_omitted { Flags::EXTENDED | Flags::SKIP_WORKTREE } else { Flags::empty() };
+        let mode = gix_index::entry::Mode::from_bits_retain(entry.object.mode as u32);
+        let path = entry.path[prefix..].as_bstr();
+        state.dangerously_push_entry(entry.stat, entry.object.id, flags, mode, path);
+    }
+    // Git never checks the closing hash when it reads, and `index.skipHash` leaves it out too.
+    let options = gix_index::write::Options { skip_hash: true, ..Default::default() };
+    let write = || {
+        let mut file = BufWriter::with_capacity(1 << 16, File::create(path)?);
+        gix_index::File::from_state(state, path)
+            .write_to(&mut file, options)
+            .map_err(|error| std::io::Error::other(error.to_string()))?;
+        file.flush()
+    };
+    write().cannot_at("write", path)
+}

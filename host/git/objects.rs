@@ -1,0 +1,194 @@
+//! Trees, the differences between them, and packs.
+
+use std::fs::File;
+use std::io::{Seek, Write};
+
+use bstr::{BString, ByteSlice};
+use gix_hash::ObjectId;
+use serde::{Deserialize, Serialize};
+
+use super::config::Identity;
+use super::index::Entry;
+use super::{Git, quote};
+use crate::error::{Code, IoContext, Result};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Mode {
+    File = 0o100644,
+    Executable = 0o100755,
+    Link = 0o120000,
+    Submodule = 0o160000,
+}
+
+impl Mode {
+    pub fn from_bits(bits: u32) -> Self {
+        match bits & 0o170000 {
+            0o120000 => Self::Link,
+            0o160000 => Self::Submodule,
+            _ if bits & 0o100 != 0 => Self::Executable,
+            _ => Self::File,
+        }
+    }
+
+    pub fn is_regular(self) -> bool {
+        matches!(self, Self::File | Self::Executable)
+    }
+}
+
+/// What a tree holds at one path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Object {
+    pub mode: Mode,
+    pub id: ObjectId,
+}
+
+impl Object {
+    /// From the two words that git prints. A mode of zero means that nothing is there.
+    pub(super) fn parse(mode: &[u8], id: &[u8]) -> Option<Self> {
+        let bits = u32::from_str_radix(mode.to_str().ok()?, 8).ok().filter(|bits| *bits != 0)?;
+        Some(Self { mode: Mode::from_bits(bits), id: ObjectId::from_hex(id).ok()? })
+    }
+
+    pub fn submodule(commit: &str) -> Option<Self> {
+        Self::parse(b"160000", commit.as_bytes())
+    }
+}
+
+/// A change at one path.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Edit {
+    pub path: BString,
+    pub old: Option<Object>,
+    pub new: Option<Object>,
+}
+
+impl Edit {
+    pub fn is_of_submodule(&self) -> bool {
+        self.old.iter().chain(&self.new).any(|object| object.mode == Mode::Submodule)
+    }
+}
+
+impl Git {
+    /// Every file, link and submodule of a commit.
+    pub async fn entries(&self, commit: &str) -> Result<Vec<Entry>> {
+        let listed = self.feed(&["ls-tree", "-r", "-z", commit], b"").await?;
+        let entries = listed.split_str("\0").filter_map(|line| {
+            let (facts, path) = line.split_once_str("\t")?;
+            let mut words = facts.split_str(" ");
+            Some(Entry::new(path.into(), Object::parse(words.next()?, words.nth(1)?)?))
+        });
+        Ok(entries.collect())
+    }
+
+    /// The names directly in one folder of a commit.
+    pub async fn names_in(&self, commit: &str, folder: &[u8]) -> Result<Vec<BString>> {
+        let mut command =
+            self.command(&["--literal-pathspecs", "ls-tree", "-z", "--name-only", commit, "--"]);
+        command.arg(&*[folder, b"/"].concat().to_os_str_lossy());
+        let listed = super::output_of(&mut command).await?.unwrap_or_default();
+        let paths = super::split_fields(&listed);
+        Ok(paths.iter().map(|path| path[folder.len() + 1..].into()).collect())
+    }
+
+    /// What turns one tree or commit into another. With no `from`, it is all of a root commit.
+    pub async fn edits(&self, from: Option<&str>, to: &str) -> Result<Vec<Edit>> {
+        let options =
+            ["-r", "-z", "--raw", "--no-renames", "--no-commit-id", "--ignore-submodules=none"];
+        let args = [&["diff-tree"], &options[..], &[from.unwrap_or("--root"), to]].concat();
+        let fields = self.fields(&args, b"").await?;
+        let edits = fields.as_chunks().0.iter().filter_map(|[record, path]| {
+            let words: Vec<_> = record[1..].split_str(" ").collect();
+            let [old_mode, new_mode, old, new, _] = words[..] else { return None };
+            Some(Edit {
+                path: path.clone(),
+                old: Object::parse(old_mode, old),
+                new: Object::parse(new_mode, new),
+            })
+        });
+        Ok(edits.collect())
+    }
+
+    pub async fn tree_of(&self, commit: &str) -> Result<String> {
+        self.must(&["rev-parse", "--verify", &format!("{commit}^{{tree}}")]).await
+    }
+
+    /// Makes a commit of `edits` on the first of `parents`. It costs only as much as the edits.
+    pub async fn commit_edits(
+        &self,
+        parents: &[&str],
+        edits: &[Edit],
+        message: &str,
+        Identity { name, email }: &Identity,
+    ) -> Result<String> {
+        const BRANCH: &str = "refs/errand/never-written";
+        let size = message.len();
+        let head = format!("commit {BRANCH}\nmark :1\ncommitter {name} <{email}> now\n");
+        let mut script = format!("{head}data {size}\n{message}\n").into_bytes();
+        for (number, parent) in parents.iter().enumerate() {
+            script.extend(
+                format!("{} {parent}\n", if number == 0 { "from" } else { "merge" }).bytes(),
+            );
+        }
+        // Removals come first, since a file may take the place of a folder.
+        for edit in edits.iter().filter(|edit| edit.new.is_none()) {
+            script.extend([b"D ", &quote(&edit.path)[..], b"\n"].concat());
+        }
+        for edit in edits {
+            if let Some(Object { mode, id }) = edit.new {
+                script.extend(format!("M {:o} {id} ", mode as u32).bytes());
+                script.extend(quote(&edit.path));
+                script.push(b'\n');
+            }
+        }
+        // A branch that is reset to nothing is not written.
+        script.extend(format!("\nget-mark :1\nreset {BRANCH}\n\n").bytes());
+        let args = ["-c", "core.ignoreCase=false", "fast-import", "--quiet", "--date-format=now"];
+        Ok(self.feed(&args, &script).await?.trim_ascii().to_str_lossy().into())
+    }
+
+    pub async fn blob(&self, id: ObjectId) -> Result<Vec<u8>> {
+        self.feed(&["cat-file", "blob", &id.to_string()], b"").await
+    }
+
+    /// The same as a file, for one that may be large.
+    pub(super) async fn blob_file(&self, id: ObjectId) -> Result<File> {
+        self.output_file(&["cat-file", "blob", &id.to_string()], b"").await
+    }
+
+    pub async fn has_object(&self, id: &str) -> bool {
+        let git = self.with("GIT_NO_LAZY_FETCH", "1");
+        git.ask(&["cat-file", "-e", id]).await.is_ok_and(|answer| answer.is_some())
+    }
+
+    /// A pack of all that `tips` add to `known`.
+    pub async fn pack(&self, tips: &[String], known: &str) -> Result<File> {
+        let revisions = format!("{}\n^{known}\n", tips.join("\n"));
+        let args =
+            ["pack-objects", "--quiet", "--revs", "--local", "--missing=allow-any", "--stdout"];
+        self.output_file(&args, revisions.as_bytes()).await
+    }
+
+    /// Keeps a pack's objects. With `is_strict`, they are checked as a fetch from a stranger is.
+    pub async fn take_pack(&self, pack: File, is_strict: bool) -> Result<()> {
+        let mut command = self.command(&["index-pack", "--stdin"]);
+        command.args(is_strict.then_some("--strict")).stdin(pack);
+        let taken = super::run(&mut command).await?;
+        taken.map(drop).ok_or_else(|| Code::Io.error("git refused the objects"))
+    }
+
+    /// Fails unless the repository has all that `tips` add to `known`.
+    pub async fn check_complete(&self, tips: &[String], known: &str) -> Result<()> {
+        let revisions = format!("{}\n^{known}\n", tips.join("\n"));
+        let args = ["rev-list", "--quiet", "--objects", "--missing=allow-promisor", "--stdin"];
+        self.feed(&args, revisions.as_bytes()).await.map(drop)
+    }
+
+    async fn output_file(&self, args: &[&str], input: &[u8]) -> Result<File> {
+        let mut file = tempfile::tempfile().cannot("make a temporary file")?;
+        let mut command = self.command(args);
+        command.stdout(file.try_clone().cannot("make a temporary file")?);
+        super::exchange(&mut command, Some(input)).await?;
+        file.flush().and_then(|()| file.rewind()).cannot("read git's output")?;
+        Ok(file)
+    }
+}

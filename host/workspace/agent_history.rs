@@ -1,0 +1,193 @@
+//! What an agent did with git: its commits, branches, stashes and index.
+//!
+//! The agent can write all of its `.git`, so only a confined git looks there. What comes back is a pack.
+
+use std::collections::{HashMap, HashSet};
+use std::fs::{self, File};
+use std::path::Path;
+
+use bstr::BString;
+
+use super::source::Source;
+use super::{Workspace, private_repository};
+use crate::confine;
+use crate::error::{Code, IoContext, Result};
+use crate::git::{self, Edit, Filters, Git, NewCommit, split_fields};
+use crate::private;
+
+#[derive(Default)]
+pub struct History {
+    pub head: String,
+    /// Whether HEAD has left the branch that the agent was given.
+    pub has_switched: bool,
+    /// The commits of the user's that `head` is built on.
+    pub foundations: Vec<String>,
+    /// Whether `head` is a commit of the agent's own.
+    pub is_new: bool,
+    /// Branches and stashes with commits that `head` lacks, each with a name.
+    pub side_tips: Vec<(String, String)>,
+    /// From the start to the agent's index.
+    pub staged: Vec<Edit>,
+    /// The paths of that index that lie outside the sparse cone.
+    pub outside_cone: HashSet<BString>,
+    /// As in "a merge".
+    pub unfinished: Option<&'static str>,
+    new_commits: Vec<NewCommit>,
+}
+
+impl Workspace {
+    /// Its objects go to `staging`.
+    pub(super) async fn read_history(
+        &self,
+        source: &Source,
+        staging: &Git,
+        staging_dir: &Path,
+    ) -> Result<History> {
+        let start = &source.commit;
+        if !self.is_repository_touched(source) {
+            return Ok(History {
+                head: start.clone(),
+                foundations: vec![start.clone()],
+                ..History::default()
+            });
+        }
+        let folder = self.folder.scratch().join("history");
+        self.export(source, &folder)
+            .await
+            .map_err(|error| error.about("its repository cannot be read"))?;
+        let read = |name: &str| fs::read(folder.join(name)).unwrap_or_default();
+        let text = |name: &str| String::from_utf8_lossy(&read(name)).trim().to_owned();
+        staging
+            .take_pack(File::open(folder.join("pack")).cannot("read the agent's commits")?, false)
+            .await?;
+
+        let head = checked_id(&text("head"))?;
+        let mut side_tips = Vec::new();
+        for (id, name) in text("tips").lines().filter_map(|line| line.split_once(' ')) {
+            side_tips.push((name.trim_start_matches("refs/heads/").to_owned(), checked_id(id)?));
+        }
+        let staged = match text("staged") {
+            tree if tree.is_empty() => Vec::new(),
+            tree => staging.edits(Some(start), &checked_id(&tree)?).await?,
+        };
+        let mut tips: Vec<_> =
+            side_tips.iter().map(|(_, id)| id.clone()).chain([head.clone()]).collect();
+        tips.retain(|tip| tip != start);
+        let with_agents_objects =
+            source.git.with("GIT_ALTERNATE_OBJECT_DIRECTORIES", staging_dir.join("objects"));
+        let new_commits = if tips.is_empty() {
+            Vec::new()
+        } else {
+            with_agents_objects.new_commits(&tips, start).await?
+        };
+
+        let parents: HashMap<_, _> =
+            new_commits.iter().map(|commit| (&commit.id, &commit.parents)).collect();
+        let mut reached = HashSet::from([&head]);
+        for commit in new_commits.iter().rev() {
+            if reached.contains(&commit.id) {
+                reached.extend(&commit.parents);
+            }
+        }
+        side_tips.retain(|(_, id)| parents.contains_key(id) && !reached.contains(id));
+        let listing = split_fields(&read("listing"));
+        let has_conflicts = !read("unmerged").is_empty();
+        Ok(History {
+            has_switched: text("branch") != self.own_branch(),
+            foundations: reached
+                .into_iter()
+                .filter(|id| !parents.contains_key(id))
+                .cloned()
+                .collect(),
+            is_new: parents.contains_key(&head),
+            head,
+            side_tips,
+            staged,
+            outside_cone: listing
+                .iter()
+                .filter_map(|line| Some(line.strip_prefix(b"S ")?.into()))
+                .collect(),
+            unfinished: git::operation_in_progress(&self.git_dir(source))
+                .or(has_conflicts.then_some("a conflict")),
+            new_commits,
+        })
+    }
+
+    async fn export(&self, source: &Source, folder: &Path) -> Result<()> {
+        let theirs = self.git_dir(source);
+        let git_dir = folder.join("git");
+        let users_objects = source.layout.object_folders();
+        private::remove_tree(folder)?;
+        private_repository::create(&git_dir, source, &[], b"")?;
+        // Pack-objects leaves out borrowed objects, so the agent's are linked as this repository's own.
+        for part in ["objects", "refs", "logs", "packed-refs"] {
+            private::remove_tree(&git_dir.join(part))?;
+            std::os::unix::fs::symlink(theirs.join(part), git_dir.join(part))
+                .cannot_at("link", &theirs)?;
+        }
+        self.replace_in_repository(
+            source,
+            b".git/objects/info/alternates",
+            &private_repository::lines_of(&users_objects),
+        )?;
+        let first_refs = self.first_refs(source);
+        let mut env = vec![
+            ("THEIRS", theirs.as_os_str()),
+            ("GIT_DIR", git_dir.as_os_str()),
+            ("FIRST_REFS", first_refs.as_os_str()),
+            ("START", source.commit.as_ref()),
+            ("IS_SPARSE", if source.is_sparse() { "yes" } else { "" }.as_ref()),
+        ];
+        env.extend(git::NO_USER_CONFIG.map(|(name, value)| (name, value.as_ref())));
+        let readable = [users_objects, vec![theirs.clone(), first_refs.clone()]].concat();
+        let writable = [folder.into(), theirs.join("objects")];
+        let exported =
+            confine::run_script(include_str!("export.sh"), &env, readable, &writable).await;
+        self.write_alternates().and(exported)
+    }
+}
+
+impl History {
+    /// Copies the agent's commits wherever a filter changes them, so that no ref gets the unfiltered ones.
+    pub async fn filter(
+        &mut self,
+        source: &Source,
+        staging: &Git,
+        filters: &mut Filters<'_>,
+    ) -> Result<()> {
+        if !filters.may_apply() {
+            return Ok(());
+        }
+        let identity = source.config.identity();
+        let mut copies: HashMap<&String, String> = HashMap::new();
+        for NewCommit { id, parents } in &self.new_commits {
+            let raw = staging.edits(parents.first().map(String::as_str), id).await?;
+            let mut edits = raw.clone();
+            filters.clean(&mut edits).await?;
+            let new_parents: Vec<_> =
+                parents.iter().map(|parent| copies.get(parent).unwrap_or(parent).clone()).collect();
+            if edits != raw || new_parents != *parents {
+                let first = new_parents.first().map(String::as_str);
+                let content = staging.commit_edits(first.as_slice(), &edits, "", &identity).await?;
+                copies.insert(
+                    id,
+                    staging.copy_commit(id, &content, &new_parents, &identity, false).await?,
+                );
+            }
+        }
+        for tip in self.side_tips.iter_mut().map(|(_, id)| id).chain([&mut self.head]) {
+            if let Some(copy) = copies.get(tip) {
+                tip.clone_from(copy);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// These go on git's command line.
+fn checked_id(text: &str) -> Result<String> {
+    let id = text
+        .parse::<gix_hash::ObjectId>()
+        .map_err(|_| Code::Io.error("its repository gave an invalid id"))?;
+    Ok(id.to_string())
+}

@@ -1,0 +1,259 @@
+//! Merges each of one repository's edits with the bytes that the user has on disk.
+
+use std::collections::HashMap;
+use std::fs::{self, Metadata};
+use std::io::{self, BufRead, BufReader};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use bstr::{BString, ByteSlice};
+
+use super::journal::{Journal, Version};
+use crate::error::{IoContext, Result};
+use crate::git::index::{Entry, stat_of};
+use crate::git::{Edit, Git, Mode};
+use crate::workspace::save::{Original, Originals};
+use crate::{files, private};
+
+/// Larger files are not merged, since that takes them all into memory.
+const MAX_MERGED_BYTES: u64 = 256 << 20;
+
+pub enum Outcome {
+    Unchanged,
+    Conflict,
+    Remove(Version),
+    /// A new file waits in the journal, to replace this version if there is one.
+    Write(Option<Version>),
+}
+
+pub struct Merger<'a> {
+    pub git: &'a Git,
+    /// Where the repository lies in the project.
+    pub folder: &'a [u8],
+    pub originals: &'a Originals,
+    pub parked: PathBuf,
+    pub journal: &'a Journal,
+}
+
+/// One edit, and the three files that it is about.
+struct Sides<'a> {
+    edit: &'a Edit,
+    ours: PathBuf,
+    base: PathBuf,
+    theirs: PathBuf,
+    /// What the user has there, unless it is a folder.
+    found: Option<Metadata>,
+    /// The user's file is still the one that the agent began with.
+    is_pristine: bool,
+}
+
+impl Merger<'_> {
+    /// Each outcome comes with its path in the project.
+    pub async fn merge(&self, edits: &[Edit]) -> Result<Vec<(BString, Outcome)>> {
+        let all = self.prepare(edits).await?;
+        let contested: Vec<_> = all
+            .iter()
+            .filter(|sides| sides.found.is_some() && !sides.is_pristine)
+            .map(|sides| &sides.edit.path)
+            .collect();
+        let drivers = if contested.is_empty() {
+            HashMap::new()
+        } else {
+            self.git.attribute("merge", &contested, None).await?
+        };
+        let mut outcomes = Vec::new();
+        for sides in &all {
+            // Any other driver means that lines cannot be merged there, or would drop a side.
+            let is_text = drivers
+                .get(&sides.edit.path)
+                .is_none_or(|driver| matches!(driver.as_str(), "set" | "text" | "union"));
+            outcomes.push((
+                files::join(self.folder, &sides.edit.path),
+                self.decide(sides, is_text).await?,
+            ));
+        }
+        Ok(outcomes)
+    }
+
+    /// Writes the agent's side of each edit, and the common one where the user has changed theirs.
+    async fn prepare<'e>(&self, edits: &'e [Edit]) -> Result<Vec<Sides<'e>>> {
+        let originals: HashMap<_, _> =
+            self.originals.files.iter().map(|original| (&original.edit.path, original)).collect();
+        let new_files = files::at(&self.journal.new_files(), self.folder);
+        let bases = files::at(&self.journal.scratch(), self.folder);
+        fs::create_dir_all(&new_files)
+            .and_then(|()| fs::create_dir_all(&bases))
+            .cannot_at("create", &new_files)?;
+        let mut all = Vec::new();
+        let mut theirs_from_git = Vec::new();
+        let mut bases_from_git = Vec::new();
+        for edit in edits {
+            let path = files::join(self.folder, &edit.path);
+            let found = files::look(self.git.root(), &edit.path).filter(|found| !found.is_dir());
+            let original = originals
+                .get(&path)
+                .filter(|original| (original.edit.old, original.edit.new) == (edit.old, edit.new));
+            let is_pristine = found
+                .as_ref()
+                .zip(original)
+                .is_some_and(|(found, original)| self.is_pristine(found, original));
+            let is_as_it_began = is_pristine || found.is_none();
+            // The agent's own bytes hold what a filter drops, which the user's file may have too.
+            let parked =
+                files::look(&self.parked, &path).filter(|_| original.is_some() && is_as_it_began);
+            let theirs = files::at(&new_files, &edit.path);
+            match (edit.new, parked) {
+                (Some(_), Some(parked)) => {
+                    let copy = files::make_way(&new_files, &edit.path).and_then(|_| {
+                        copy_afresh(&files::at(&self.parked, &path), &parked, &theirs)
+                    });
+                    copy.cannot_at("write", &theirs)?;
+                }
+                (Some(new), None) => theirs_from_git.push(Entry::new(edit.path.clone(), new)),
+                (None, _) => {}
+            }
+            bases_from_git.extend(
+                edit.old.filter(|_| !is_as_it_began).map(|old| Entry::new(edit.path.clone(), old)),
+            );
+            let ours = files::at(self.git.root(), &edit.path);
+            all.push(Sides {
+                edit,
+                ours,
+                base: files::at(&bases, &edit.path),
+                theirs,
+                found,
+                is_pristine,
+            });
+        }
+        self.git.write_files(theirs_from_git, Vec::new(), &new_files).await?;
+        self.git.write_files(bases_from_git, Vec::new(), &bases).await?;
+        Ok(all)
+    }
+
+    fn is_pristine(&self, found: &Metadata, original: &Original) -> bool {
+        let stat = stat_of(found);
+        (stat.size, (stat.mtime.secs, stat.mtime.nsecs)) == (original.size, original.time)
+            && original.edit.old.is_some()
+            && !files::has_changed_since(found, self.originals.copied)
+    }
+
+    async fn decide(&self, sides: &Sides<'_>, is_text: bool) -> Result<Outcome> {
+        let Sides { edit, ours, base, theirs, .. } = sides;
+        let Some(found) = &sides.found else {
+            return Ok(match (edit.old, edit.new) {
+                (None, _) => Outcome::Write(None),
+                (Some(_), None) => Outcome::Unchanged,
+                (Some(_), Some(_)) => Outcome::Conflict,
+            });
+        };
+        let version = Version::of(found);
+        let is_mergeable = found.is_file() && found.len() <= MAX_MERGED_BYTES;
+        if is_mergeable && !sides.is_pristine {
+            match_line_ends(ours, base, theirs).cannot_at("read", ours)?;
+        }
+        let is_as_it_began = sides.is_pristine || (edit.old.is_some() && is_same(ours, base)?);
+        let Some(new) = edit.new else {
+            return Ok(if is_as_it_began { Outcome::Remove(version) } else { Outcome::Conflict });
+        };
+        if !is_as_it_began && !is_same(ours, theirs)? {
+            let has_lines = is_mergeable
+                && new.mode.is_regular()
+                && edit.old.is_some_and(|old| old.mode.is_regular());
+            let is_mode_only = edit.old.is_some_and(|old| old.id == new.id);
+            if !has_lines || !(is_text || is_mode_only) {
+                return Ok(Outcome::Conflict);
+            }
+            let merged = self.journal.scratch().with_file_name("merged");
+            private::remove_tree(&merged)?;
+            copy_afresh(ours, found, &merged).cannot_at("read", ours)?;
+            if !is_mode_only && !self.git.merge_file(&merged, base, theirs).await? {
+                return Ok(Outcome::Conflict);
+            }
+            fs::rename(&merged, theirs).cannot_at("write", theirs)?;
+        }
+        let mode = permissions(found, edit);
+        if found.is_file() && new.mode.is_regular() {
+            // The group matters where several people share the tree. It may not be the user's to give.
+            let _ = std::os::unix::fs::chown(theirs, None, Some(found.gid()));
+            fs::set_permissions(theirs, PermissionsExt::from_mode(mode))
+                .cannot_at("write", theirs)?;
+        }
+        let is_done = mode == found.mode() & 0o7777 && is_same(ours, theirs)?;
+        Ok(if is_done { Outcome::Unchanged } else { Outcome::Write(Some(version)) })
+    }
+}
+
+/// The user's permissions, with the executable bits changed only if the agent changed them.
+fn permissions(found: &Metadata, edit: &Edit) -> u32 {
+    let mode = found.mode() & 0o7777;
+    match (edit.old.map(|old| old.mode), edit.new.map(|new| new.mode)) {
+        (Some(Mode::File), Some(Mode::Executable)) => mode | (mode & 0o444) >> 2,
+        (Some(Mode::Executable), Some(Mode::File)) => mode & !0o111,
+        _ => mode,
+    }
+}
+
+/// A copy as git would make it: dated now, so that it is built again, and with the usual permissions.
+fn copy_afresh(from: &Path, found: &Metadata, to: &Path) -> io::Result<()> {
+    use std::os::unix::fs::OpenOptionsExt;
+    if found.is_symlink() {
+        return std::os::unix::fs::symlink(fs::read_link(from)?, to);
+    }
+    let mode = if found.mode() & 0o100 == 0 { 0o666 } else { 0o777 };
+    let mut copy = fs::File::options().write(true).create_new(true).mode(mode).open(to)?;
+    io::copy(&mut fs::File::open(from)?, &mut copy).map(drop)
+}
+
+/// Git stores LF for a text file that the user saves with CRLF, and may give it back as either.
+fn match_line_ends(ours: &Path, base: &Path, theirs: &Path) -> io::Result<()> {
+    let read = |path: &Path| match path.symlink_metadata() {
+        Ok(found) if found.is_file() && found.len() <= MAX_MERGED_BYTES => fs::read(path).map(Some),
+        _ => Ok(None),
+    };
+    let (Some(users), Some(common)) = (read(ours)?, read(base)?) else { return Ok(()) };
+    let (from, to) = match (line_end(&common), line_end(&users)) {
+        (Some(from), Some(to)) if from != to => (from, to),
+        _ => return Ok(()),
+    };
+    fs::write(base, common.replace(from, to))?;
+    match read(theirs)? {
+        Some(agents) if line_end(&agents) == Some(from) => {
+            fs::write(theirs, agents.replace(from, to))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The line end of a text that has only one kind.
+fn line_end(text: &[u8]) -> Option<&'static str> {
+    let lines = text.find_iter("\n").count();
+    match text.find_iter("\r\n").count() {
+        _ if lines == 0 || text.contains(&0) => None,
+        0 => Some("\n"),
+        with_return => (with_return == lines).then_some("\r\n"),
+    }
+}
+
+/// Whether two files have the same bytes, or two links the same target.
+fn is_same(one: &Path, other: &Path) -> Result<bool> {
+    let compare = || {
+        let (first, second) = (one.symlink_metadata()?, other.symlink_metadata()?);
+        if first.is_symlink() && second.is_symlink() {
+            return Ok(one.read_link()? == other.read_link()?);
+        } else if !first.is_file() || !second.is_file() || first.len() != second.len() {
+            return Ok(false);
+        }
+        let mut first = BufReader::new(fs::File::open(one)?);
+        let mut second = BufReader::new(fs::File::open(other)?);
+        loop {
+            let (left, right) = (first.fill_buf()?, second.fill_buf()?);
+            let length = left.len().min(right.len());
+            if length == 0 || left[..length] != right[..length] {
+                return io::Result::Ok(left.is_empty() && right.is_empty());
+            }
+            first.consume(length);
+            second.consume(length);
+        }
+    };
+    compare().cannot_at("read", one)
+}

@@ -1,0 +1,154 @@
+//! Delivers saved work as its authority says. The user's index and current branch are never touched.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use super::{Folder, Saved, apply, risky};
+use crate::error::{Code, Result};
+use crate::files;
+use crate::git::{Config, Git, NewCommit};
+use crate::model::{Authority, Launch, Work};
+
+pub struct Delivery<'a> {
+    pub launch: &'a Launch,
+    pub task_id: &'a str,
+    pub work: &'a Work,
+    pub saved: &'a Saved,
+    /// The agent's workspace.
+    pub folder: &'a Folder,
+    /// The store's folder.
+    pub store: &'a Path,
+}
+
+impl Delivery<'_> {
+    /// `facts` gains what was done, even if a later step fails.
+    pub async fn deliver_unless_risky(&self, facts: &mut Value) -> Result<()> {
+        let git = Git::at(&self.launch.project)?;
+        let Saved { base, result } = self.saved;
+        let (config, edits) = tokio::try_join!(git.config(), git.edits(Some(base), result))?;
+        let risky = risky::paths(&git, &config, result, &edits).await?;
+        if !risky.is_empty() {
+            let paths = files::list(&risky);
+            return Err(Code::Denied.error(format!(
+                "its changes were held back, because these would later run unconfined: {paths}"
+            )));
+        }
+        if self.launch.authority > Authority::Edit {
+            let added = edits.into_iter().filter(|edit| edit.old.is_none()).map(|edit| edit.path);
+            let existing: Vec<_> = added
+                .filter(|path| files::look(git.root(), path).is_some_and(|found| !found.is_dir()))
+                .collect();
+            // Git replaces an ignored file without a word when its branch is checked out.
+            let mut ignored = Vec::from_iter(git.ignored_among(&existing).await?);
+            ignored.sort();
+            if !ignored.is_empty() {
+                let paths = files::list(&ignored);
+                return Err(Code::Denied.error(format!(
+                    "its changes were held back, because they commit files that you have and ignore: {paths}"
+                )));
+            }
+        }
+        self.deliver_with(&git, &config, self.launch.authority, facts).await
+    }
+
+    /// Doing this again changes nothing more.
+    pub async fn deliver(&self, authority: Authority, facts: &mut Value) -> Result<()> {
+        let git = Git::at(&self.launch.project)?;
+        self.deliver_with(&git, &git.config().await?, authority, facts).await
+    }
+
+    async fn deliver_with(
+        &self,
+        git: &Git,
+        config: &Config,
+        authority: Authority,
+        facts: &mut Value,
+    ) -> Result<()> {
+        if authority <= Authority::Edit {
+            let applied = apply::to_working_tree(git, self.saved, self.folder, self.store).await;
+            applied.map_err(|error| error.about("its changes were not applied"))?;
+            facts["applied"] = true.into();
+        } else {
+            let (branch, commit) = self
+                .make_branch(git, config)
+                .await
+                .map_err(|error| error.about("its branch was not made"))?;
+            facts["branch"] = json!(branch);
+            facts["branch_commit"] = json!(commit);
+            // Signing gives a commit another id, and leaves its files as they are.
+            facts["result_commit"] = json!(commit);
+            if self.work.checked_commit.as_ref() == Some(&self.saved.result) {
+                facts["checked_commit"] = json!(commit);
+            }
+            if authority == Authority::Push {
+                let remote = git.push(&branch, &commit).await;
+                facts["pushed_to"] = remote
+                    .map_err(|error| error.about(format_args!("{branch} could not be pushed")))?
+                    .into();
+            }
+        }
+        // The ref is for work that is nowhere else.
+        git.forget_ref(&Saved::ref_name(self.task_id));
+        facts["saved_ref"] = Value::Null;
+        Ok(())
+    }
+
+    /// Makes the branch, or moves it on if the user has neither moved it nor checked it out.
+    async fn make_branch(&self, git: &Git, config: &Config) -> Result<(String, String)> {
+        let words = self.branch_words();
+        let names = [format!("errand/{words}"), format!("errand-{words}")];
+        let earlier = self.work.branch.as_deref();
+        let tips = git.tips(&["errand", &names[1], earlier.unwrap_or(&names[0])]).await?;
+        // Git cannot have both a branch `errand` and branches below it.
+        let branch = earlier.unwrap_or(&names[usize::from(tips.contains_key("errand"))]);
+        let tip = tips.get(branch);
+        let result = &self.saved.result;
+        if let Some(tip) = tip {
+            let is_earlier_work = Some(&tip.commit) == self.work.branch_commit.as_ref();
+            // A delivery that was cut short may have left it, signed.
+            if tip.commit == *result
+                || (!is_earlier_work && git.edits(Some(&tip.commit), result).await?.is_empty())
+            {
+                return Ok((branch.into(), tip.commit.clone()));
+            } else if !is_earlier_work || tip.is_checked_out {
+                return Err(Code::AlreadyExists
+                    .error(format!("{branch} has been changed or is checked out")));
+            }
+        }
+        let commit = if config.flag("commit.gpgsign") == Some(true) {
+            self.sign(git, config).await.map_err(|error| error.about("signing failed"))?
+        } else {
+            result.clone()
+        };
+        git.move_branch(branch, tip.map(|tip| tip.commit.as_str()), &commit).await?;
+        Ok((branch.into(), commit))
+    }
+
+    /// Signed copies of the commits that are new to the user. Returns the result's.
+    async fn sign(&self, git: &Git, config: &Config) -> Result<String> {
+        let Saved { base, result } = self.saved;
+        let mut signed: HashMap<String, String> = HashMap::new();
+        for NewCommit { id, parents } in git.new_commits(std::slice::from_ref(result), base).await?
+        {
+            let parents: Vec<_> =
+                parents.iter().map(|parent| signed.get(parent).unwrap_or(parent).clone()).collect();
+            let copy = git.copy_commit(&id, &id, &parents, &config.identity(), true).await?;
+            signed.insert(id, copy);
+        }
+        Ok(signed.remove(result).unwrap_or(result.clone()))
+    }
+
+    fn branch_words(&self) -> String {
+        let title = self.launch.title.to_ascii_lowercase();
+        let words =
+            title.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+        let words: Vec<_> = words
+            .take(5)
+            .map(|word| &word[..word.len().min(16)])
+            .chain([&self.task_id[..8]])
+            .collect();
+        words.join("-")
+    }
+}

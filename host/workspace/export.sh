@@ -1,0 +1,38 @@
+# shellcheck shell=sh
+# Runs confined. Describes an agent's repository in files of the current folder, and packs its new objects.
+# GIT_DIR is errand's own and only links to the agent's refs, so the agent's config is never read.
+set -eu
+
+read -r head <"$THEIRS/HEAD" || true
+printf '%s\n' "$head" >"$GIT_DIR/HEAD"
+printf '%s' "${head#ref: }" >branch
+head=$(git rev-parse --verify --quiet 'HEAD^{commit}' 2>/dev/null) || {
+    head=$START
+    echo "$head" >"$GIT_DIR/HEAD"
+}
+echo "$head" >head
+
+git for-each-ref --format='%(objectname) %(refname)' refs/heads >all-branches
+grep -vxFf "$FIRST_REFS" all-branches >tips || true
+if [ -s "$THEIRS/logs/refs/stash" ]; then
+    git log --walk-reflogs --format='%H stash' refs/stash -- >>tips || true
+fi
+
+: >staged
+if [ -f "$THEIRS/index" ]; then
+    cp "$THEIRS/index" "$GIT_DIR/index"
+    # An index that git cannot even list holds nothing that could be kept.
+    if ! git write-tree --missing-ok >staged && git ls-files --unmerged >unmerged; then
+        test -s unmerged
+    fi
+    if [ -n "$IS_SPARSE" ]; then
+        git ls-files -z -t >listing || true
+    fi
+fi
+
+{
+    echo "$head"
+    echo "^$START"
+    while read -r id _; do echo "$id"; done <tips
+    while read -r id; do echo "$id"; done <staged
+} | git pack-objects --quiet --revs --local --missing=allow-any --window=0 --stdout >pack

@@ -1,0 +1,187 @@
+//! Gives a checkout its files.
+//!
+//! A file that the user has in the same version is a copy of theirs, with their time. So it looks as
+//! it does to them, whatever filter made it, and their build outputs count as fresh. Any other comes
+//! from git and is dated now, so that no lent output can pass for built from it.
+
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::time::Duration;
+
+use rayon::prelude::*;
+
+use super::checkout::Checkout;
+use super::source::{self, Source};
+use crate::error::{IoContext, Result};
+use crate::git::Mode;
+use crate::git::index::{self, Entry, Stat, Time, stat_of};
+use crate::{files, private};
+
+/// An entry whose file is missing or may be out of date, and what the user has at its path.
+struct Pending {
+    position: usize,
+    users: Option<Metadata>,
+    is_same: bool,
+}
+
+impl Checkout {
+    /// Fills those entries that `is_wanted` picks.
+    pub async fn fill(
+        &mut self,
+        project: &Path,
+        sources: &[Source],
+        is_wanted: impl Fn(&Entry) -> bool + Sync,
+    ) -> Result<()> {
+        let look = |(position, entry): (usize, &Entry)| {
+            if entry.is_omitted || entry.object.mode == Mode::Submodule || !is_wanted(entry) {
+                return None;
+            }
+            let users = files::at(project, &entry.path).symlink_metadata().ok();
+            let is_current = users.as_ref().map(stat_of).is_some_and(|users| {
+                entry.stat != Stat::default()
+                    && (users.mtime, users.size) == (entry.stat.mtime, entry.stat.size)
+            });
+            (!is_current).then_some(Pending { position, users, is_same: false })
+        };
+        let all: Vec<_> =
+            self.entries.par_iter().with_min_len(1000).enumerate().filter_map(look).collect();
+        let mut by_source: Vec<Vec<Pending>> = sources.iter().map(|_| Vec::new()).collect();
+        for pending in all {
+            by_source[source::owner(sources, &self.entries[pending.position].path)].push(pending);
+        }
+        for (position, mut pending) in
+            by_source.into_iter().enumerate().filter(|(_, pending)| !pending.is_empty())
+        {
+            self.compare(&sources[position], &mut pending).await?;
+            let from_git = self.copy_from_user(project, pending)?;
+            self.write_from_git(sources, position, &from_git).await?;
+        }
+        self.write_index(sources[0].hash())
+    }
+
+    /// Finds which of the user's files hold their entry's object.
+    async fn compare(&self, source: &Source, pending: &mut [Pending]) -> Result<()> {
+        let indexed =
+            source.layout.index().metadata().map(|index| stat_of(&index).mtime).unwrap_or_default();
+        let users_index = source.users_index()?;
+        let mut unknown = Vec::new();
+        for pending in pending {
+            let entry = &self.entries[pending.position];
+            let path = &entry.path[source.prefix.len()..];
+            let Some(users) =
+                pending.users.as_ref().filter(|users| has_mode(users, entry.object.mode, source))
+            else {
+                continue;
+            };
+            // A file that changed as the index was written could have kept its time.
+            let known = index::find(&users_index, path)
+                .filter(|known| known.stat == stat_of(users) && known.stat.mtime < indexed);
+            match known {
+                Some(known) => pending.is_same = known.object.id == entry.object.id,
+                None if users.is_file() => unknown.push((path, entry.object.id, pending)),
+                None => {}
+            }
+        }
+        let paths: Vec<_> = unknown.iter().map(|(path, ..)| *path).collect();
+        // A file that cannot be read or filtered is only not copied.
+        let ids = source.git.hash_files(&paths).await.unwrap_or_default();
+        for ((_, wanted, pending), id) in unknown.into_iter().zip(ids) {
+            pending.is_same = id == wanted;
+        }
+        Ok(())
+    }
+
+    /// Returns those that could not be copied.
+    fn copy_from_user(&mut self, project: &Path, pending: Vec<Pending>) -> Result<Vec<Pending>> {
+        let root = self.files();
+        let copy = |pending: &Pending| {
+            let entry = &self.entries[pending.position];
+            let Some(users) = pending.users.as_ref().filter(|_| pending.is_same) else {
+                return Ok(entry.stat);
+            };
+            let to = files::at(&root, &entry.path);
+            private::remove_tree(&to)?;
+            let afterwards = files::copy(&files::at(project, &entry.path), users, &to);
+            if afterwards.is_ok_and(|afterwards| stat_of(&afterwards) == stat_of(users)) {
+                to.symlink_metadata().map(|copy| stat_of(&copy)).cannot_at("read", &to)
+            } else {
+                Ok(Stat::default())
+            }
+        };
+        let stats: Vec<_> =
+            pending.par_iter().with_min_len(100).map(copy).collect::<Result<_>>()?;
+        let mut left = Vec::new();
+        for (pending, stat) in pending.into_iter().zip(stats) {
+            self.entries[pending.position].stat = stat;
+            if !pending.is_same || stat == Stat::default() {
+                left.push(pending);
+            }
+        }
+        Ok(left)
+    }
+
+    async fn write_from_git(
+        &mut self,
+        sources: &[Source],
+        position: usize,
+        pending: &[Pending],
+    ) -> Result<()> {
+        let root = self.files();
+        let source = &sources[position];
+        let mut missing = Vec::new();
+        for entry in pending.iter().map(|pending| &self.entries[pending.position]) {
+            if entry.stat == Stat::default() {
+                private::remove_tree(&files::at(&root, &entry.path))?;
+                missing.push(source.own_entry(entry));
+            }
+        }
+        if !missing.is_empty() {
+            let rules = self.attributes_files(sources, position);
+            source.git.write_files(missing, rules, &files::at(&root, &source.prefix)).await?;
+        }
+
+        self.outwait_python(pending).await;
+        let now = jiff::Timestamp::now();
+        for pending in pending {
+            let entry = &mut self.entries[pending.position];
+            let path = files::at(&root, &entry.path);
+            files::set_time(&path, now.as_second(), now.subsec_nanosecond().into())
+                .cannot_at("date", &path)?;
+            entry.stat = stat_of(&path.symlink_metadata().cannot_at("read", &path)?);
+        }
+        Ok(())
+    }
+
+    /// Python takes compiled code for current if its source has the same size and the same second.
+    async fn outwait_python(&self, pending: &[Pending]) {
+        let now = jiff::Timestamp::now();
+        let could_be_mistaken = |pending: &Pending| {
+            let time = pending.users.as_ref().map(|users| stat_of(users).mtime);
+            self.entries[pending.position].path.ends_with(b".py")
+                && time.is_some_and(|Time { secs, .. }| secs == now.as_second() as u32)
+        };
+        if pending.iter().any(could_be_mistaken) {
+            let gone = Duration::from_nanos(now.subsec_nanosecond() as u64);
+            tokio::time::sleep(Duration::from_secs(1) - gone).await;
+        }
+    }
+
+    /// The `.gitattributes` files of one source, as it names them.
+    pub fn attributes_files(&self, sources: &[Source], position: usize) -> Vec<Entry> {
+        let is_wanted = |entry: &&Entry| {
+            entry.is_attributes_file() && source::owner(sources, &entry.path) == position
+        };
+        self.entries
+            .iter()
+            .filter(is_wanted)
+            .map(|entry| sources[position].own_entry(entry))
+            .collect()
+    }
+}
+
+fn has_mode(file: &Metadata, mode: Mode, source: &Source) -> bool {
+    let found = Mode::from_bits(file.mode());
+    let is_close_enough = mode.is_regular() && found.is_regular() && !source.config.trusts_modes();
+    (file.is_file() || file.is_symlink()) && (found == mode || is_close_enough)
+}

@@ -1,0 +1,89 @@
+//! A copy of the project that is installed in a Python environment, which tests would import.
+
+use std::path::{Path, PathBuf};
+
+use bstr::{BString, ByteSlice};
+use serde_json::Value;
+
+use crate::text::shell_word;
+
+pub struct InstalledCopy {
+    name: String,
+    environment: PathBuf,
+    /// Where it was installed from, relative to the project.
+    source: PathBuf,
+    /// Its files, relative to `site-packages`.
+    files: Vec<String>,
+}
+
+impl InstalledCopy {
+    /// Looks in `lent` environments, and in the one that the user has activated.
+    pub fn find(project: &Path, lent: Vec<PathBuf>) -> Vec<Self> {
+        let activated = ["VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().filter_map(std::env::var_os);
+        let mut environments: Vec<_> = activated.map(PathBuf::from).chain(lent).collect();
+        environments.sort();
+        environments.dedup();
+        let entries = |folder: PathBuf| {
+            std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+        };
+        let mut copies = Vec::new();
+        for environment in &environments {
+            let packages = entries(environment.join("lib"))
+                .flat_map(|python| entries(python.join("site-packages")));
+            let descriptions = packages
+                .filter(|path| path.extension().is_some_and(|ending| ending == "dist-info"));
+            copies.extend(
+                descriptions
+                    .filter_map(|description| Self::read(project, environment, &description)),
+            );
+        }
+        copies
+    }
+
+    fn read(project: &Path, environment: &Path, description: &Path) -> Option<Self> {
+        let origin: Value =
+            serde_json::from_slice(&std::fs::read(description.join("direct_url.json")).ok()?)
+                .ok()?;
+        let source = origin["url"].as_str()?.parse::<url::Url>().ok()?.to_file_path().ok()?;
+        let is_a_copy = origin["dir_info"].is_object() && origin["dir_info"]["editable"] != true;
+        let source = crate::home::resolve(&source)
+            .strip_prefix(project)
+            .ok()
+            .filter(|_| is_a_copy)?
+            .to_owned();
+        let record = std::fs::read_to_string(description.join("RECORD")).unwrap_or_default();
+        Some(Self {
+            name: description.file_name()?.to_string_lossy().split('-').next()?.into(),
+            environment: environment.into(),
+            source,
+            files: record.lines().filter_map(|line| Some(line.split(',').next()?.into())).collect(),
+        })
+    }
+
+    /// Whether one of the `changed` files is in it, at a path where the source is not found first.
+    pub fn shadows(&self, changed: &[BString]) -> bool {
+        changed
+            .iter()
+            .any(|path| self.files.iter().any(|file| path.ends_with_str(format!("/{file}"))))
+    }
+
+    /// What is wrong, and the set-up that cures it.
+    pub fn explanation(&self) -> String {
+        let python = self.environment.join("bin/python");
+        let python = shell_word(python.to_str().unwrap_or_default());
+        let source = Path::new(".").join(&self.source);
+        let source = shell_word(source.to_str().unwrap_or_default().trim_end_matches('/'));
+        let install = if self.environment.join("bin/pip").exists() {
+            format!("{python} -m pip install --no-deps -e {source}")
+        } else {
+            format!("uv pip install --python {python} --no-deps -e {source}")
+        };
+        format!(
+            "{} holds an installed copy of {}, which tests would import in place of the source; \
+             cure that with --setup {}, or by running that command once yourself",
+            self.environment.display(),
+            self.name,
+            shell_word(&install)
+        )
+    }
+}

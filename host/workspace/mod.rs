@@ -1,0 +1,278 @@
+//! The project as a run's commands see it, and the way of an agent's work back to the user.
+//!
+//! A workspace is a checkout of one commit, with a private `.git` and the user's ignored files lent
+//! to it. The agent, and then the check, each get one of their own. Between commands a task holds no
+//! checkout: what the agent changed is parked in the task's folder, and the checkout is used again.
+
+mod agent_history;
+mod apply;
+mod checkout;
+mod deliver;
+mod fill;
+mod installed_copy;
+mod lend;
+mod mask;
+mod new_files;
+mod park;
+mod pool;
+mod private_repository;
+mod risky;
+mod runs_by_itself;
+mod save;
+mod saved;
+mod scan;
+pub mod snapshot;
+mod source;
+mod view;
+
+use std::path::{Path, PathBuf};
+
+use bstr::BString;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+pub use apply::undo_interrupted;
+pub use deliver::Delivery;
+pub use installed_copy::InstalledCopy;
+pub use pool::Pool;
+pub use save::{Found, Saving};
+pub use saved::Saved;
+pub use scan::Changes;
+pub use view::View;
+
+use crate::error::{IoContext, Result};
+use crate::files::{self, Moment};
+use crate::git::Identity;
+use crate::hidden::Hidden;
+use crate::model::Snapshot;
+use crate::private;
+use checkout::Checkout;
+use lend::Lent;
+use mask::Mask;
+use source::Source;
+
+/// What tools leave behind in a project that does not say to ignore it.
+const ALWAYS_IGNORED: &[&str] =
+    &["__pycache__/", ".pytest_cache/", ".mypy_cache/", ".ruff_cache/", "node_modules/"];
+
+/// What every workspace of one task is made from.
+#[derive(Clone)]
+pub struct Project {
+    pub root: PathBuf,
+    pub hidden: Hidden,
+    /// Without mounts, a workspace lies at a path of its own, and large folders cannot be lent.
+    pub can_mount: bool,
+    pub pool: Pool,
+}
+
+pub struct Workspace {
+    folder: Folder,
+    project: Project,
+    /// The project's repository, then those of its submodules.
+    sources: Vec<Source>,
+    checkout: Checkout,
+    record: Record,
+    /// Made for the first command.
+    mask: Option<Mask>,
+}
+
+/// What outlives the process that made a workspace.
+#[derive(Serialize, Deserialize)]
+struct Record {
+    snapshot: Snapshot,
+    created: Moment,
+    lent: Lent,
+    /// The state of each private `.git` before any command ran, by its source's key.
+    untouched: Vec<(String, String)>,
+    /// Untracked files that set-up made, which are not the agent's work.
+    from_setup: Vec<BString>,
+    /// What the last save put on side refs.
+    kept_refs: Vec<String>,
+}
+
+/// Where one workspace keeps its files.
+#[derive(Clone)]
+pub struct Folder(pub PathBuf);
+
+impl Folder {
+    fn checkout(&self) -> PathBuf {
+        self.0.join("checkout")
+    }
+
+    fn record(&self) -> PathBuf {
+        self.0.join("record.json")
+    }
+
+    /// Exists while the checkout may hold work that is nowhere else.
+    fn in_use_mark(&self) -> PathBuf {
+        self.0.join("in-use")
+    }
+
+    /// The files that the agent changed, while it has no checkout.
+    pub fn parked(&self) -> PathBuf {
+        self.0.join("parked")
+    }
+
+    fn parked_list(&self) -> PathBuf {
+        self.0.join("parked.json")
+    }
+
+    fn originals(&self) -> PathBuf {
+        self.0.join("originals.json")
+    }
+
+    fn scratch(&self) -> PathBuf {
+        self.0.join("scratch")
+    }
+
+    /// The checkout's files.
+    pub fn files(&self) -> PathBuf {
+        checkout::files_in(&self.checkout())
+    }
+
+    /// What the workspace there was made from.
+    pub fn snapshot(&self) -> Option<Snapshot> {
+        read_json(&self.record()).ok().map(|record: Record| record.snapshot)
+    }
+
+    pub fn is_in_use(&self) -> bool {
+        self.in_use_mark().exists()
+    }
+}
+
+impl Workspace {
+    /// A fresh one. Those of the user's ignored folders that are in `to_copy` are copied, however large.
+    pub async fn create(
+        project: &Project,
+        folder: &Folder,
+        snapshot: Snapshot,
+        to_copy: &[BString],
+    ) -> Result<Self> {
+        private::remove_tree(&folder.0)?;
+        private::create_dir(&folder.0)?;
+        let created = files::now();
+        let (sources, wanted) = source::load(project, &snapshot.commit).await?;
+        let mut checkout = project.pool.take(&project.root, &folder.checkout())?;
+        checkout.arrange(wanted)?;
+        // Build outputs come first, so that each source is then dated against the outputs that it got.
+        let lendable =
+            sources.iter().flat_map(|source| source.ignored.iter()).chain(&snapshot.unstored);
+        let lent = Lent::new(project, &checkout, lendable, to_copy)?;
+        checkout.fill(&project.root, &sources, |_| true).await?;
+
+        let record = Record {
+            snapshot,
+            created,
+            lent,
+            untouched: Vec::new(),
+            from_setup: Vec::new(),
+            kept_refs: Vec::new(),
+        };
+        let mut workspace = Self {
+            folder: folder.clone(),
+            project: project.clone(),
+            sources,
+            checkout,
+            record,
+            mask: None,
+        };
+        workspace.add_repositories().await?;
+        Ok(workspace)
+    }
+
+    /// The one that an earlier run left in `folder`, if one did.
+    pub async fn reopen(project: &Project, folder: &Folder) -> Result<Option<Self>> {
+        let is_in_use = folder.is_in_use();
+        if !is_in_use && !folder.parked_list().exists() {
+            return Ok(None);
+        }
+        let record: Record = read_json(&folder.record())?;
+        let (sources, wanted) = source::load(project, &record.snapshot.commit).await?;
+        let checkout = if is_in_use {
+            Checkout::open(&folder.checkout())?
+        } else {
+            private::remove_tree(&folder.checkout())?;
+            let mut checkout = project.pool.take(&project.root, &folder.checkout())?;
+            checkout.arrange(wanted)?;
+            checkout.fill(&project.root, &sources, |_| true).await?;
+            checkout
+        };
+        let workspace = Self {
+            folder: folder.clone(),
+            project: project.clone(),
+            sources,
+            checkout,
+            record,
+            mask: None,
+        };
+        if !is_in_use {
+            workspace.unpark()?;
+        }
+        Ok(Some(workspace))
+    }
+
+    /// From now on, what changes in it is the agent's work.
+    pub fn mark_in_use(&self) -> Result<()> {
+        write_json(&self.folder.record(), &self.record)?;
+        private::write(&self.folder.in_use_mark(), b"")
+    }
+
+    /// Takes the untracked files that are there now for set-up's.
+    pub fn note_setup(&mut self) -> Result<()> {
+        let added = self.changes()?.added;
+        let is_own =
+            |path: &BString| files::split(path).1 == b".git" || self.record.lent.covers(path);
+        self.record.from_setup = added.into_iter().filter(|path| !is_own(path)).collect();
+        self.write_excludes()
+    }
+
+    pub fn changes(&self) -> Result<Changes> {
+        scan::scan(&self.checkout.files(), &self.checkout.entries)
+    }
+
+    /// What the user has, and it lacks because of its name.
+    pub fn withheld(&self) -> Vec<BString> {
+        [&self.record.snapshot.withheld[..], &self.record.lent.withheld].concat()
+    }
+
+    pub fn snapshot(&self) -> &Snapshot {
+        &self.record.snapshot
+    }
+
+    /// Who commits: the user.
+    pub fn identity(&self) -> Identity {
+        self.sources[0].config.identity()
+    }
+
+    /// The large lent folders in which the user has changed something since it was made.
+    pub fn disturbed(&self) -> Vec<BString> {
+        self.record.lent.changed_since(&self.project, self.record.created)
+    }
+
+    /// The user's Python environments among what is lent.
+    pub fn environments(&self) -> Vec<PathBuf> {
+        let lent = self.record.lent.all().map(|path| files::at(&self.project.root, path));
+        lent.filter(|path| path.join("pyvenv.cfg").is_file()).collect()
+    }
+}
+
+/// Nothing here is synced: what must outlast a power cut is in git and in the store.
+fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
+    let draft = path.with_extension("draft");
+    let write = || {
+        std::fs::write(&draft, serde_json::to_vec(value)?)?;
+        std::fs::rename(&draft, path)
+    };
+    write().cannot_at("write", path)
+}
+
+fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
+    let bytes = std::fs::read(path).cannot_at("read", path)?;
+    serde_json::from_slice(&bytes).cannot_at("read", path)
+}
+
+/// A short name that stands for `bytes` in a file's name.
+fn key_of(bytes: &[u8]) -> String {
+    use sha2::Digest;
+    hex::encode(&sha2::Sha256::digest(bytes)[..8])
+}

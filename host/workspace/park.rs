@@ -1,0 +1,174 @@
+//! Takes what commands changed out of a checkout, and puts it back for the task's next run.
+
+use std::collections::HashSet;
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use bstr::{BString, ByteSlice};
+use serde::{Deserialize, Serialize};
+use walkdir::WalkDir;
+
+use super::{Changes, Folder, Project, Workspace, read_json, scan, source, write_json};
+use crate::error::{IoContext, Result};
+use crate::hidden::may_hold_secrets;
+use crate::model::Snapshot;
+use crate::{files, private};
+
+#[derive(Serialize, Deserialize)]
+struct Parked {
+    moved: Vec<BString>,
+    missing: Vec<BString>,
+}
+
+impl From<Changes> for Parked {
+    fn from(changes: Changes) -> Self {
+        let touched = changes.touched.into_iter().map(|(path, _)| path);
+        Self { moved: touched.chain(changes.added).collect(), missing: changes.missing }
+    }
+}
+
+impl Workspace {
+    /// Gives the checkout back. Any work in it must have been saved, and `changes` be all there are.
+    pub fn park(self, changes: Changes) -> Result<()> {
+        let folder = &self.folder;
+        write_json(&folder.record(), &self.record)?;
+        for stale in [folder.parked_list(), folder.in_use_mark(), folder.parked()] {
+            private::remove_tree(&stale)?;
+        }
+        private::create_dir(&folder.parked())?;
+        let gone = changes.tracked();
+        let parked = Parked::from(changes);
+        move_all(&parked.moved, &self.checkout.files(), &folder.parked())?;
+        write_json(&folder.parked_list(), &parked)?;
+        self.project.pool.give_back(&self.project.root, &self.checkout.close(&gone)?)
+    }
+
+    /// Gives the checkout back, and throws away all that commands did.
+    pub fn discard(self, changes: Changes) -> Result<()> {
+        let folder = self.folder.clone();
+        self.park(changes)?;
+        private::remove_tree(&folder.0)
+    }
+
+    pub(super) fn unpark(&self) -> Result<()> {
+        let parked = read_json(&self.folder.parked_list())?;
+        private::remove_tree(&self.folder.parked_list())?;
+        self.put_back(&parked, &self.folder.parked())
+    }
+
+    fn put_back(&self, parked: &Parked, from: &Path) -> Result<()> {
+        let root = self.checkout.files();
+        for path in &parked.missing {
+            private::remove_tree(&files::at(&root, path))?;
+            let mut folders = files::folders_of(path).rev();
+            let _ = folders.try_for_each(|folder| fs::remove_dir(files::at(&root, folder)));
+        }
+        move_all(&parked.moved, from, &root)?;
+        self.write_alternates()?;
+        self.mark_in_use()
+    }
+
+    /// Goes on from `old`, the checkout that errand 0.1.0 made of `snapshot`.
+    pub async fn adopt(
+        project: &Project,
+        folder: &Folder,
+        snapshot: Snapshot,
+        old: &Path,
+    ) -> Result<Self> {
+        let mut workspace = Self::create(project, folder, snapshot, &[]).await?;
+        let excludes = fs::read(old.with_file_name("git").join("info/exclude")).unwrap_or_default();
+        let from_setup = excludes.lines().filter_map(|line| line.strip_prefix(b"/"));
+        workspace.record.from_setup = from_setup
+            .map(|path| path.trim_end_with(|c| c == '/').replace("\\", "").into())
+            .collect();
+        let mut parked = Parked::from(scan::scan(old, &workspace.checkout.entries)?);
+        // Those checkouts never had these.
+        parked
+            .missing
+            .retain(|path| !may_hold_secrets(path) && source::owner(&workspace.sources, path) == 0);
+        workspace.put_back(&parked, old)?;
+        private::remove_tree(old)?;
+        Ok(workspace)
+    }
+
+    /// Takes back what a command has done since `earlier`, apart from the ignored files that it made.
+    pub async fn undo_since(&mut self, earlier: &Changes) -> Result<()> {
+        let root = self.checkout.files();
+        let changes = self.changes()?.since(earlier);
+        let as_git_takes_it = |path: &BString| match files::look(&root, path) {
+            Some(found) if found.is_dir() => files::join(path, b""),
+            _ => path.clone(),
+        };
+        let added: Vec<_> = changes.added.iter().map(as_git_takes_it).collect();
+        let ignored = self.sources[0].git.ignored_among(&added).await?;
+        for (path, asked) in changes.added.iter().zip(&added) {
+            if !ignored.contains(asked) {
+                private::remove_tree(&files::at(&root, path))?;
+            }
+        }
+        let tracked = changes.tracked();
+        if tracked.is_empty() {
+            return Ok(());
+        }
+        for path in &tracked {
+            files::make_way(&root, path).cannot_at("restore", files::at(&root, path))?;
+        }
+        self.checkout.forget(&tracked);
+        let tracked: HashSet<_> = tracked.into_iter().collect();
+        self.checkout
+            .fill(&self.project.root, &self.sources, |entry| tracked.contains(&entry.path))
+            .await
+    }
+
+    /// Copies in what the agent left at `paths`, of those files that are parked in `agents`.
+    pub fn add_parked(&self, agents: &Folder, paths: &[BString]) -> Result<()> {
+        let root = self.checkout.files();
+        let parked = agents.parked();
+        let present = paths.iter().filter(|path| files::look(&parked, path).is_some());
+        let entries = present
+            .flat_map(|path| WalkDir::new(files::at(&parked, path)).follow_root_links(false));
+        for entry in
+            entries.flatten().filter(|entry| entry.file_type().is_file() || entry.path_is_symlink())
+        {
+            let copy = || {
+                let to = files::make_way(
+                    &root,
+                    &files::relative(&parked, entry.path()).unwrap_or_default(),
+                )?;
+                private::remove_tree(&to).map_err(std::io::Error::other)?;
+                files::copy(entry.path(), &entry.metadata()?, &to)
+            };
+            copy().cannot_at("copy", entry.path())?;
+        }
+        Ok(())
+    }
+}
+
+impl Folder {
+    /// For a task that has ended: moves the ignored files that its agent made to `to`.
+    pub fn keep_ignored(&self, to: &Path) -> Result<bool> {
+        let paths = super::save::Originals::read(self).left_out;
+        if paths.is_empty() {
+            return Ok(false);
+        }
+        private::create_dir(to)?;
+        move_all(&paths, &self.parked(), to).map(|()| true)
+    }
+}
+
+fn move_all(paths: &[BString], from: &Path, to: &Path) -> Result<()> {
+    for path in paths {
+        let Some(found) = files::look(from, path) else { continue };
+        let source = files::at(from, path);
+        let target = files::make_way(to, path).cannot_at("move", &source)?;
+        private::remove_tree(&target)?;
+        if found.is_dir() && found.permissions().mode() & 0o200 == 0 {
+            // A folder can only get another parent if it can be written to.
+            fs::set_permissions(&source, PermissionsExt::from_mode(0o755))
+                .cannot_at("move", &source)?;
+        }
+        fs::rename(&source, target).cannot_at("move", &source)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,171 @@
+//! The project's files that the user's git, editor or agent runs or obeys, whatever their names.
+
+use std::path::{Path, PathBuf};
+
+use bstr::{BString, ByteSlice};
+use walkdir::WalkDir;
+
+use super::risky::has_risky_name;
+use crate::error::Result;
+use crate::git::{Config, Edit, Layout, Mode, index};
+use crate::{files, home};
+
+/// The last word of each git setting that holds a command.
+const COMMAND_KEYS: &[&str] = &[
+    "clean",
+    "smudge",
+    "process",
+    "command",
+    "textconv",
+    "external",
+    "driver",
+    "cmd",
+    "fsmonitor",
+    "sshcommand",
+    "askpass",
+    "editor",
+    "pager",
+    "helper",
+    "program",
+    "difffilter",
+    "defaultkeycommand",
+];
+const SCRIPT_ENDINGS: &[&str] = &[".sh", ".bash", ".py", ".js", ".mjs", ".cjs", ".rb", ".pl"];
+const MAX_LINK_HOPS: usize = 40;
+const MAX_HOOK_BYTES: u64 = 64 << 10;
+
+pub struct RunsByItself<'a> {
+    project: &'a Path,
+    /// With all that lies below them.
+    certain: Vec<BString>,
+    /// Files that a command in git's config names.
+    in_commands: Vec<BString>,
+    /// Files that a hook names, which counts if they are scripts.
+    in_hooks: Vec<BString>,
+}
+
+impl<'a> RunsByItself<'a> {
+    /// `commit` is any of the project's.
+    pub fn find(project: &'a Path, config: &Config, commit: &str) -> Result<Self> {
+        let mut found =
+            Self { project, certain: Vec::new(), in_commands: Vec::new(), in_hooks: Vec::new() };
+        found.add_config(config);
+        let Some(layout) = Layout::of(project) else { return Ok(found) };
+        let hooks =
+            config.get("core.hookspath").map(|folder| project.join(home::expand(folder.as_ref())));
+        found.add_hooks(&hooks.unwrap_or(layout.common_dir.join("hooks")));
+
+        // A link with a name such as CLAUDE.md makes whatever it leads to the same thing.
+        let tracked = index::read(&layout.index(), index::hash_kind(commit))?;
+        let links = tracked.iter().filter(|entry| {
+            entry.object.mode == Mode::Link && has_risky_name(&entry.path.to_str_lossy())
+        });
+        let at_top = std::fs::read_dir(project).into_iter().flatten().flatten();
+        let at_top = at_top.filter(|entry| {
+            entry.file_name() != ".git" && has_risky_name(&entry.file_name().to_string_lossy())
+        });
+        let below = at_top
+            .flat_map(|entry| WalkDir::new(entry.path()).follow_root_links(false).max_depth(2))
+            .flatten();
+        let untracked =
+            below.filter(walkdir::DirEntry::path_is_symlink).map(walkdir::DirEntry::into_path);
+        for link in links.map(|entry| files::at(project, &entry.path)).chain(untracked) {
+            found.certain.extend(found.places_of(&link));
+        }
+        Ok(found)
+    }
+
+    pub fn includes(&self, edit: &Edit) -> bool {
+        let path = &edit.path;
+        let is_script = edit.old.iter().chain(&edit.new).any(|file| file.mode == Mode::Executable)
+            || SCRIPT_ENDINGS.iter().any(|ending| path.ends_with_str(ending));
+        // A folder on the way that becomes a link would change it too.
+        self.certain
+            .iter()
+            .any(|place| files::is_within(path, place) || files::is_within(place, path))
+            || self.in_commands.contains(path)
+            || (is_script && self.in_hooks.contains(path))
+    }
+
+    fn add_config(&mut self, config: &Config) {
+        let mut origins: Vec<_> =
+            config.0.iter().filter_map(|setting| setting.origin.as_ref()).collect();
+        origins.dedup();
+        for origin in origins {
+            self.certain.extend(self.places_of(origin));
+        }
+        for setting in &config.0 {
+            let section = setting.key.split('.').next().unwrap_or_default();
+            let name = setting.key.rsplit('.').next().unwrap_or_default();
+            let path = home::expand(setting.value.as_ref());
+            if matches!((section, name), ("include" | "includeif", "path")) {
+                let folder =
+                    setting.origin.as_deref().and_then(Path::parent).unwrap_or(self.project);
+                self.certain.extend(self.places_of(&folder.join(path)));
+            } else if setting.key == "core.attributesfile" {
+                self.certain.extend(self.places_of(&self.project.join(path)));
+            } else if COMMAND_KEYS.contains(&name) || matches!(section, "alias" | "pager") {
+                self.in_commands.extend(self.named_in(&setting.value));
+            }
+        }
+    }
+
+    fn add_hooks(&mut self, folder: &Path) {
+        self.certain.extend(self.places_of(folder));
+        for hook in
+            std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+        {
+            if hook.extension().is_some_and(|ending| ending == "sample") {
+                continue;
+            }
+            self.certain.extend(self.places_of(&hook));
+            if hook.metadata().is_ok_and(|file| file.is_file() && file.len() <= MAX_HOOK_BYTES) {
+                self.in_hooks.extend(
+                    self.named_in(&std::fs::read(&hook).unwrap_or_default().to_str_lossy()),
+                );
+            }
+        }
+    }
+
+    /// The project's paths that the words of a command could mean. Git runs it at the project's top.
+    fn named_in(&self, command: &str) -> Vec<BString> {
+        let words = shlex::split(command).unwrap_or_default();
+        let pieces = command.split(|c: char| c.is_whitespace() || "\"'`;&|<>(){}=!".contains(c));
+        let mut places = Vec::new();
+        for word in words.iter().map(String::as_str).chain(pieces).filter(|word| !word.is_empty()) {
+            places.extend(self.places_of(&self.project.join(home::expand(word.as_ref()))));
+            // As in "$ROOT/tools/filter", where the shell supplies the start.
+            if let Some((_, rest)) =
+                word.split_once('/').filter(|(start, _)| start.is_empty() || start.starts_with('$'))
+            {
+                places.extend(self.places_of(&self.project.join(rest)));
+            }
+        }
+        places
+    }
+
+    /// Each link on the way to `path`, and where it ends, as far as they are in the project.
+    fn places_of(&self, path: &Path) -> Vec<BString> {
+        let mut places = Vec::new();
+        let mut reached = PathBuf::new();
+        let mut rest: Vec<PathBuf> = path.iter().rev().map(Into::into).collect();
+        while let Some(name) = rest.pop() {
+            if name == Path::new("..") {
+                reached.pop();
+                continue;
+            } else if name == Path::new(".") {
+                continue;
+            }
+            reached.push(name);
+            if let Some(target) = reached.read_link().ok().filter(|_| places.len() < MAX_LINK_HOPS)
+            {
+                places.push(reached.clone());
+                reached.pop();
+                rest.extend(target.iter().rev().map(PathBuf::from));
+            }
+        }
+        places.push(reached);
+        let inside = places.iter().filter_map(|place| files::relative(self.project, place));
+        inside.filter(|place| !place.is_empty()).collect()
+    }
+}

@@ -1,0 +1,419 @@
+//! Brings all that an agent did into the user's repository, on refs.
+
+use std::collections::HashSet;
+
+use bstr::{BString, ByteSlice};
+use serde::{Deserialize, Serialize};
+
+use super::agent_history::History;
+use super::new_files::{NewFiles, Sorting, is_ignore_file, make_safe_for_git};
+use super::source::{self, Source};
+use super::{Changes, Folder, Saved, Workspace, read_json, write_json};
+use crate::error::Result;
+use crate::files::{self, Moment};
+use crate::git::{Edit, Filters, Git, Mode, Object};
+use crate::model::Authority;
+use crate::private;
+
+/// What a save needs to know about its task.
+pub struct Saving<'a> {
+    pub task_id: &'a str,
+    pub authority: Authority,
+    /// What its changes are measured from.
+    pub base: &'a str,
+    /// For the commit of what the agent did not commit itself.
+    pub message: String,
+    /// The project's files that the payload names.
+    pub named: &'a [String],
+}
+
+/// What a save found.
+#[derive(Default)]
+pub struct Found {
+    /// What there is to deliver, if anything.
+    pub result: Option<String>,
+    /// The refs of work that is not part of it. One in a submodule is given as `PATH:REF`.
+    pub kept_refs: Vec<String>,
+    /// Whether a side branch, a stash or a file is among them, and not only what was merged or undone.
+    pub has_stray_work: bool,
+    /// What git is still in the middle of, as in "a merge".
+    pub unfinished: Option<&'static str>,
+    /// Why the result may not be what the agent meant.
+    pub doubt: Option<&'static str>,
+    /// What the agent wrote and git ignores.
+    pub left_out: Vec<BString>,
+    /// The paths that the agent changed.
+    pub changed: Vec<BString>,
+    /// Kept refs from an earlier save whose work the agent has since dropped or merged.
+    pub dropped_refs: Vec<String>,
+}
+
+/// What the parked files stand for, so that applying can use their exact bytes.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Originals {
+    /// When the agent's files were copied from the user's.
+    pub copied: Moment,
+    pub files: Vec<Original>,
+    pub left_out: Vec<BString>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Original {
+    pub edit: Edit,
+    /// The size and time of the file that the agent began with.
+    pub size: u32,
+    pub time: (u32, u32),
+}
+
+impl Originals {
+    /// There are none once the task's folder is gone.
+    pub fn read(folder: &Folder) -> Self {
+        read_json(&folder.originals())
+            .ok()
+            .filter(|_| folder.parked_list().exists())
+            .unwrap_or_default()
+    }
+}
+
+/// The save of one repository.
+struct Save<'a> {
+    workspace: &'a Workspace,
+    position: usize,
+    source: &'a Source,
+    saving: &'a Saving<'a>,
+    staging: &'a Git,
+    history: History,
+}
+
+impl Workspace {
+    /// It can be called again, after a failure too.
+    pub async fn save(&mut self, changes: &Changes, saving: &Saving<'_>) -> Result<Found> {
+        let mut found = Found::default();
+        let mut originals = Originals { copied: self.record.created, ..Originals::default() };
+        // A submodule's result is a change to the repository that holds it, so that comes later.
+        let mut moved_submodules: Vec<(BString, String)> = Vec::new();
+        let mut result = self.sources[0].commit.clone();
+        for (position, source) in self.sources.iter().enumerate().rev() {
+            let path = source.prefix.strip_suffix(b"/").unwrap_or_default();
+            let is_removed = changes.missing.iter().any(|missing| missing == path);
+            let submodules = self.own(position, moved_submodules.iter().map(|(path, _)| path));
+            let is_untouched = submodules.is_empty()
+                && self.own(position, changes.tracked().iter()).is_empty()
+                && self.own(position, changes.added.iter()).iter().all(|path| path == ".git")
+                && !self.is_repository_touched(source);
+            result.clone_from(&source.commit);
+            if is_removed || is_untouched {
+                continue;
+            }
+            let (staging, staging_dir) = self.staging(source)?;
+            let history = self.read_history(source, &staging, &staging_dir).await?;
+            let save =
+                Save { workspace: self, position, source, saving, staging: &staging, history };
+            result = save.run(changes, &moved_submodules, &mut found, &mut originals).await?;
+            if position > 0 && result != source.commit {
+                moved_submodules.push((path.into(), result.clone()));
+            }
+        }
+
+        let git = &self.sources[0].git;
+        let has_changes =
+            result != saving.base && !git.edits(Some(saving.base), &result).await?.is_empty();
+        if has_changes && result == self.sources[0].commit {
+            git.update_refs(&[(Saved::ref_name(saving.task_id), Some(result.clone()))]).await?;
+        } else if !has_changes && result != self.sources[0].commit {
+            git.forget_ref(&Saved::ref_name(saving.task_id));
+        }
+        found.result = has_changes.then_some(result);
+        let earlier = std::mem::replace(&mut self.record.kept_refs, found.kept_refs.clone());
+        found.dropped_refs =
+            earlier.into_iter().filter(|name| !found.kept_refs.contains(name)).collect();
+        originals.left_out.clone_from(&found.left_out);
+        write_json(&self.folder.originals(), &originals)?;
+        private::remove_tree(&self.folder.scratch())?;
+        Ok(found)
+    }
+
+    /// Those of the tracked files in `changes` whose content or mode really differs.
+    pub async fn edited(&self, changes: &Changes) -> Result<Vec<BString>> {
+        let mut edited = Vec::new();
+        for (position, source) in self.sources.iter().enumerate() {
+            let paths = self.own(position, changes.tracked().iter());
+            if paths.is_empty() {
+                continue;
+            } else if files::look(&self.checkout.files(), &source.in_project(b".")).is_none() {
+                edited.push(source.prefix.clone());
+                continue;
+            }
+            let (staging, _) = self.staging(source)?;
+            for path in self.own(position, changes.added.iter()) {
+                make_safe_for_git(&files::at(staging.root(), &path))?;
+            }
+            let mut edits = self.store(source, &staging, paths).await?;
+            self.filters(position, &staging).clean(&mut edits).await?;
+            edited.extend(
+                edits
+                    .iter()
+                    .filter(|edit| edit.old != edit.new)
+                    .map(|edit| source.in_project(&edit.path)),
+            );
+        }
+        Ok(edited)
+    }
+
+    /// Those of `paths` that belong to one source, as it names them.
+    fn own<'a>(&self, position: usize, paths: impl Iterator<Item = &'a BString>) -> Vec<BString> {
+        let own = paths.filter(|path| source::owner(&self.sources, path) == position);
+        own.map(|path| path[self.sources[position].prefix.len()..].into()).collect()
+    }
+
+    fn filters<'a>(&'a self, position: usize, staging: &'a Git) -> Filters<'a> {
+        let source = &self.sources[position];
+        let rules = self.checkout.attributes_files(&self.sources, position);
+        Filters::new(&source.git, &source.config, staging, rules, source.hash())
+    }
+
+    /// From the start to the files at `paths`, not yet filtered.
+    async fn store(
+        &self,
+        source: &Source,
+        staging: &Git,
+        paths: impl IntoIterator<Item = BString>,
+    ) -> Result<Vec<Edit>> {
+        let mut edits = Vec::new();
+        for path in paths {
+            if files::look(staging.root(), &path).is_some() {
+                make_safe_for_git(&files::at(staging.root(), &path))?;
+            }
+            let old = self.checkout.entry(&source.in_project(&path)).map(|entry| entry.object);
+            edits.push(Edit { path, old, new: None });
+        }
+        staging.store_files(&mut edits, source.hash()).await?;
+        Ok(edits)
+    }
+}
+
+impl Save<'_> {
+    /// Returns the commit that stands for the workspace's files.
+    async fn run(
+        mut self,
+        changes: &Changes,
+        moved_submodules: &[(BString, String)],
+        found: &mut Found,
+        originals: &mut Originals,
+    ) -> Result<String> {
+        let (workspace, source) = (self.workspace, self.source);
+        let mut filters = workspace.filters(self.position, self.staging);
+        let tracked = workspace.own(self.position, changes.tracked().iter());
+        let NewFiles { work, aside, left_out } = self.sort_new_files(changes, &tracked).await?;
+        let untracked = self.untracked_by_the_agent().await?;
+        let on_disk = tracked.into_iter().chain(work).filter(|path| !untracked.contains(path));
+        let mut edits = workspace.store(source, self.staging, on_disk).await?;
+        let on_disk = edits.len();
+        edits.extend(self.staged_only(&untracked));
+        self.history.filter(source, self.staging, &mut filters).await?;
+        filters.clean(&mut edits).await?;
+        self.note_originals(&edits[..on_disk], &filters, originals);
+        for (path, commit) in moved_submodules
+            .iter()
+            .filter(|(path, _)| source::owner(&workspace.sources, path) == self.position)
+        {
+            let old = workspace.checkout.entry(path).map(|entry| entry.object);
+            edits.push(Edit {
+                path: path[source.prefix.len()..].into(),
+                old,
+                new: Object::submodule(commit),
+            });
+        }
+        edits.retain(|edit| edit.old != edit.new);
+
+        let mut kept = std::mem::take(&mut self.history.side_tips);
+        found.has_stray_work |= !kept.is_empty() || !aside.is_empty();
+        let result = self.combine(&edits, &mut kept, found).await?;
+        if !aside.is_empty() {
+            let mut extra = workspace.store(source, self.staging, aside).await?;
+            filters.clean(&mut extra).await?;
+            let message = "Files that could not be delivered\n";
+            kept.push((
+                "files".into(),
+                self.staging
+                    .commit_edits(&[&result], &extra, message, &source.config.identity())
+                    .await?,
+            ));
+        }
+        found.kept_refs.extend(self.import(&result, kept).await?);
+        found.unfinished = found.unfinished.or(self.history.unfinished);
+        found.left_out.extend(left_out.iter().map(|path| source.in_project(path)));
+        found.changed.extend(edits.iter().map(|edit| source.in_project(&edit.path)));
+        Ok(result)
+    }
+
+    async fn sort_new_files(&self, changes: &Changes, tracked: &[BString]) -> Result<NewFiles> {
+        let named: Vec<BString> =
+            self.saving.named.iter().map(|path| path.as_str().into()).collect();
+        let staged = self.history.staged.iter().filter(|edit| edit.new.is_some());
+        let sorting = Sorting {
+            workspace: self.workspace,
+            source: self.source,
+            staging: self.staging,
+            staged: staged.map(|edit| &edit.path).collect(),
+            named: self.workspace.own(self.position, named.iter()),
+            has_new_ignore_rules: tracked.iter().any(|path| is_ignore_file(path)),
+        };
+        sorting.sort(self.workspace.own(self.position, changes.added.iter())).await
+    }
+
+    /// What `git rm --cached` and an ignore rule took out. Under `edit` that would delete the user's file.
+    async fn untracked_by_the_agent(&self) -> Result<HashSet<BString>> {
+        let is_still_there = |edit: &&Edit| {
+            files::look(self.staging.root(), &edit.path).is_some_and(|found| !found.is_dir())
+        };
+        let removed = self
+            .history
+            .staged
+            .iter()
+            .filter(|edit| edit.new.is_none() && self.saving.authority > Authority::Edit);
+        let paths: Vec<_> = removed.filter(is_still_there).map(|edit| edit.path.clone()).collect();
+        self.staging.ignored_among(&paths).await
+    }
+
+    /// The changes in the agent's index that its files cannot show.
+    fn staged_only(&self, untracked: &HashSet<BString>) -> Vec<Edit> {
+        let workspace = self.workspace;
+        let counts = |edit: &&Edit| {
+            let path = self.source.in_project(&edit.path);
+            let entry = workspace.checkout.entry(&path);
+            let is_absent = files::look(self.staging.root(), &edit.path).is_none();
+            let is_omitted = entry.is_some_and(|entry| entry.is_omitted)
+                || self.history.outside_cone.contains(&edit.path);
+            match edit.new {
+                None => {
+                    untracked.contains(&edit.path)
+                        || (is_omitted && is_absent && self.history.head != self.source.commit)
+                }
+                Some(new) if new.mode == Mode::Submodule => {
+                    let is_cloned = workspace
+                        .sources
+                        .iter()
+                        .any(|source| source.prefix == files::join(&path, b""));
+                    edit.old.is_some_and(|old| old.mode == Mode::Submodule) && !is_cloned
+                }
+                Some(_) => {
+                    is_absent
+                        && (is_omitted
+                            || (entry.is_none() && workspace.record.lent.overlays(&path)))
+                }
+            }
+        };
+        self.history.staged.iter().filter(counts).cloned().collect()
+    }
+
+    fn note_originals(&self, edits: &[Edit], filters: &Filters, originals: &mut Originals) {
+        for edit in edits
+            .iter()
+            .filter(|edit| edit.new.is_none_or(|new| !filters.already_clean.contains(&new.id)))
+        {
+            let path = self.source.in_project(&edit.path);
+            let stat =
+                self.workspace.checkout.entry(&path).map(|entry| entry.stat).unwrap_or_default();
+            let edit = Edit { path, ..edit.clone() };
+            originals.files.push(Original {
+                edit,
+                size: stat.size,
+                time: (stat.mtime.secs, stat.mtime.nsecs),
+            });
+        }
+    }
+
+    /// Joins the agent's files with its commits, as its authority says. `kept` gains what that leaves out.
+    async fn combine(
+        &self,
+        edits: &[Edit],
+        kept: &mut Vec<(String, String)>,
+        found: &mut Found,
+    ) -> Result<String> {
+        let History { head, foundations, .. } = &self.history;
+        let start = &self.source.commit;
+        let is_submodule = self.position > 0;
+        let base = if is_submodule { start } else { self.saving.base };
+        let keeps_commits = is_submodule || self.saving.authority >= Authority::Commit;
+        let parent = if keeps_commits { head } else { base };
+        if edits.is_empty() && head == start {
+            return Ok(start.clone());
+        }
+        let identity = self.source.config.identity();
+        let files =
+            self.staging.commit_edits(&[start], edits, &self.saving.message, &identity).await?;
+        let result = if parent == start && !edits.is_empty() {
+            files.clone()
+        } else {
+            self.put_on(parent, &files, &files).await?
+        };
+        if edits.is_empty() && self.history.is_new && !is_submodule {
+            kept.push(("commits".into(), head.clone()));
+        }
+        if is_submodule
+            || foundations.contains(start)
+            || self.staging.is_ancestor(start, head).await?
+        {
+            return Ok(result);
+        }
+
+        // The agent left the commit that it was given, so its files may lack what that commit has.
+        let own = self.put_on(head, &files, &files).await?;
+        let merged = self.staging.merge(start, &own).await?;
+        if merged == Some(self.staging.tree_of(&own).await?) {
+            return Ok(result);
+        }
+        let mut has_only_gone_back = self.history.has_switched;
+        for foundation in foundations {
+            has_only_gone_back &= self.staging.is_ancestor(foundation, start).await?;
+        }
+        let Some(merged) = merged.filter(|_| has_only_gone_back) else {
+            found.doubt = Some(
+                "it left or rewrote the commit that it started from, and its result undoes part of that commit",
+            );
+            return Ok(result);
+        };
+        if own != *head || self.history.is_new {
+            kept.push(("unmerged".into(), own));
+        }
+        self.put_on(base, &merged, &files).await
+    }
+
+    /// A commit on `parent` that has the files of `content`, and the message of `model`.
+    async fn put_on(&self, parent: &str, content: &str, model: &str) -> Result<String> {
+        let (before, after) =
+            tokio::try_join!(self.staging.tree_of(parent), self.staging.tree_of(content))?;
+        if before == after {
+            return Ok(parent.into());
+        }
+        self.staging
+            .copy_commit(model, content, &[parent.into()], &self.source.config.identity(), false)
+            .await
+    }
+
+    /// Copies the commits to the user's repository, which checks them like a stranger's. Returns the kept refs.
+    async fn import(&self, result: &str, kept: Vec<(String, String)>) -> Result<Vec<String>> {
+        let Source { git, commit: start, prefix, .. } = self.source;
+        let task = self.saving.task_id;
+        let mut refs: Vec<_> = kept
+            .into_iter()
+            .map(|(name, commit)| (Saved::kept_ref_name(task, &name, &commit), Some(commit)))
+            .collect();
+        refs.sort();
+        refs.dedup();
+        let names = refs.iter().map(|(name, _)| match prefix.strip_suffix(b"/") {
+            Some(submodule) => format!("{}:{name}", submodule.as_bstr()),
+            None => name.clone(),
+        });
+        let names = names.collect();
+        refs.extend((result != start).then(|| (Saved::ref_name(task), Some(result.into()))));
+        let tips: Vec<_> = refs.iter().filter_map(|(_, commit)| commit.clone()).collect();
+        if !tips.is_empty() {
+            git.take_pack(self.staging.pack(&tips, start).await?, true).await?;
+            git.check_complete(&tips, start).await?;
+            git.update_refs(&refs).await?;
+        }
+        Ok(names)
+    }
+}

@@ -1,0 +1,98 @@
+//! A task's work, once it is in the user's repository.
+
+use std::fs::File;
+use std::io::Write;
+use std::path::Path;
+
+use bstr::ByteSlice;
+
+use crate::error::{IoContext, Result};
+use crate::files;
+use crate::git::{Edit, Git, Mode};
+use crate::model::Work;
+
+/// A task's changes, as two commits.
+#[derive(Clone)]
+pub struct Saved {
+    pub base: String,
+    pub result: String,
+}
+
+impl Saved {
+    pub fn of(work: &Work) -> Option<Self> {
+        Some(Self { base: work.base_commit.clone()?, result: work.result_commit.clone()? })
+    }
+
+    pub fn ref_name(task_id: &str) -> String {
+        format!("refs/errand/tasks/{task_id}")
+    }
+
+    /// The commit's id is part of the name, so that a later save never takes the ref from it.
+    pub(super) fn kept_ref_name(task_id: &str, label: &str, commit: &str) -> String {
+        let label = label.chars().take(40).map(|c| if c.is_ascii_alphanumeric() { c } else { '-' });
+        format!("refs/errand/kept/{task_id}/{}-{}", label.collect::<String>(), &commit[..8])
+    }
+
+    /// The repository that one of a task's `kept_refs` is in, its path there, and the ref's own name.
+    pub fn locate<'a>(project: &Path, kept_ref: &'a str) -> Result<(Git, String, &'a str)> {
+        let (submodule, name) = kept_ref.rsplit_once(':').unwrap_or(("", kept_ref));
+        let prefix = if submodule.is_empty() { String::new() } else { format!("{submodule}/") };
+        Ok((Git::at(&project.join(submodule))?, prefix, name))
+    }
+
+    /// The submodule that `edit` moves and its changes, if the user's clone of it has both commits.
+    pub(super) async fn of_submodule(parent: &Git, edit: &Edit) -> Option<(Git, Self)> {
+        let (old, new) = edit
+            .old
+            .zip(edit.new)
+            .filter(|(old, new)| old.mode == Mode::Submodule && new.mode == old.mode)?;
+        files::look(parent.root(), &edit.path).filter(std::fs::Metadata::is_dir)?;
+        let git = Git::at(&files::at(parent.root(), &edit.path)).ok()?;
+        let saved = Self { base: old.id.to_string(), result: new.id.to_string() };
+        (git.has_object(&saved.base).await && git.has_object(&saved.result).await)
+            .then_some((git, saved))
+    }
+
+    /// Writes all of a task's work. What is only kept is in comments, which `git apply` passes over.
+    pub async fn write_patch(project: &Path, work: &Work, mut file: File) -> Result<()> {
+        let mut pending =
+            Vec::from_iter(Self::of(work).map(|saved| (Git::at(project), saved, String::new())));
+        while let Some((git, saved, prefix)) = pending.pop() {
+            let git = git?;
+            git.write_patch(
+                &saved.base,
+                &saved.result,
+                &prefix,
+                file.try_clone().cannot("write the patch")?,
+            )
+            .await?;
+            if git.root().join(".gitmodules").exists() {
+                for edit in git.edits(Some(&saved.base), &saved.result).await? {
+                    let inner = Self::of_submodule(&git, &edit).await;
+                    pending.extend(
+                        inner.map(|(git, saved)| {
+                            (Ok(git), saved, format!("{prefix}{}/", edit.path))
+                        }),
+                    );
+                }
+            }
+        }
+        for kept_ref in &work.kept_refs {
+            let (git, prefix, name) = Self::locate(project, kept_ref)?;
+            let known = work
+                .result_commit
+                .as_ref()
+                .or(work.start_commit.as_ref())
+                .filter(|_| prefix.is_empty());
+            let shown =
+                git.show_commits(name, known.map_or("HEAD", String::as_str), &prefix).await?;
+            let mut comments =
+                format!("# Not part of the result, and kept on {kept_ref}:\n").into_bytes();
+            for line in shown.lines_with_terminator() {
+                comments.extend([b"# ", line].concat());
+            }
+            file.write_all(&comments).cannot("write the patch")?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,74 @@
+//! How a workspace is put before a command.
+
+use std::path::PathBuf;
+
+use super::Workspace;
+use super::mask::Mask;
+use crate::confine::Mount;
+use crate::error::{IoContext, Result};
+use crate::private;
+
+/// What one command is given of the project.
+#[derive(Default)]
+pub struct View {
+    pub mounts: Vec<Mount>,
+    pub readable: Vec<PathBuf>,
+    pub writable: Vec<PathBuf>,
+}
+
+impl Workspace {
+    /// The project's own path, wherever mounts allow it: installs and build caches hold that path.
+    pub fn root(&self) -> PathBuf {
+        if self.project.can_mount { self.project.root.clone() } else { self.checkout.files() }
+    }
+
+    /// Call this for each command, since an overlay can be mounted only once.
+    pub fn view(&mut self) -> Result<View> {
+        let files = self.checkout.files();
+        let project = self.project.root.clone();
+        let mut view = View::default();
+        for source in &self.sources {
+            for (users, seen_at) in
+                source.layout.object_folders().into_iter().zip(self.borrowed_objects(source))
+            {
+                if self.project.can_mount {
+                    private::create_dir(&seen_at)?;
+                    view.mounts.push(Mount::read_only(users, seen_at));
+                } else {
+                    view.readable.push(users);
+                }
+            }
+        }
+        if !self.project.can_mount {
+            // Node looks in the folders above, so this serves until the agent installs its own.
+            let packages = project.join("node_modules");
+            let _ = std::os::unix::fs::symlink(&packages, self.folder.0.join("node_modules"));
+            view.readable.push(packages);
+            view.writable.push(files);
+        } else if self.record.lent.overlaid.is_empty() {
+            view.mounts.push(Mount::writable(files, project));
+        } else {
+            let mask = match self.mask.take() {
+                Some(mask) => mask,
+                None => Mask::build(
+                    &self.project,
+                    &self.record.lent.overlaid,
+                    &self.folder.0.join("mask"),
+                    &files,
+                )
+                .cannot("lend the project's ignored folders")?,
+            };
+            let below = vec![mask.folder.clone(), project.clone()];
+            self.mask = Some(mask);
+            view.mounts.push(Mount::overlay(below, files, self.folder.0.join("overlay"), project)?);
+        }
+        Ok(view)
+    }
+
+    /// Copies what the overlay was to lend, for a file system that will not take one.
+    pub fn do_without_overlay(&mut self) -> Result<()> {
+        self.mask = None;
+        self.record.lent.copy_overlaid(&self.project, &self.checkout)?;
+        super::write_json(&self.folder.record(), &self.record)
+    }
+}
