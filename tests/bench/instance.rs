@@ -23,6 +23,7 @@ async fn main() -> Result<()> {
             text: Some("hello"),
             project: ".".as_ref(),
             state_folders: &state_folders,
+            hidden: Default::default(),
             resolved: Resolved::default(),
         };
         assert_eq!(loaded.build(request).await?.body, "hello");
