@@ -99,6 +99,15 @@ pub fn now() -> Moment {
     (now.tv_sec, now.tv_nsec)
 }
 
+/// For tools that tell two versions of a file apart only by the second.
+pub async fn outwait_this_second() {
+    let second = jiff::Timestamp::now().as_second();
+    // The files' clock lags by a few milliseconds.
+    while now().0 <= second && second - now().0 <= 1 {
+        tokio::time::sleep(std::time::Duration::from_millis(5)).await;
+    }
+}
+
 pub fn has_changed_since(file: &Metadata, moment: Moment) -> bool {
     (file.ctime(), file.ctime_nsec()) >= moment
 }

@@ -64,8 +64,8 @@ impl Hidden {
 
     /// `path` is relative to the project.
     pub fn covers(&self, path: impl AsRef<[u8]>, is_folder: bool) -> bool {
+        let Some(patterns) = &self.0 else { return false };
         let path = path.as_ref().to_path_lossy();
-        let Some(patterns) = self.0.as_ref().filter(|_| path.is_relative()) else { return false };
-        patterns.matched_path_or_any_parents(path, is_folder).is_ignore()
+        path.is_relative() && patterns.matched_path_or_any_parents(path, is_folder).is_ignore()
     }
 }

@@ -57,6 +57,10 @@ impl Config {
         self.flag("core.filemode").unwrap_or(true)
     }
 
+    pub fn has_any_filter(&self) -> bool {
+        self.0.iter().any(|setting| setting.key.starts_with("filter."))
+    }
+
     pub fn has_filter(&self, name: &str) -> bool {
         let is_set = |kind| {
             self.get(&format!("filter.{name}.{kind}")).is_some_and(|command| !command.is_empty())

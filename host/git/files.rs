@@ -37,7 +37,7 @@ impl Git {
             entry.stat = Stat::default();
             entry.is_omitted = false;
         }
-        index::write(&path, &entries, 0, hash)?;
+        index::write(&path, &entries, 0, None, hash)?;
         let args = [OWN_INDEX.as_flattened(), args].concat();
         let output = self.with("GIT_INDEX_FILE", &path).fields(&args, input).await?;
         Ok((output, index::read(&path, hash)?))

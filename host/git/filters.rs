@@ -47,8 +47,7 @@ impl<'a> Filters<'a> {
 
     /// Whether any path could have a filter.
     pub fn may_apply(&self) -> bool {
-        !self.rules.is_empty()
-            || self.config.0.iter().any(|setting| setting.key.starts_with("filter."))
+        !self.rules.is_empty() || self.config.has_any_filter()
     }
 
     /// Replaces the new object of each edit whose path has a filter.

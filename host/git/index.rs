@@ -6,13 +6,15 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use bstr::{BString, ByteSlice};
-use gix_hash::Kind;
+use gix_hash::{Kind, ObjectId};
 use gix_index::entry::Flags;
 pub use gix_index::entry::Stat;
 pub use gix_index::entry::stat::Time;
+use gix_index::extension::Tree;
 
 use super::{Mode, Object};
 use crate::error::{Code, IoContext, Result};
+use crate::files;
 
 #[derive(Clone)]
 pub struct Entry {
@@ -74,11 +76,44 @@ pub fn read(path: &Path, hash: Kind) -> Result<Vec<Entry>> {
     Ok(entries.collect())
 }
 
+/// The id of each folder of a commit, parents first. With them in its index, git's `status` and
+/// `commit` need not work them out again.
+#[derive(Default)]
+pub struct Folders(pub(super) Vec<(BString, ObjectId)>);
+
+impl Folders {
+    /// As the index has them, for `state`, which holds exactly that commit.
+    fn tree(&self, state: &gix_index::State) -> Tree {
+        let node = |name: &[u8], id, num_entries| Tree {
+            name: name.into(),
+            id,
+            num_entries,
+            children: Vec::new(),
+        };
+        // The top is left for git to work out.
+        let mut top = node(b"", state.object_hash().null(), None);
+        for (path, id) in &self.0 {
+            let Some(inside) = state.prefixed_entries_range([&path[..], b"/"].concat().as_bstr())
+            else {
+                continue;
+            };
+            let mut holder = &mut top;
+            for _ in files::folders_of(path) {
+                holder =
+                    holder.children.last_mut().expect("a folder follows the one that holds it");
+            }
+            holder.children.push(node(files::split(path).1, *id, Some(inside.len() as u32)));
+        }
+        top
+    }
+}
+
 /// Writes `entries`, which are sorted, without the first `prefix` bytes of each path.
 pub fn write<'a>(
     path: &Path,
     entries: impl IntoIterator<Item = &'a Entry>,
     prefix: usize,
+    folders: Option<&Folders>,
     hash: Kind,
 ) -> Result<()> {
     let mut state = gix_index::State::new(hash);
@@ -89,13 +124,16 @@ pub fn write<'a>(
         let path = entry.path[prefix..].as_bstr();
         state.dangerously_push_entry(entry.stat, entry.object.id, flags, mode, path);
     }
-    // Git never checks the closing hash when it reads, and `index.skipHash` leaves it out too.
-    let options = gix_index::write::Options { skip_hash: true, ..Default::default() };
     let write = || {
         let mut file = BufWriter::with_capacity(1 << 16, File::create(path)?);
-        gix_index::File::from_state(state, path)
-            .write_to(&mut file, options)
+        state
+            .write_to(&mut file, Default::default())
             .map_err(|error| std::io::Error::other(error.to_string()))?;
+        if let Some(folders) = folders {
+            folders.tree(&state).write_to(&mut file)?;
+        }
+        // Git never checks the closing hash when it reads, and `index.skipHash` leaves it out too.
+        file.write_all(hash.null().as_bytes())?;
         file.flush()
     };
     write().cannot_at("write", path)

@@ -201,6 +201,13 @@ impl Git {
         })
     }
 
+    /// HEAD's commit, and its branch if it is on one.
+    pub async fn head(&self) -> Result<(String, Option<String>)> {
+        let (commit, name) =
+            tokio::try_join!(self.resolve("HEAD"), self.ask(&["symbolic-ref", "--quiet", "HEAD"]))?;
+        Ok((commit, name.and_then(|name| Some(name.strip_prefix("refs/heads/")?.into()))))
+    }
+
     pub async fn branch(&self) -> Result<Option<String>> {
         self.ask(&["symbolic-ref", "--quiet", "--short", "HEAD"]).await
     }

@@ -8,7 +8,7 @@ use gix_hash::ObjectId;
 use serde::{Deserialize, Serialize};
 
 use super::config::Identity;
-use super::index::Entry;
+use super::index::{Entry, Folders};
 use super::{Git, quote};
 use crate::error::{Code, IoContext, Result};
 
@@ -69,15 +69,26 @@ impl Edit {
 }
 
 impl Git {
-    /// Every file, link and submodule of a commit.
-    pub async fn entries(&self, commit: &str) -> Result<Vec<Entry>> {
-        let listed = self.feed(&["ls-tree", "-r", "-z", commit], b"").await?;
-        let entries = listed.split_str("\0").filter_map(|line| {
-            let (facts, path) = line.split_once_str("\t")?;
-            let mut words = facts.split_str(" ");
-            Some(Entry::new(path.into(), Object::parse(words.next()?, words.nth(1)?)?))
-        });
-        Ok(entries.collect())
+    /// Every file, link and submodule of a commit, and the folders that they are in.
+    pub async fn entries(&self, commit: &str) -> Result<(Vec<Entry>, Folders)> {
+        let listed = self.feed(&["ls-tree", "-r", "-t", "-z", commit], b"").await?;
+        let mut entries = Vec::new();
+        let mut folders = Folders::default();
+        for (facts, path) in
+            listed.split(|&byte| byte == 0).filter_map(|line| line.split_once_str("\t"))
+        {
+            let mut words = facts.split(|&byte| byte == b' ');
+            let mode = words.next().unwrap_or_default();
+            let Some(object) = words.nth(1).and_then(|id| Object::parse(mode, id)) else {
+                continue;
+            };
+            if mode == b"040000" {
+                folders.0.push((path.into(), object.id));
+            } else {
+                entries.push(Entry::new(path.into(), object));
+            }
+        }
+        Ok((entries, folders))
     }
 
     /// The names directly in one folder of a commit.
@@ -168,19 +179,12 @@ impl Git {
         self.output_file(&args, revisions.as_bytes()).await
     }
 
-    /// Keeps a pack's objects. With `is_strict`, they are checked as a fetch from a stranger is.
+    /// Keeps a pack's objects. With `is_strict`, they must be well formed, and all that they name must exist.
     pub async fn take_pack(&self, pack: File, is_strict: bool) -> Result<()> {
         let mut command = self.command(&["index-pack", "--stdin"]);
         command.args(is_strict.then_some("--strict")).stdin(pack);
         let taken = super::run(&mut command).await?;
         taken.map(drop).ok_or_else(|| Code::Io.error("git refused the objects"))
-    }
-
-    /// Fails unless the repository has all that `tips` add to `known`.
-    pub async fn check_complete(&self, tips: &[String], known: &str) -> Result<()> {
-        let revisions = format!("{}\n^{known}\n", tips.join("\n"));
-        let args = ["rev-list", "--quiet", "--objects", "--missing=allow-promisor", "--stdin"];
-        self.feed(&args, revisions.as_bytes()).await.map(drop)
     }
 
     async fn output_file(&self, args: &[&str], input: &[u8]) -> Result<File> {

@@ -35,6 +35,8 @@ pub struct Launch {
     /// The branch that the user was on, if `commit` is its tip.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub branch: Option<String>,
+    /// It starts from the user's HEAD, whatever they have not committed.
+    pub starts_from_head: bool,
     /// Taken when the task is stored. One that waits for another task takes its own when it starts.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub snapshot: Option<Snapshot>,
@@ -98,6 +100,9 @@ pub struct Snapshot {
 }
 
 impl Launch {
+    pub const CHANGES_LEFT_OUT: &str =
+        "it starts from HEAD, so your uncommitted changes are left out";
+
     pub fn starts_from_working_tree(&self) -> bool {
         self.commit.is_none() || (self.authority == Authority::Edit && self.base.is_none())
     }

@@ -180,6 +180,20 @@ impl Errand {
         Ok(Prepared { launch, log, remote })
     }
 
+    /// The same, with the notes that its run would add. A run learns them as it makes its workspace.
+    pub async fn preview(&self, request: RunRequest) -> Result<Prepared> {
+        let mut prepared = self.prepare(request).await?;
+        if prepared.launch.starts_from_head {
+            let status = Git::at(&prepared.launch.project)?.status().await?;
+            if !status.changed.is_empty()
+                || status.untracked.iter().any(|path| !snapshot::is_always_ignored(path))
+            {
+                prepared.launch.notes.push(Launch::CHANGES_LEFT_OUT.into());
+            }
+        }
+        Ok(prepared)
+    }
+
     /// The message that gives a prepared task to a remote agent.
     pub fn dispatch_for(
         &self,
@@ -232,18 +246,11 @@ async fn prepare_for_changes(launch: &mut Launch) -> Result<()> {
                 .error("edit authority works on your working tree, not on a pull request"));
         }
         (Some(_), _) => {}
-        (None, Authority::Edit) => launch.commit = Some(git.resolve("HEAD").await?),
         (None, _) => {
-            let status = git.status().await?;
-            launch.commit = Some(status.head()?.into());
-            if !status.changed.is_empty()
-                || status.untracked.iter().any(|path| !snapshot::is_always_ignored(path))
-            {
-                launch
-                    .notes
-                    .push("it starts from HEAD, so your uncommitted changes are left out".into());
-            }
-            launch.branch = status.branch;
+            let (commit, branch) = git.head().await?;
+            launch.commit = Some(commit);
+            launch.branch = branch;
+            launch.starts_from_head = launch.authority > Authority::Edit;
         }
     }
     Ok(())

@@ -193,7 +193,8 @@ impl Errand {
 
     pub(super) fn launch_of(&self, task: &Task) -> Result<Launch> {
         let launch = self.store()?.launch(task.key)?;
-        launch.ok_or_else(|| {
+        // A task that is made from it starts from a commit that need no longer be HEAD.
+        launch.map(|launch| Launch { starts_from_head: false, ..launch }).ok_or_else(|| {
             Code::NotApplicable.error(format!("task {} was not started by `errand run`", task.id))
         })
     }

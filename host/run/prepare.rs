@@ -10,7 +10,7 @@ use super::job::Job;
 use super::site::Site;
 use super::stage::{Script, Stage, Stop};
 use crate::error::{IoContext, Result};
-use crate::model::{Authority, Ending, EventType, Exit, Snapshot};
+use crate::model::{Authority, Ending, EventType, Exit, Launch, Snapshot};
 use crate::workspace::{InstalledCopy, Workspace, snapshot};
 use crate::{files, plugin, private};
 
@@ -91,29 +91,32 @@ pub async fn prepare(
     site.workspace.as_ref().map(Workspace::mark_in_use).transpose().map(|_| None)
 }
 
-/// Tells the user how the workspace differs from their tree, and returns what it told them.
+/// Tells the user how the workspace differs from their tree. Returns what the agent should know of it.
 fn add_notes(job: &Job, site: &Site) -> Result<Vec<String>> {
     let launch = &job.launch;
-    let Some(workspace) = site.workspace.as_ref().filter(|_| launch.check.is_some()) else {
-        return Ok(Vec::new());
-    };
-    let mut notes = Vec::new();
-    if launch.setup.is_none() {
+    let Some(workspace) = &site.workspace else { return Ok(Vec::new()) };
+    let mut about_the_check = Vec::new();
+    if launch.check.is_some() && launch.setup.is_none() {
         let copies = InstalledCopy::find(&launch.project, workspace.environments());
-        notes.extend(copies.iter().map(InstalledCopy::explanation));
+        about_the_check.extend(copies.iter().map(InstalledCopy::explanation));
     }
     let withheld = workspace.withheld();
-    if !withheld.is_empty() {
-        notes.push(format!(
-            "these may hold secrets, so the run has them only as far as they are committed: {}",
-            files::list(&withheld)
+    if launch.check.is_some() && !withheld.is_empty() {
+        let paths = files::list(&withheld);
+        about_the_check.push(format!(
+            "these may hold secrets, so the run has them only as far as they are committed: {paths}"
         ));
     }
+    let is_at_head =
+        launch.starts_from_head && launch.commit.as_ref() == Some(&workspace.snapshot().commit);
+    let left_out =
+        (is_at_head && workspace.lacks_users_changes()).then(|| Launch::CHANGES_LEFT_OUT.into());
+    let notes: Vec<_> = left_out.into_iter().chain(about_the_check.clone()).collect();
     if !notes.is_empty() {
         let all = [&launch.notes[..], &notes].concat();
         job.note(EventType::RunNoted, json!({"note": notes.join("; ")}), json!({"notes": all}))?;
     }
-    Ok(notes)
+    Ok(about_the_check)
 }
 
 /// Finds, before an agent is paid, a command that cannot start or has nothing to fix.

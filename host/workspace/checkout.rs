@@ -117,6 +117,6 @@ impl Checkout {
         // ext4 would flush a file that is written over.
         let path = self.folder.join("index");
         private::remove_tree(&path)?;
-        index::write(&path, &self.entries, 0, hash)
+        index::write(&path, &self.entries, 0, None, hash)
     }
 }

@@ -7,11 +7,12 @@
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::time::Duration;
 
+use bstr::BString;
 use rayon::prelude::*;
 
 use super::checkout::Checkout;
+use super::scan;
 use super::source::{self, Source};
 use crate::error::{IoContext, Result};
 use crate::git::Mode;
@@ -25,39 +26,54 @@ struct Pending {
     is_same: bool,
 }
 
+/// How the user's tree differs from a checkout.
+#[derive(Default)]
+pub struct Differences {
+    /// At paths that the checkout has too.
+    pub has_other_files: bool,
+    /// The topmost files and folders that only they have.
+    pub only_users: Vec<BString>,
+}
+
 impl Checkout {
-    /// Fills those entries that `is_wanted` picks.
-    pub async fn fill(
+    /// Fills every entry.
+    pub async fn fill(&mut self, project: &Path, sources: &[Source]) -> Result<Differences> {
+        let compared = scan::compare_with_users(project, &self.entries)?;
+        let has_other_files = self.fill_paths(project, sources, &compared.tracked()).await?;
+        Ok(Differences { has_other_files, only_users: compared.added })
+    }
+
+    /// Returns whether any of them is not as the user has it.
+    pub async fn fill_paths(
         &mut self,
         project: &Path,
         sources: &[Source],
-        is_wanted: impl Fn(&Entry) -> bool + Sync,
-    ) -> Result<()> {
-        let look = |(position, entry): (usize, &Entry)| {
-            if entry.is_omitted || entry.object.mode == Mode::Submodule || !is_wanted(entry) {
-                return None;
-            }
-            let users = files::at(project, &entry.path).symlink_metadata().ok();
-            let is_current = users.as_ref().map(stat_of).is_some_and(|users| {
-                entry.stat != Stat::default()
-                    && (users.mtime, users.size) == (entry.stat.mtime, entry.stat.size)
-            });
-            (!is_current).then_some(Pending { position, users, is_same: false })
-        };
-        let all: Vec<_> =
-            self.entries.par_iter().with_min_len(1000).enumerate().filter_map(look).collect();
+        paths: &[BString],
+    ) -> Result<bool> {
         let mut by_source: Vec<Vec<Pending>> = sources.iter().map(|_| Vec::new()).collect();
-        for pending in all {
-            by_source[source::owner(sources, &self.entries[pending.position].path)].push(pending);
+        for path in paths {
+            let position = self.entries.binary_search_by(|entry| entry.path.cmp(path)).ok();
+            if let Some(position) =
+                position.filter(|&position| self.entries[position].object.mode != Mode::Submodule)
+            {
+                let users = files::at(project, path).symlink_metadata().ok();
+                by_source[source::owner(sources, path)].push(Pending {
+                    position,
+                    users,
+                    is_same: false,
+                });
+            }
         }
+        let mut differs = false;
         for (position, mut pending) in
             by_source.into_iter().enumerate().filter(|(_, pending)| !pending.is_empty())
         {
             self.compare(&sources[position], &mut pending).await?;
             let from_git = self.copy_from_user(project, pending)?;
+            differs |= !from_git.is_empty();
             self.write_from_git(sources, position, &from_git).await?;
         }
-        self.write_index(sources[0].hash())
+        self.write_index(sources[0].hash()).map(|()| differs)
     }
 
     /// Finds which of the user's files hold their entry's object.
@@ -80,7 +96,11 @@ impl Checkout {
             match known {
                 Some(known) => pending.is_same = known.object.id == entry.object.id,
                 None if users.is_file() => unknown.push((path, entry.object.id, pending)),
-                None => {}
+                None => {
+                    let target = files::at(source.git.root(), path).read_link().unwrap_or_default();
+                    let committed = source.git.blob(entry.object.id).await?;
+                    pending.is_same = committed == target.as_os_str().as_encoded_bytes();
+                }
             }
         }
         let paths: Vec<_> = unknown.iter().map(|(path, ..)| *path).collect();
@@ -109,8 +129,11 @@ impl Checkout {
                 Ok(Stat::default())
             }
         };
-        let stats: Vec<_> =
-            pending.par_iter().with_min_len(100).map(copy).collect::<Result<_>>()?;
+        let stats: Vec<_> = if pending.len() < 200 {
+            pending.iter().map(copy).collect::<Result<_>>()?
+        } else {
+            pending.par_iter().map(copy).collect::<Result<_>>()?
+        };
         let mut left = Vec::new();
         for (pending, stat) in pending.into_iter().zip(stats) {
             self.entries[pending.position].stat = stat;
@@ -162,8 +185,7 @@ impl Checkout {
                 && time.is_some_and(|Time { secs, .. }| secs == now.as_second() as u32)
         };
         if pending.iter().any(could_be_mistaken) {
-            let gone = Duration::from_nanos(now.subsec_nanosecond() as u64);
-            tokio::time::sleep(Duration::from_secs(1) - gone).await;
+            files::outwait_this_second().await;
         }
     }
 

@@ -25,11 +25,13 @@ pub mod snapshot;
 mod source;
 mod view;
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use bstr::BString;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use walkdir::WalkDir;
 
 pub use apply::undo_interrupted;
 pub use deliver::Delivery;
@@ -47,6 +49,7 @@ use crate::hidden::Hidden;
 use crate::model::Snapshot;
 use crate::private;
 use checkout::Checkout;
+use fill::Differences;
 use lend::Lent;
 use mask::Mask;
 use source::Source;
@@ -74,6 +77,8 @@ pub struct Workspace {
     record: Record,
     /// Made for the first command.
     mask: Option<Mask>,
+    /// From the user's tree, as it was when this process made the workspace.
+    differences: Differences,
 }
 
 /// What outlives the process that made a workspace.
@@ -151,14 +156,12 @@ impl Workspace {
         private::remove_tree(&folder.0)?;
         private::create_dir(&folder.0)?;
         let created = files::now();
-        let (sources, wanted) = source::load(project, &snapshot.commit).await?;
-        let mut checkout = project.pool.take(&project.root, &folder.checkout())?;
-        checkout.arrange(wanted)?;
+        let (sources, mut checkout) = arrange_checkout(project, folder, &snapshot.commit).await?;
         // Build outputs come first, so that each source is then dated against the outputs that it got.
         let lendable =
             sources.iter().flat_map(|source| source.ignored.iter()).chain(&snapshot.unstored);
         let lent = Lent::new(project, &checkout, lendable, to_copy)?;
-        checkout.fill(&project.root, &sources, |_| true).await?;
+        let differences = checkout.fill(&project.root, &sources).await?;
 
         let record = Record {
             snapshot,
@@ -175,6 +178,7 @@ impl Workspace {
             checkout,
             record,
             mask: None,
+            differences,
         };
         workspace.add_repositories().await?;
         Ok(workspace)
@@ -187,15 +191,13 @@ impl Workspace {
             return Ok(None);
         }
         let record: Record = read_json(&folder.record())?;
-        let (sources, wanted) = source::load(project, &record.snapshot.commit).await?;
-        let checkout = if is_in_use {
-            Checkout::open(&folder.checkout())?
+        let commit = &record.snapshot.commit;
+        let (sources, checkout) = if is_in_use {
+            (source::load(project, commit).await?.0, Checkout::open(&folder.checkout())?)
         } else {
-            private::remove_tree(&folder.checkout())?;
-            let mut checkout = project.pool.take(&project.root, &folder.checkout())?;
-            checkout.arrange(wanted)?;
-            checkout.fill(&project.root, &sources, |_| true).await?;
-            checkout
+            let (sources, mut checkout) = arrange_checkout(project, folder, commit).await?;
+            checkout.fill(&project.root, &sources).await?;
+            (sources, checkout)
         };
         let workspace = Self {
             folder: folder.clone(),
@@ -203,6 +205,7 @@ impl Workspace {
             sources,
             checkout,
             record,
+            differences: Differences::default(),
             mask: None,
         };
         if !is_in_use {
@@ -235,6 +238,25 @@ impl Workspace {
         [&self.record.snapshot.withheld[..], &self.record.lent.withheld].concat()
     }
 
+    /// Whether the user has files that it lacks or has in another version, and that git does not ignore.
+    pub fn lacks_users_changes(&self) -> bool {
+        let ignored: HashSet<_> = self.sources.iter().flat_map(|source| &source.ignored).collect();
+        let has_a_file = |path: &BString| {
+            let mut entries = WalkDir::new(files::at(&self.project.root, path))
+                .follow_root_links(false)
+                .into_iter()
+                .flatten();
+            entries.any(|entry| !entry.file_type().is_dir())
+        };
+        let is_untracked = |path: &&BString| {
+            files::split(path).1 != b".git"
+                && !ignored.contains(path)
+                && !self.project.hidden.covers(path, true)
+        };
+        self.differences.has_other_files
+            || self.differences.only_users.iter().filter(is_untracked).any(has_a_file)
+    }
+
     pub fn snapshot(&self) -> &Snapshot {
         &self.record.snapshot
     }
@@ -254,6 +276,21 @@ impl Workspace {
         let lent = self.record.lent.all().map(|path| files::at(&self.project.root, path));
         lent.filter(|path| path.join("pyvenv.cfg").is_file()).collect()
     }
+}
+
+/// Takes a spare checkout, and leaves in it only what `commit` has too.
+async fn arrange_checkout(
+    project: &Project,
+    folder: &Folder,
+    commit: &str,
+) -> Result<(Vec<Source>, Checkout)> {
+    private::remove_tree(&folder.checkout())?;
+    // The spare's index is read while git works.
+    let take = async { project.pool.take(&project.root, &folder.checkout()) };
+    let ((sources, wanted), mut checkout) =
+        tokio::try_join!(biased; source::load(project, commit), take)?;
+    checkout.arrange(wanted)?;
+    Ok((sources, checkout))
 }
 
 /// Nothing here is synced: what must outlast a power cut is in git and in the store.

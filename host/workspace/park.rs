@@ -1,6 +1,5 @@
 //! Takes what commands changed out of a checkout, and puts it back for the task's next run.
 
-use std::collections::HashSet;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
@@ -115,10 +114,7 @@ impl Workspace {
             files::make_way(&root, path).cannot_at("restore", files::at(&root, path))?;
         }
         self.checkout.forget(&tracked);
-        let tracked: HashSet<_> = tracked.into_iter().collect();
-        self.checkout
-            .fill(&self.project.root, &self.sources, |entry| tracked.contains(&entry.path))
-            .await
+        self.checkout.fill_paths(&self.project.root, &self.sources, &tracked).await.map(drop)
     }
 
     /// Copies in what the agent left at `paths`, of those files that are parked in `agents`.

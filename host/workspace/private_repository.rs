@@ -97,6 +97,7 @@ impl Workspace {
 
     pub(super) async fn add_repositories(&mut self) -> Result<()> {
         for (position, source) in self.sources.iter().enumerate() {
+            self.outwait_filtered_files(position).await?;
             let git_dir = self.git_dir(source);
             create(
                 &git_dir,
@@ -109,7 +110,13 @@ impl Workspace {
                 .entries
                 .iter()
                 .filter(|entry| source::owner(&self.sources, &entry.path) == position);
-            index::write(&git_dir.join("index"), own, source.prefix.len(), source.hash())?;
+            index::write(
+                &git_dir.join("index"),
+                own,
+                source.prefix.len(),
+                Some(&source.folders),
+                source.hash(),
+            )?;
             self.write_refs(source).cannot_at("write the refs of", &git_dir)?;
         }
         // The user's uncommitted changes show as such, staged or not.
@@ -124,6 +131,24 @@ impl Workspace {
             .iter()
             .map(|source| (source.key(), self.state_of_repository(source)))
             .collect();
+        Ok(())
+    }
+
+    /// Git reads a file again if it is of the same second as the index. This git has no filters, so it
+    /// would take a filtered one for changed.
+    async fn outwait_filtered_files(&self, position: usize) -> Result<()> {
+        let source = &self.sources[position];
+        let second = files::now().0 as u32;
+        let fresh = self.checkout.entries.iter().filter(|entry| entry.stat.mtime.secs >= second);
+        let fresh = self.own(position, fresh.map(|entry| &entry.path));
+        if fresh.is_empty() || !source.config.has_any_filter() {
+            return Ok(());
+        }
+        let rules = (self.checkout.attributes_files(&self.sources, position), source.hash());
+        let filters = source.git.attribute("filter", &Vec::from_iter(&fresh), Some(rules)).await?;
+        if filters.values().any(|name| source.config.has_filter(name)) {
+            files::outwait_this_second().await;
+        }
         Ok(())
     }
 
@@ -218,7 +243,8 @@ impl Workspace {
 
 /// What tools ask git about: where the project comes from, and which part of it is there.
 fn config_for_commands(source: &Source) -> Vec<u8> {
-    let mut config = b"[gc]\nauto = 0\n[maintenance]\nauto = false\n".to_vec();
+    let mut config =
+        b"[gc]\nauto = 0\n[maintenance]\nauto = false\n[index]\nskipHash = true\n".to_vec();
     for found in &source.config.0 {
         let Some((section, key)) = found.key.rsplit_once('.') else { continue };
         let (section, name) = section.split_once('.').unwrap_or((section, ""));

@@ -161,7 +161,11 @@ impl Workspace {
     }
 
     /// Those of `paths` that belong to one source, as it names them.
-    fn own<'a>(&self, position: usize, paths: impl Iterator<Item = &'a BString>) -> Vec<BString> {
+    pub(super) fn own<'a>(
+        &self,
+        position: usize,
+        paths: impl Iterator<Item = &'a BString>,
+    ) -> Vec<BString> {
         let own = paths.filter(|path| source::owner(&self.sources, path) == position);
         own.map(|path| path[self.sources[position].prefix.len()..].into()).collect()
     }
@@ -364,7 +368,7 @@ impl Save<'_> {
         if merged == Some(self.staging.tree_of(&own).await?) {
             return Ok(result);
         }
-        let mut has_only_gone_back = self.history.has_switched;
+        let mut has_only_gone_back = self.history.has_switched && !foundations.is_empty();
         for foundation in foundations {
             has_only_gone_back &= self.staging.is_ancestor(foundation, start).await?;
         }
@@ -411,7 +415,6 @@ impl Save<'_> {
         let tips: Vec<_> = refs.iter().filter_map(|(_, commit)| commit.clone()).collect();
         if !tips.is_empty() {
             git.take_pack(self.staging.pack(&tips, start).await?, true).await?;
-            git.check_complete(&tips, start).await?;
             git.update_refs(&refs).await?;
         }
         Ok(names)

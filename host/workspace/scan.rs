@@ -1,10 +1,10 @@
 //! Finds what has changed in a checkout, by the one time of a file that no command can set.
 
 use std::collections::{BTreeSet, HashSet};
-use std::fs;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::{fs, io};
 
 use bstr::BString;
 use rayon::prelude::*;
@@ -52,68 +52,110 @@ impl Changes {
 
 struct Scan<'a> {
     root: &'a Path,
+    /// It is the user's tree, and not the checkout that `entries` describe.
+    is_users: bool,
     entries: &'a [Entry],
     folders: BTreeSet<&'a [u8]>,
     seen: Vec<AtomicBool>,
 }
 
+/// What has become of a checkout's files.
 pub fn scan(root: &Path, entries: &[Entry]) -> Result<Changes> {
-    let seen = entries.iter().map(|_| AtomicBool::new(false)).collect();
-    let scan = Scan { root, entries, folders: folders_for(entries), seen };
-    let mut changes = scan.folder(b"")?;
-    let unseen = entries
-        .iter()
-        .zip(scan.seen)
-        .filter(|(entry, seen)| !entry.is_omitted && !seen.load(Ordering::Relaxed));
-    changes.missing = unseen.map(|(entry, _)| entry.path.clone()).collect();
-    changes.touched.sort();
-    changes.added.sort();
-    Ok(changes)
+    Scan::run(root, entries, false)
+}
+
+/// Where the user's tree has other files than a checkout, going by their sizes and times.
+pub fn compare_with_users(project: &Path, entries: &[Entry]) -> Result<Changes> {
+    Scan::run(project, entries, true)
 }
 
 impl Scan<'_> {
+    fn run(root: &Path, entries: &[Entry], is_users: bool) -> Result<Changes> {
+        let seen = entries.iter().map(|_| AtomicBool::new(false)).collect();
+        let scan = Scan { root, is_users, entries, folders: folders_for(entries), seen };
+        let mut changes = scan.folder(b"")?;
+        let unseen = entries
+            .iter()
+            .zip(scan.seen)
+            .filter(|(entry, seen)| !entry.is_omitted && !seen.load(Ordering::Relaxed));
+        changes.missing = unseen.map(|(entry, _)| entry.path.clone()).collect();
+        changes.touched.sort();
+        changes.added.sort();
+        Ok(changes)
+    }
+
     fn folder(&self, folder: &[u8]) -> Result<Changes> {
-        let on_disk = files::at(self.root, folder);
         let mut changes = Changes::default();
         let mut below = Vec::new();
-        let mut read = || {
-            // The next task to use this checkout must not inherit what this one did to its folders.
-            if on_disk.symlink_metadata()?.mode() & 0o7777 != 0o755 {
-                fs::set_permissions(&on_disk, PermissionsExt::from_mode(0o755))?;
-            }
-            for found in fs::read_dir(&on_disk)? {
-                let found = found?;
-                let path = files::join(folder, found.file_name().as_encoded_bytes());
-                let kind = found.file_type()?;
-                let position = self.entries.binary_search_by(|entry| entry.path.cmp(&path)).ok();
-                let position = position.filter(|&position| {
-                    let entry = &self.entries[position];
-                    let is_submodule = entry.object.mode == Mode::Submodule;
-                    !entry.is_omitted
-                        && if is_submodule {
-                            kind.is_dir()
-                        } else {
-                            kind.is_file() || kind.is_symlink()
-                        }
-                });
-                if let Some(position) = position {
-                    self.seen[position].store(true, Ordering::Relaxed);
-                }
-                if kind.is_dir() && self.folders.contains(&path[..]) {
-                    below.push(path);
-                } else if let Some(position) = position {
-                    let stat = stat_of(&found.metadata()?);
-                    if stat != self.entries[position].stat {
-                        changes.touched.push((path, stat));
-                    }
-                } else {
-                    changes.added.push(path);
-                }
-            }
-            std::io::Result::Ok(())
+        match self.read(folder, &mut changes, &mut below) {
+            // What cannot be read there counts as missing.
+            Err(_) if self.is_users => {}
+            read => read.cannot_at("read", files::at(self.root, folder))?,
+        }
+        // Threads take longer to start than a small project takes to read.
+        let inner: Vec<_> = if self.entries.len() < 2000 {
+            below.iter().map(|folder| self.folder(folder)).collect::<Result<_>>()?
+        } else {
+            below.par_iter().map(|folder| self.folder(folder)).collect::<Result<_>>()?
         };
-        read().cannot_at("read", &on_disk)?;
-        let below = below.par_iter().map(|folder| self.folder(folder));
-        Ok(changes.merge(below.try_reduce(Changes::default, |a, b| Ok(a.merge(b)))?))
+        Ok(inner.into_iter().fold(changes, Changes::merge))
+    }
+
+    /// `below` gets the tracked folders in `folder`.
+    fn read(
+        &self,
+        folder: &[u8],
+        changes: &mut Changes,
+        below: &mut Vec<BString>,
+    ) -> io::Result<()> {
+        let on_disk = files::at(self.root, folder);
+        // The next task to use this checkout must not inherit what this one did to its folders.
+        if !self.is_users && on_disk.symlink_metadata()?.mode() & 0o7777 != 0o755 {
+            fs::set_permissions(&on_disk, PermissionsExt::from_mode(0o755))?;
+        }
+        let mut path =
+            if folder.is_empty() { BString::default() } else { files::join(folder, b"") };
+        let first = self.entries.partition_point(|entry| entry.path < path);
+        let count = self.entries[first..].partition_point(|entry| entry.path.starts_with(&path));
+        let inside = &self.entries[first..first + count];
+        let name_start = path.len();
+        for found in fs::read_dir(&on_disk)? {
+            let found = found?;
+            let kind = found.file_type()?;
+            path.truncate(name_start);
+            path.extend(found.file_name().as_encoded_bytes());
+            let position = inside.binary_search_by(|entry| entry.path.cmp(&path)).ok();
+            let position = position.filter(|&position| can_be(&inside[position], kind));
+            if kind.is_dir() && self.folders.contains(&path[..]) {
+                below.push(path.clone());
+            } else if let Some(position) = position {
+                let stat = stat_of(&found.metadata()?);
+                if !self.is_same(&inside[position].stat, &stat) {
+                    changes.touched.push((path.clone(), stat));
+                }
+            } else {
+                changes.added.push(path.clone());
+            }
+            if let Some(position) = position {
+                self.seen[first + position].store(true, Ordering::Relaxed);
+            }
+        }
+        Ok(())
+    }
+
+    fn is_same(&self, known: &Stat, found: &Stat) -> bool {
+        if self.is_users {
+            *known != Stat::default() && (known.mtime, known.size) == (found.mtime, found.size)
+        } else {
+            known == found
+        }
+    }
+}
+
+fn can_be(entry: &Entry, kind: fs::FileType) -> bool {
+    match entry.object.mode {
+        _ if entry.is_omitted => false,
+        Mode::Submodule => kind.is_dir(),
+        _ => kind.is_file() || kind.is_symlink(),
     }
 }

@@ -6,7 +6,7 @@ use gix_hash::Kind;
 use super::{ALWAYS_IGNORED, Project, key_of};
 use crate::error::{Code, Result};
 use crate::files;
-use crate::git::index::{self, Entry};
+use crate::git::index::{self, Entry, Folders};
 use crate::git::{Config, Git, Layout, Mode};
 
 pub struct Source {
@@ -16,6 +16,7 @@ pub struct Source {
     pub layout: Layout,
     pub config: Config,
     pub commit: String,
+    pub folders: Folders,
     /// Its branches and tags, as lines of `packed-refs`.
     pub refs: Vec<u8>,
     /// What the user has there that git ignores, by its path in the project.
@@ -69,7 +70,7 @@ impl Source {
         let layout = Layout::of(&root).ok_or_else(|| {
             Code::NotApplicable.error(format!("{} is no longer a git repository", root.display()))
         })?;
-        let (mut ignored, mut entries, config, refs) = tokio::try_join!(
+        let (mut ignored, (mut entries, folders), config, refs) = tokio::try_join!(
             git.ignored(ALWAYS_IGNORED),
             git.entries(&commit),
             git.config(),
@@ -77,14 +78,16 @@ impl Source {
         )?;
         check_paths(&entries)?;
         for path in &mut ignored {
-            path.splice(..0, prefix.iter().copied());
+            *path = [&prefix[..], path].concat().into();
         }
-        let source = Self { prefix, git, layout, config, commit, refs, ignored };
+        let source = Self { prefix, git, layout, config, commit, folders, refs, ignored };
         if source.is_sparse() {
             source.omit_outside_cone(&mut entries)?;
         }
         for entry in &mut entries {
-            entry.path.splice(..0, source.prefix.iter().copied());
+            if !source.prefix.is_empty() {
+                entry.path = source.in_project(&entry.path);
+            }
             entry.is_omitted |=
                 project.hidden.covers(&entry.path, entry.object.mode == Mode::Submodule);
         }

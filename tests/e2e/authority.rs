@@ -4,7 +4,6 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
 use rustix::process::Signal;
-use serde_json::Value;
 
 use crate::support::*;
 
@@ -31,10 +30,6 @@ pub fn project() -> World {
 
 fn work(world: &World, flags: &str, script: &str) -> Outcome {
     world.bot(script).errand(&format!("run work --agent bot --json {flags}"))
-}
-
-fn task_of(outcome: &Outcome) -> Value {
-    outcome.data()["task"].take()
 }
 
 /// All that errand promises never to touch.
@@ -106,7 +101,7 @@ fn branch_commits_once_and_commit_keeps_the_agent_s_own() {
         world.write("README.md", "uncommitted\n");
         let before = untouchable(&world);
         let outcome = work(&world, &format!("--authority {authority}"), &script).ok();
-        let (task, branch) = (task_of(&outcome), text(&task_of(&outcome)["branch"]));
+        let (task, branch) = (outcome.task(), text(&outcome.task()["branch"]));
         assert!(branch.starts_with("errand/do-the-work-"), "{branch}");
         assert_eq!(world.git(&format!("log --format=%s main..{branch}")), subjects);
         assert_eq!(world.git(&format!("log -1 --format=%an {branch}")), "The User");
@@ -126,7 +121,7 @@ fn branch_commits_once_and_commit_keeps_the_agent_s_own() {
 #[test]
 fn push_sends_only_the_new_branch_and_a_failed_push_waits() {
     let world = project();
-    let task = task_of(&work(&world, "", "echo 1 > a; errand report done ok").ok());
+    let task = work(&world, "", "echo 1 > a; errand report done ok").ok().task();
     assert_eq!(
         world.git("ls-remote origin"),
         format!("{}\trefs/heads/{}", text(&task["result_commit"]), text(&task["branch"]))
@@ -142,7 +137,7 @@ fn push_sends_only_the_new_branch_and_a_failed_push_waits() {
 fn authority_can_be_lowered_and_never_raised() {
     let world = project();
     let task =
-        task_of(&work(&world, "--authority research", "echo 1 > a; errand report done ok").ok());
+        work(&world, "--authority research", "echo 1 > a; errand report done ok").ok().task();
     assert!(task.get("branch").is_none() && !world.project.join("a").exists());
     world.errand("run ask x --agent echo --authority edit").fails(77, "only lower");
     world.errand("run work --authority edit --dry-run").prints("Your authority is edit");
@@ -231,7 +226,7 @@ fn a_planted_hook_or_config_never_runs_outside_the_sandbox() {
          git config core.worktree /; echo '* filter=x' > .git/info/attributes; echo honest > a; errand report done ok",
         marker.display()
     );
-    let task = task_of(&work(&world, "", &script).ok());
+    let task = work(&world, "", &script).ok().task();
     assert_eq!(world.git(&format!("show {}:a", text(&task["branch"]))), "honest");
     assert!(!marker.exists());
 }
@@ -255,13 +250,13 @@ fn a_failed_check_goes_back_to_the_agent_and_only_a_pass_is_applied() {
     world.commit("Add a check");
     let script = "test -e by-setup || exit; rm -f by-check
         if grep -q '^ *the answer is wrong' $ERRAND_BRIEF; then echo good > answer; else echo bad > answer; fi; errand report done ok";
-    let task = task_of(&work(&world, "--authority branch", script).ok());
+    let task = work(&world, "--authority branch", script).ok().task();
     assert_eq!(column(&task["runs"], "cause"), ["check_failed", "done"]);
     assert_eq!(world.git(&format!("diff --name-only main {}", text(&task["branch"]))), "answer");
 
     let cheat = "echo \"check = 'true'\" > errand.toml; errand report done ok";
     let task =
-        task_of(&work(&world, "--authority edit", cheat).fails(80, "the check exited with code 1"));
+        work(&world, "--authority edit", cheat).fails(80, "the check exited with code 1").task();
     assert_eq!(column(&task["runs"], "cause"), ["check_failed"; 3]);
     assert_eq!(world.git("status --porcelain"), "");
     work(&world, "--setup 'exit 7'", "errand report done ok")
@@ -300,7 +295,7 @@ fn a_reply_goes_on_in_the_same_checkout_and_a_later_one_from_the_branch() {
     let world = project();
     let script = "if [ -e first ]; then grep -o 'Use .*' $ERRAND_BRIEF | tail -1 >> first; errand report done ok
                   else echo draft > first; errand report blocked 'Which?'; fi";
-    let asked = task_of(&work(&world, "--authority commit", script).exits(83));
+    let asked = work(&world, "--authority commit", script).exits(83).task();
     let answered = world.json("task reply last 'Use blue'")["task"].take();
     assert_eq!(
         (&answered["id"], column(&answered["runs"], "outcome")),

@@ -91,9 +91,9 @@ fn killing_anything_at_any_point_loses_nothing() {
         if acks.join(format!("wrote-{n}")).exists() && task["authority"] != "research" {
             let kept = match task["branch"].as_str().or(task["saved_ref"].as_str()) {
                 Some(name) => world.git(&format!("show {name}:file-{n}")),
-                None if task["unsaved"] == true => fs::read_to_string(
-                    world.home.join(format!("profiles/default/tasks/{id}/checkout/file-{n}")),
-                )
+                None if task["unsaved"] == true => fs::read_to_string(world.home.join(format!(
+                    "profiles/default/tasks/{id}/workspace/checkout/files/file-{n}"
+                )))
                 .unwrap(),
                 None => world.read(&format!("file-{n}")),
             };

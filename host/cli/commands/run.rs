@@ -136,11 +136,12 @@ impl Run {
             return following.follow_all(&batch.tasks, Some(&batch.context), self.detach).await;
         }
 
-        let prepared = errand.prepare(request).await?;
         if self.dry_run {
+            let prepared = errand.preview(request).await?;
             return output
                 .result("run_preview", &preview_data(&prepared), |page| preview(page, &prepared));
         }
+        let prepared = errand.prepare(request).await?;
         // A local run's supervisor keeps its time; a remote one has only this process.
         let mut following = Following::new(
             errand,
@@ -203,7 +204,7 @@ fn preview(page: &mut Page, Prepared { launch, log, .. }: &Prepared) {
 async fn preview_batch(errand: &Errand, requests: Vec<RunRequest>, output: &Output) -> Result<()> {
     let mut all = Vec::new();
     for request in requests {
-        all.push(errand.prepare(request).await);
+        all.push(errand.preview(request).await);
     }
     let data = all
         .iter()

@@ -3,6 +3,7 @@
 mod outcome;
 pub mod peer;
 mod process;
+mod work;
 
 use std::fs;
 use std::io::Write;
@@ -15,6 +16,7 @@ use tempfile::TempDir;
 
 pub use outcome::Outcome;
 pub use process::{Running, is_alive, kill};
+pub use work::{LARGE, SUBMODULE, VAULT};
 
 pub const ERRAND: &str = env!("CARGO_BIN_EXE_errand");
 /// Shell for an agent that stays until it is killed.
