@@ -99,12 +99,22 @@ pub fn now() -> Moment {
     (now.tv_sec, now.tv_nsec)
 }
 
+/// Waits a few milliseconds, for a moment that is later than the time of any file changed so far.
+pub async fn next_moment() -> Moment {
+    let exact = jiff::Timestamp::now();
+    outwait((exact.as_second(), exact.subsec_nanosecond().into())).await;
+    now()
+}
+
 /// For tools that tell two versions of a file apart only by the second.
 pub async fn outwait_this_second() {
-    let second = jiff::Timestamp::now().as_second();
-    // The files' clock lags by a few milliseconds.
-    while now().0 <= second && second - now().0 <= 1 {
-        tokio::time::sleep(std::time::Duration::from_millis(5)).await;
+    outwait((jiff::Timestamp::now().as_second(), 999_999_999)).await;
+}
+
+async fn outwait(moment: Moment) {
+    // A clock that is set back is not waited for.
+    while now() <= moment && moment.0 - now().0 <= 1 {
+        tokio::time::sleep(std::time::Duration::from_millis(2)).await;
     }
 }
 

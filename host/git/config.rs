@@ -57,6 +57,11 @@ impl Config {
         self.flag("core.filemode").unwrap_or(true)
     }
 
+    /// Whether `filter` encrypts and is not set up, so that git itself would commit plain text.
+    pub fn is_locked(&self, filter: &str) -> bool {
+        filter.contains("crypt") && !self.has_filter(filter)
+    }
+
     pub fn has_any_filter(&self) -> bool {
         self.0.iter().any(|setting| setting.key.starts_with("filter."))
     }

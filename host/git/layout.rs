@@ -53,18 +53,21 @@ impl Layout {
             .collect()
     }
 
-    /// The config file, if a CI checkout or a remote's URL has put a credential in it.
+    /// The config file, if it holds a credential.
     pub fn config_with_credentials(&self) -> Option<PathBuf> {
-        let path = self.common_dir.join("config");
-        let config = std::fs::read_to_string(&path).ok()?.to_lowercase();
-        let has_login = |word: &str| {
-            word.trim_matches(['"', ']'])
-                .parse::<url::Url>()
-                .is_ok_and(|url| url.scheme().starts_with("http") && !url.username().is_empty())
-        };
-        (config.contains("extraheader") || config.split([' ', '\t', '\n', '=']).any(has_login))
-            .then_some(path)
+        Some(self.common_dir.join("config")).filter(|config| holds_credentials(config))
     }
+}
+
+/// Whether a CI checkout or a remote's URL has put a credential in a git config file.
+pub fn holds_credentials(config: &Path) -> bool {
+    let config = String::from_utf8_lossy(&std::fs::read(config).unwrap_or_default()).to_lowercase();
+    let has_login = |word: &str| {
+        word.trim_matches(['"', ']'])
+            .parse::<url::Url>()
+            .is_ok_and(|url| url.scheme().starts_with("http") && !url.username().is_empty())
+    };
+    config.contains("extraheader") || config.split([' ', '\t', '\n', '=']).any(has_login)
 }
 
 /// What git is in the middle of in `git_dir`, as in "a merge".

@@ -28,7 +28,7 @@ pub use config::{Config, Identity};
 pub use diff::{ChangedFile, Diff};
 pub use filters::Filters;
 pub use history::NewCommit;
-pub use layout::{Layout, operation_in_progress};
+pub use layout::{Layout, holds_credentials, operation_in_progress};
 pub use objects::{Edit, Mode, Object};
 pub use remote::Fetched;
 pub use status::Status;

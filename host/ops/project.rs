@@ -62,7 +62,8 @@ impl Errand {
             // A remote agent chose its task's id, so that is never made into a path.
             let folder = (!task.is_remote())
                 .then(|| TaskFolder::of(store, &task.id))
-                .filter(|folder| folder.path().exists());
+                .filter(|folder| folder.path().exists())
+                .filter(|folder| is_old || !folder.ignored_files().exists());
             if is_old && (work.saved_ref.is_some() || !work.kept_refs.is_empty()) {
                 keep("its saved work was never applied");
             } else if is_old && store.is_awaited(task.key)? {

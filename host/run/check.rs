@@ -5,12 +5,13 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use super::job::Job;
+use super::prepare;
 use super::site::Site;
 use super::stage::{Script, Stage};
 use crate::error::Result;
-use crate::model::{Ending, EventType, ShellCommand, Snapshot};
-use crate::workspace::{Changes, Found, InstalledCopy, Workspace};
-use crate::{files, private};
+use crate::files;
+use crate::model::{Authority, Ending, EventType, ShellCommand, Snapshot};
+use crate::workspace::{Changes, Found, InstalledCopy};
 
 pub struct Check<'a> {
     pub job: &'a Job<'a>,
@@ -39,7 +40,7 @@ impl Check<'_> {
         let mut to_copy = Vec::new();
         let mut was_disturbed = false;
         loop {
-            match self.attempt(stage, &to_copy, &[]).await? {
+            match self.attempt(stage, Script::Check, &to_copy).await? {
                 Verdict::Passed => return Ok(None),
                 // A copy cannot be disturbed, but it may be large, so it is the second resort.
                 Verdict::Disturbed(folders) if was_disturbed => to_copy.extend(folders),
@@ -52,57 +53,38 @@ impl Check<'_> {
     /// Says so if the check failed only for want of what git ignores.
     async fn explain(&self, stage: &mut Stage<'_>, mut ending: Ending) -> Result<Ending> {
         let left_out = &self.found.left_out;
-        if let Ending::CheckFailed { why: why @ None, .. } = &mut ending
-            && !left_out.is_empty()
-        {
-            match self.attempt(stage, &[], left_out).await? {
-                Verdict::Passed | Verdict::Disturbed(_) => {
-                    *why = Some(format!(
-                        "it passes only with files that git ignores, which are delivered only after `git add -f`: {}",
-                        files::list(left_out)
-                    ));
-                }
-                Verdict::Overruled(stopped @ (Ending::Cancelled | Ending::Lost(_))) => {
-                    return Ok(stopped);
-                }
-                Verdict::Overruled(_) => {}
+        let Ending::CheckFailed { why: why @ None, exit, .. } = &mut ending else {
+            return Ok(ending);
+        };
+        prepare::forget_that_it_started(self.job, &self.script, *exit)?;
+        if left_out.is_empty() {
+            return Ok(ending);
+        }
+        match self.attempt(stage, Script::CheckWithIgnored, &[]).await? {
+            Verdict::Passed | Verdict::Disturbed(_) => {
+                let paths = files::list(left_out);
+                *why = Some(format!(
+                    "it passes only with files that git ignores, which are delivered only after `git add -f`: {paths}"
+                ));
             }
+            Verdict::Overruled(stopped @ (Ending::Cancelled | Ending::Lost(_))) => {
+                return Ok(stopped);
+            }
+            Verdict::Overruled(_) => {}
         }
         Ok(ending)
     }
 
-    /// One run in a fresh workspace, which also gets the agent's files at `extra`.
     async fn attempt(
         &self,
         stage: &mut Stage<'_>,
+        kind: Script,
         to_copy: &[BString],
-        extra: &[BString],
     ) -> Result<Verdict> {
-        let job = self.job;
-        let folder = job.task_folder.check();
-        private::remove_tree(folder.path())?;
-        let mut workspace = None;
-        if let Some(snapshot) = self.snapshot.clone() {
-            let fresh = Workspace::create(
-                &job.workspace_project()?,
-                &folder.workspace(),
-                snapshot,
-                to_copy,
-            )
-            .await?;
-            fresh.add_parked(&job.task_folder.workspace(), extra)?;
-            workspace = Some(fresh);
-        }
-        let mut site = Site::new(job, folder.path(), workspace)?;
+        let mut site = Site::throwaway(self.job, self.snapshot.clone(), to_copy).await?;
         let mut changes = None;
-        let verdict = self.judge(stage, &mut site, extra.is_empty(), &mut changes).await;
-        if let Some(workspace) = site.workspace {
-            // The checkout is only not used again if this fails.
-            let _ = changes
-                .map_or_else(|| workspace.changes(), Ok)
-                .and_then(|changes| workspace.park(changes));
-        }
-        let _ = private::remove_tree(folder.path());
+        let verdict = self.judge(stage, &mut site, kind, &mut changes).await;
+        site.throw_away(self.job, changes);
         verdict
     }
 
@@ -111,46 +93,49 @@ impl Check<'_> {
         &self,
         stage: &mut Stage<'_>,
         site: &mut Site,
-        counts: bool,
+        kind: Script,
         changes: &mut Option<Changes>,
     ) -> Result<Verdict> {
         let (job, launch) = (self.job, &self.job.launch);
+        if let Some(workspace) = &site.workspace {
+            let agents = job.task_folder.workspace();
+            if launch.authority == Authority::Edit {
+                workspace.add_unfiltered(&agents)?;
+            }
+            if kind == Script::CheckWithIgnored {
+                workspace.add_parked(&agents, &self.found.left_out)?;
+            }
+        }
         let deadline = Instant::now() + launch.options.timeout;
         let failed = |exit, output, why| Ending::CheckFailed { exit, output, why };
-        let mut before = Changes::default();
         if let Some(setup) = launch.setup_script() {
             let (stop, output) = stage.run_script(site, Script::Setup, &setup, deadline).await?;
             if !stop.is_success() {
                 let why = Some("it was the set-up before it that failed".into());
                 return Ok(Verdict::Overruled(stop.ending(job, |exit| failed(exit, output, why))));
             }
-            before =
-                site.workspace.as_ref().map(Workspace::changes).transpose()?.unwrap_or_default();
         }
-        let kind = if counts { Script::Check } else { Script::CheckWithIgnored };
         let (stop, output) = stage.run_script(site, kind, &self.script, deadline).await?;
         if !stop.is_success() {
             return Ok(Verdict::Overruled(stop.ending(job, |exit| failed(exit, output, None))));
         }
         let Some(workspace) = &site.workspace else { return Ok(Verdict::Passed) };
 
-        let after = changes.insert(workspace.changes()?);
-        let edited = workspace.edited(&after.clone().since(&before)).await?;
+        let edited = workspace.edited(changes.insert(workspace.changes()?)).await?;
         if !edited.is_empty() {
+            let who = if launch.setup.is_some() { "it or the set-up" } else { "it" };
+            let paths = files::list(&edited);
             let why = format!(
-                "it changed tracked files, so it did not pass on what would be delivered: {}",
-                files::list(&edited)
+                "{who} changed tracked files, so it did not pass on what would be delivered: {paths}"
             );
             return Ok(Verdict::Overruled(
                 stop.ending(job, |exit| failed(exit, output, Some(why))),
             ));
         }
-        let copies = if launch.setup.is_none() {
-            InstalledCopy::find(&launch.project, workspace.environments())
-        } else {
-            Vec::new()
-        };
-        if let Some(copy) = copies.iter().find(|copy| copy.shadows(&self.found.changed)) {
+        let copies = InstalledCopy::find(&launch.project, workspace.environments());
+        if let Some(copy) =
+            copies.iter().find(|copy| launch.setup.is_none() && copy.shadows(&self.found.changed))
+        {
             let why = format!(
                 "the check passed, but perhaps not on these changes: {}",
                 copy.explanation()

@@ -77,7 +77,7 @@ async fn put_away(
     let folder = &job.task_folder;
     if job.launch.authority == Authority::Research || !folder.may_hold_work() {
         if let Some(workspace) = workspace {
-            // The checkout is only not used again if this fails.
+            // A failure here costs only a spare checkout.
             let is_in_use = folder.workspace().is_in_use();
             let _ = workspace.changes().and_then(|changes| {
                 if is_in_use { workspace.park(changes) } else { workspace.discard(changes) }
@@ -132,22 +132,18 @@ async fn judge(
             Err(error) => return Ok(Some(Ending::StartFailed(format!("the check: {error}")))),
         }
     }
-    if found.result.is_none()
+    if !found.left_out.is_empty() {
+        let paths = files::list(&found.left_out);
+        let place = job.task_folder.ignored_files();
+        settlement.warnings.push(format!("the agent wrote files that git ignores, which are not delivered but kept in {}: {paths}", place.display()));
+    } else if found.result.is_none()
         && found.kept_refs.is_empty()
         && job.launch.authority > Authority::Research
     {
-        settlement.warnings.push(match &found.left_out[..] {
-            [] => "the agent changed nothing".into(),
-            paths => format!(
-                "the agent changed only files that git ignores, which are in {} until `errand project clean`: {}",
-                job.task_folder.ignored_files().display(),
-                files::list(paths)
-            ),
-        });
+        settlement.warnings.push("the agent changed nothing in the project".into());
     }
-    Ok(found
-        .doubt
-        .map(|doubt| Ending::Held(format!("its changes were held back, because {doubt}"))))
+    let why = "its changes were held back, because it left or rewrote the commit that it started from, and its result undoes part of that commit";
+    Ok(found.undoes_the_start.then(|| Ending::Held(why.into())))
 }
 
 /// `facts` holds what the check found, and gains what was done. Returns why the task is held, if it is.

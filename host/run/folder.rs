@@ -146,14 +146,20 @@ impl TaskFolder {
     /// The agent's workspace, as an earlier run left it.
     pub async fn reopen(&self, project: &Project, work: &Work) -> Result<Option<Workspace>> {
         let old = self.old_checkout().zip(work.start_commit.clone());
-        match old.filter(|_| !self.workspace().is_in_use()) {
+        let workspace = match old.filter(|_| !self.workspace().is_in_use()) {
             Some((old, commit)) => {
                 let snapshot =
                     Snapshot { commit, branch: Some("errand".into()), ..Snapshot::default() };
-                Workspace::adopt(project, &self.workspace(), snapshot, &old).await.map(Some)
+                Some(Workspace::adopt(project, &self.workspace(), snapshot, &old).await?)
             }
-            None => Workspace::reopen(project, &self.workspace()).await,
+            None => Workspace::reopen(project, &self.workspace()).await?,
+        };
+        if let Some(old) = self.old_checkout().filter(|_| workspace.is_some()) {
+            // The mark goes first, so that half of a checkout is never taken for the agent's work.
+            private::remove_tree(&self.0.join("ready"))?;
+            private::remove_tree(&old)?;
         }
+        Ok(workspace)
     }
 
     /// For a task that has ended, and whose work is saved.

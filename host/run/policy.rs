@@ -9,11 +9,11 @@ use super::site::Site;
 use crate::confine::toolchains::Toolchains;
 use crate::confine::{Confinement, Machine, PROXY_PORT, landlock_abi};
 use crate::error::{Code, Result};
-use crate::hidden::{Hidden, may_hold_secrets};
+use crate::hidden::Hidden;
 use crate::model::{HostPattern, Network};
 use crate::text::matches_name;
-use crate::workspace::View;
-use crate::{agent, files, git, home};
+use crate::workspace::{View, concealed_in};
+use crate::{agent, git, home};
 
 /// Marks a run's processes, so that they can be found if their supervisor is killed.
 pub const RUN_VARIABLE: &str = "ERRAND_RUN";
@@ -202,7 +202,7 @@ impl Policy {
                 .extend(repository.iter().flat_map(git::Layout::folders).chain([project.clone()]));
         }
         if site.workspace.is_none() || (!self.can_mount && is_granted(project)) {
-            closed.extend(concealed_files(project, &Hidden::new(&job.launch.hide)?));
+            closed.extend(concealed_in(project, &Hidden::new(&job.launch.hide)?));
             closed.extend(repository.and_then(|layout| layout.config_with_credentials()));
         } else {
             closed.push(project.clone());
@@ -218,32 +218,6 @@ impl Policy {
             ports: None,
         })
     }
-}
-
-/// What is kept from an agent that reads the project itself, and what each such name leads to.
-/// Package folders and caches are not searched.
-fn concealed_files(project: &Path, hidden: &Hidden) -> Vec<PathBuf> {
-    let mut found = Vec::new();
-    let mut entries = walkdir::WalkDir::new(project).min_depth(1).into_iter();
-    while let Some(entry) = entries.find_map(Result::ok) {
-        let (path, name) = (entry.path(), entry.file_name());
-        let is_folder = entry.file_type().is_dir();
-        let is_hidden =
-            hidden.covers(files::relative(project, path).unwrap_or_default(), is_folder);
-        let is_concealed =
-            is_hidden || (name != ".git" && may_hold_secrets(name.as_encoded_bytes()));
-        if is_concealed {
-            found.extend([home::resolve(path), path.into()]);
-        }
-        let is_unsearched = || {
-            [".git", "node_modules", "site-packages"].iter().any(|known| name == *known)
-                || path.join("CACHEDIR.TAG").exists()
-        };
-        if is_folder && (is_concealed || is_unsearched()) {
-            entries.skip_current_dir();
-        }
-    }
-    found
 }
 
 fn environment(job: &Job, search_path: &[PathBuf], toolchains: Env) -> Result<Env> {

@@ -1,5 +1,6 @@
 //! What comes before the agent: its workspace, set-up, and a first try of the check.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use serde_json::json;
@@ -10,7 +11,7 @@ use super::job::Job;
 use super::site::Site;
 use super::stage::{Script, Stage, Stop};
 use crate::error::{IoContext, Result};
-use crate::model::{Authority, Ending, EventType, Exit, Launch, Snapshot};
+use crate::model::{Authority, Ending, EventType, Exit, Failing, Launch, ShellCommand, Snapshot};
 use crate::workspace::{InstalledCopy, Workspace, snapshot};
 use crate::{files, plugin, private};
 
@@ -18,23 +19,43 @@ use crate::{files, plugin, private};
 const FIRST_TRIAL: Duration = Duration::from_secs(3);
 const LATER_TRIAL: Duration = Duration::from_millis(50);
 
-/// The agent's workspace as an earlier run left it, or else a new one. Says too whether it is new.
-pub async fn open_workspace(job: &Job<'_>) -> Result<(Option<Workspace>, bool)> {
-    if let Some(workspace) =
-        job.task_folder.reopen(&job.workspace_project()?, &job.details()?.work).await?
-    {
-        return Ok((Some(workspace), false));
+/// Readies `site` for the agent: as an earlier run left it, or else anew.
+/// Returns the run's ending if the agent is not to start.
+pub async fn prepare(
+    job: &Job<'_>,
+    stage: &mut Stage<'_>,
+    site: &mut Option<Site>,
+    deadline: Instant,
+) -> Result<Option<Ending>> {
+    let (project, work) = (job.workspace_project()?, job.details()?.work);
+    if job.task_folder.old_checkout().is_some() {
+        // Agents keep a conversation under the path that they worked at, which is now another.
+        let note = json!({"note": "the checkout of an earlier errand is taken over"});
+        job.note(EventType::RunNoted, note, json!({"session": null}))?;
     }
-    let Some(snapshot) = starting_point(job).await? else { return Ok((None, true)) };
-    let work = job.details()?.work;
-    let base = work.base_commit.or(job.launch.base.clone()).unwrap_or(snapshot.commit.clone());
-    let facts = json!({"start_commit": snapshot.commit, "base_commit": base});
-    let payload = json!({"commit": snapshot.commit});
-    let workspace =
-        Workspace::create(&job.workspace_project()?, &job.task_folder.workspace(), snapshot, &[])
-            .await?;
-    job.note(EventType::RunCheckedOut, payload, facts)?;
-    Ok((Some(workspace), true))
+    if let Some(workspace) = job.task_folder.reopen(&project, &work).await? {
+        *site = Some(Site::new(job, job.task_folder.path(), Some(workspace))?);
+        return Ok(None);
+    }
+
+    let snapshot = starting_point(job).await?;
+    if let Some(ending) = try_check(job, stage, &snapshot, deadline).await? {
+        return Ok(Some(ending));
+    }
+    let mut workspace = None;
+    if let Some(snapshot) = snapshot {
+        let start = snapshot.commit.clone();
+        let base = work.base_commit.or(job.launch.base.clone()).unwrap_or(start.clone());
+        workspace =
+            Some(Workspace::create(&project, &job.task_folder.workspace(), snapshot, &[]).await?);
+        job.note(
+            EventType::RunCheckedOut,
+            json!({"commit": start}),
+            json!({"start_commit": start, "base_commit": base}),
+        )?;
+    }
+    furnish(job, stage, site.insert(Site::new(job, job.task_folder.path(), workspace)?), deadline)
+        .await
 }
 
 async fn starting_point(job: &Job<'_>) -> Result<Option<Snapshot>> {
@@ -58,30 +79,22 @@ async fn starting_point(job: &Job<'_>) -> Result<Option<Snapshot>> {
     Ok(snapshot)
 }
 
-/// Readies a new site for the agent. Returns the run's ending if it is not to start.
-pub async fn prepare(
+async fn furnish(
     job: &Job<'_>,
     stage: &mut Stage<'_>,
     site: &mut Site,
     deadline: Instant,
 ) -> Result<Option<Ending>> {
-    let launch = &job.launch;
-    if let Some(setup) = launch.setup_script() {
-        let (stop, _) = stage.run_script(site, Script::Setup, &setup, deadline).await?;
-        if !stop.is_success() {
-            return Ok(Some(stop.ending(job, Ending::SetupFailed)));
-        }
-        site.workspace.as_mut().map(Workspace::note_setup).transpose()?;
+    if let Some(ending) = set_up(job, stage, site, deadline).await? {
+        return Ok(Some(ending));
+    } else if let Some(workspace) = site.workspace.as_mut().filter(|_| job.launch.setup.is_some()) {
+        workspace.note_setup().await?;
     }
-    let notes = add_notes(job, site)?;
-    let mut findings = brief::workspace_notes(&notes);
-    if launch.failing.is_some() || launch.check.is_some() {
-        let before = site.workspace.as_ref().map(Workspace::changes).transpose()?;
-        let ending = try_commands(job, stage, site, deadline, &mut findings).await?;
-        if ending.is_some() {
-            return Ok(ending);
-        } else if let Some((workspace, before)) = site.workspace.as_mut().zip(before) {
-            workspace.undo_since(&before).await?;
+    let mut findings = brief::workspace_notes(&add_notes(job, site)?);
+    if let Some(failing) = &job.launch.failing {
+        match reproduce(job, stage, site, failing, deadline).await? {
+            Ok(finding) => findings += &finding,
+            Err(ending) => return Ok(Some(ending)),
         }
     }
     if !findings.is_empty() {
@@ -89,6 +102,17 @@ pub async fn prepare(
         std::fs::write(&path, findings).cannot_at("write", &path)?;
     }
     site.workspace.as_ref().map(Workspace::mark_in_use).transpose().map(|_| None)
+}
+
+async fn set_up(
+    job: &Job<'_>,
+    stage: &mut Stage<'_>,
+    site: &mut Site,
+    deadline: Instant,
+) -> Result<Option<Ending>> {
+    let Some(setup) = job.launch.setup_script() else { return Ok(None) };
+    let (stop, _) = stage.run_script(site, Script::Setup, &setup, deadline).await?;
+    Ok((!stop.is_success()).then(|| stop.ending(job, Ending::SetupFailed)))
 }
 
 /// Tells the user how the workspace differs from their tree. Returns what the agent should know of it.
@@ -119,54 +143,90 @@ fn add_notes(job: &Job, site: &Site) -> Result<Vec<String>> {
     Ok(about_the_check)
 }
 
-/// Finds, before an agent is paid, a command that cannot start or has nothing to fix.
-async fn try_commands(
+/// Runs the command that is to be fixed, and returns what the brief should say of it.
+/// What it builds stays for the agent, as if the agent had run it.
+async fn reproduce(
     job: &Job<'_>,
     stage: &mut Stage<'_>,
     site: &mut Site,
+    failing: &Failing,
     deadline: Instant,
-    findings: &mut String,
+) -> Result<Result<String, Ending>> {
+    let note = json!({"note": stage.secrets.hide(&failing.command)});
+    job.note(
+        EventType::RunReproducing,
+        note,
+        json!({"progress": {"note": "running the failing command"}}),
+    )?;
+    let before = site.workspace.as_ref().map(Workspace::changes).transpose()?;
+    // A command that hangs is a failure too, and the agent must have time left to fix it.
+    let patience = Instant::now() + (deadline - Instant::now()) / 2;
+    let script = job.launch.as_typed(&failing.command);
+    let (stop, output) = stage.run_script(site, Script::Failing, &script, patience).await?;
+    let outcome = match stop {
+        Stop::Exited(exit) if cannot_start(exit) => return Ok(Err(unstartable(exit, &output))),
+        _ if stop.is_success() && !failing.has_other_evidence => {
+            return Ok(Err(Ending::NothingToFix));
+        }
+        Stop::Exited(exit) => exit.to_string(),
+        Stop::TimedOut => "was stopped after half of the run's time".into(),
+        stop => return Ok(Err(stop.ending(job, Ending::SetupFailed))),
+    };
+    if let Some((workspace, before)) = site.workspace.as_mut().zip(before) {
+        workspace.undo_since(&before).await?;
+    }
+    Ok(Ok(brief::first_run(&outcome, &output)))
+}
+
+/// Finds a check that cannot start, before an agent is paid. It is cut short, so it gets its own site.
+async fn try_check(
+    job: &Job<'_>,
+    stage: &mut Stage<'_>,
+    snapshot: &Option<Snapshot>,
+    deadline: Instant,
 ) -> Result<Option<Ending>> {
     let launch = &job.launch;
-    if let Some(failing) = &launch.failing {
-        job.note(
-            EventType::RunReproducing,
-            json!({"note": stage.secrets.hide(&failing.command)}),
-            json!({"progress": {"note": "running the failing command"}}),
-        )?;
-        // A command that hangs is a failure too, and the agent must have time left to fix it.
-        let patience = Instant::now() + (deadline - Instant::now()) / 2;
-        let (stop, output) = stage
-            .run_script(site, Script::Trial, &launch.as_typed(&failing.command), patience)
-            .await?;
-        let outcome = match stop {
-            Stop::Exited(exit) if cannot_start(exit) => {
-                return Ok(Some(unstartable(exit, &output)));
-            }
-            Stop::Exited(exit) if exit.exit_code == Some(0) && !failing.has_other_evidence => {
-                return Ok(Some(Ending::NothingToFix));
-            }
-            Stop::Exited(exit) => exit.to_string(),
-            Stop::TimedOut => "was stopped after half of the run's time".into(),
-            stop => return Ok(Some(stop.ending(job, Ending::SetupFailed))),
-        };
-        *findings += &brief::first_run(&outcome, &output);
-    }
-    let is_tried = launch.failing.as_ref().map(|failing| &failing.command) == launch.check.as_ref();
-    let Some(check) = launch.check_script().filter(|_| !is_tried) else { return Ok(None) };
-
-    let known = format!("{:?}", (&launch.project, &launch.setup, &check.command, &check.folder));
-    let has_started =
-        job.store.folder("started-checks")?.join(&plugin::digest(known.as_bytes())[..32]);
-    let patience = Instant::now() + if has_started.exists() { LATER_TRIAL } else { FIRST_TRIAL };
-    match stage.run_script(site, Script::Trial, &check, patience.min(deadline)).await? {
-        (Stop::Exited(exit), output) if cannot_start(exit) => {
-            private::remove_tree(&has_started)?;
-            Ok(Some(unstartable(exit, &output)))
+    let is_run_anyway =
+        launch.failing.as_ref().map(|failing| &failing.command) == launch.check.as_ref();
+    let Some(check) = launch.check_script().filter(|_| !is_run_anyway) else { return Ok(None) };
+    let has_started = started_mark(job, &check)?;
+    let patience = match (has_started.exists(), &launch.setup) {
+        (false, _) => FIRST_TRIAL,
+        (true, None) => LATER_TRIAL,
+        // That would cost a whole set-up each time.
+        (true, Some(_)) => return Ok(None),
+    };
+    let mut site = Site::throwaway(job, snapshot.clone(), &[]).await?;
+    let trial = async {
+        if let Some(ending) = set_up(job, stage, &mut site, deadline).await? {
+            return Ok(Some(ending));
         }
-        (Stop::Exited(_) | Stop::TimedOut, _) => private::write(&has_started, b"").map(|()| None),
-        (stop, _) => Ok(Some(stop.ending(job, Ending::SetupFailed))),
-    }
+        let limit = deadline.min(Instant::now() + patience);
+        match stage.run_script(&mut site, Script::Trial, &check, limit).await? {
+            (Stop::Exited(exit), output) if cannot_start(exit) => {
+                private::remove_tree(&has_started).map(|()| Some(unstartable(exit, &output)))
+            }
+            (Stop::Exited(_) | Stop::TimedOut, _) => {
+                private::write(&has_started, b"").map(|()| None)
+            }
+            (stop, _) => Ok(Some(stop.ending(job, Ending::SetupFailed))),
+        }
+    };
+    let ending = trial.await;
+    site.throw_away(job, None);
+    ending
+}
+
+/// A file that exists once this check has been seen to start in this project.
+fn started_mark(job: &Job, check: &ShellCommand) -> Result<PathBuf> {
+    let launch = &job.launch;
+    let known = format!("{:?}", (&launch.project, &launch.setup, &check.command, &check.folder));
+    Ok(job.store.folder("started-checks")?.join(&plugin::digest(known.as_bytes())[..32]))
+}
+
+/// For a check that has just failed to start after all, so that the next task tries it first.
+pub fn forget_that_it_started(job: &Job, check: &ShellCommand, exit: Exit) -> Result<()> {
+    if cannot_start(exit) { private::remove_tree(&started_mark(job, check)?) } else { Ok(()) }
 }
 
 /// A shell's codes for a program that it may not run, and one that it cannot find.

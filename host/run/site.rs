@@ -2,12 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
+use bstr::BString;
+
 use super::job::Job;
 use super::policy::Env;
 use crate::confine::Mount;
 use crate::confine::stores::{self, Loan, Store};
 use crate::error::{Code, Result};
-use crate::workspace::{View, Workspace};
+use crate::model::Snapshot;
+use crate::workspace::{Changes, View, Workspace};
 use crate::{home, private};
 
 /// The agent has one, and each check gets another, so that nothing passes from one to the other.
@@ -53,6 +56,38 @@ impl Site {
         private::create_dir(&site.home)?;
         private::create_dir(&site.tmp)?;
         Ok(site)
+    }
+
+    /// One for a check, with a fresh workspace in which the user's folders at `to_copy` are copies.
+    pub async fn throwaway(
+        job: &Job<'_>,
+        snapshot: Option<Snapshot>,
+        to_copy: &[BString],
+    ) -> Result<Self> {
+        let folder = job.task_folder.check();
+        private::remove_tree(folder.path())?;
+        let mut workspace = None;
+        if let Some(snapshot) = snapshot {
+            workspace = Some(
+                Workspace::create(
+                    &job.workspace_project()?,
+                    &folder.workspace(),
+                    snapshot,
+                    to_copy,
+                )
+                .await?,
+            );
+        }
+        Self::new(job, folder.path(), workspace)
+    }
+
+    /// `changes` are its workspace's, if they are known. A failure here costs only a spare checkout.
+    pub fn throw_away(self, job: &Job, changes: Option<Changes>) {
+        if let Some(workspace) = self.workspace {
+            let changes = changes.map_or_else(|| workspace.changes(), Ok);
+            let _ = changes.and_then(|changes| workspace.park(changes));
+        }
+        let _ = private::remove_tree(job.task_folder.check().path());
     }
 
     /// Where commands find the project.

@@ -44,6 +44,8 @@ impl Stop {
 pub enum Script {
     #[strum(serialize = "setup")]
     Setup,
+    #[strum(serialize = "the failing command")]
+    Failing,
     #[strum(serialize = "trying the check")]
     Trial,
     #[strum(serialize = "check")]

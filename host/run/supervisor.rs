@@ -101,16 +101,8 @@ async fn launch(
     if !record_launch(job, stage).await? {
         return Ok(None);
     }
-    if job.task_folder.old_checkout().is_some() {
-        // Agents keep a conversation under the path that they worked at, which is now another.
-        let note = json!({"note": "the checkout of an earlier errand is taken over"});
-        job.note(EventType::RunNoted, note, json!({"session": null}))?;
-    }
-    let (workspace, is_new) = prepare::open_workspace(job).await?;
-    let site = site.insert(Site::new(job, job.task_folder.path(), workspace)?);
-    if is_new && let Some(ending) = prepare::prepare(job, stage, site, deadline).await? {
-        return Ok(Some(ending));
-    }
+    let ending = prepare::prepare(job, stage, site, deadline).await?;
+    let (None, Some(site)) = (&ending, site) else { return Ok(ending) };
 
     attendant.start(stage, site, home).map_err(|mut error| {
         let install = recipe.install.as_ref().filter(|_| agent::locate(recipe).is_none());

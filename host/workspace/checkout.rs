@@ -40,6 +40,16 @@ pub fn folders_for(entries: &[Entry]) -> BTreeSet<&[u8]> {
     folders
 }
 
+/// A command can set them, and an overlay does: one of its own hides all that is lent below a folder.
+fn remove_attributes(folder: &Path) {
+    let mut names = Vec::with_capacity(1 << 16);
+    let _ = rustix::fs::llistxattr(folder, rustix::buffer::spare_capacity(&mut names));
+    for name in names.split(|&byte| byte == 0).filter(|name| !name.is_empty()) {
+        // A security label stays.
+        let _ = rustix::fs::lremovexattr(folder, name);
+    }
+}
+
 impl Checkout {
     pub fn create(folder: &Path) -> Result<Self> {
         private::create_dir(folder)?;
@@ -63,6 +73,9 @@ impl Checkout {
 
     /// Makes it a spare. It holds nothing but its entries, of which those at `gone` have no file.
     pub fn close(self, gone: &[BString]) -> Result<PathBuf> {
+        for folder in folders_for(&self.entries).into_iter().chain([&b""[..]]) {
+            remove_attributes(&files::at(&self.files(), folder));
+        }
         write_json(&self.folder.join("gone.json"), &gone)?;
         Ok(self.folder)
     }

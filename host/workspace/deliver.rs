@@ -3,12 +3,13 @@
 use std::collections::HashMap;
 use std::path::Path;
 
+use bstr::BString;
 use serde_json::{Value, json};
 
-use super::{Folder, Saved, apply, risky};
+use super::{Folder, Saved, apply, lend, risky};
 use crate::error::{Code, Result};
 use crate::files;
-use crate::git::{Config, Git, NewCommit};
+use crate::git::{Config, Edit, Git, NewCommit};
 use crate::model::{Authority, Launch, Work};
 
 pub struct Delivery<'a> {
@@ -28,29 +29,40 @@ impl Delivery<'_> {
         let git = Git::at(&self.launch.project)?;
         let Saved { base, result } = self.saved;
         let (config, edits) = tokio::try_join!(git.config(), git.edits(Some(base), result))?;
-        let risky = risky::paths(&git, &config, result, &edits).await?;
+        let risky = risky::paths(&git, &config, self.saved, &edits).await?;
         if !risky.is_empty() {
             let paths = files::list(&risky);
             return Err(Code::Denied.error(format!(
                 "its changes were held back, because these would later run unconfined: {paths}"
             )));
         }
-        if self.launch.authority > Authority::Edit {
-            let added = edits.into_iter().filter(|edit| edit.old.is_none()).map(|edit| edit.path);
-            let existing: Vec<_> = added
-                .filter(|path| files::look(git.root(), path).is_some_and(|found| !found.is_dir()))
-                .collect();
-            // Git replaces an ignored file without a word when its branch is checked out.
-            let mut ignored = Vec::from_iter(git.ignored_among(&existing).await?);
-            ignored.sort();
-            if !ignored.is_empty() {
-                let paths = files::list(&ignored);
-                return Err(Code::Denied.error(format!(
-                    "its changes were held back, because they commit files that you have and ignore: {paths}"
-                )));
-            }
+        let untracked = self.users_files_among(&git, edits).await?;
+        if !untracked.is_empty() {
+            let paths = files::list(&untracked);
+            return Err(Code::Denied.error(format!(
+                "its changes were held back, because they would replace files that you have and git does not keep: {paths}"
+            )));
         }
         self.deliver_with(&git, &config, self.launch.authority, facts).await
+    }
+
+    /// The new paths where the user has a file that was only lent to the agent.
+    async fn users_files_among(&self, git: &Git, edits: Vec<Edit>) -> Result<Vec<BString>> {
+        let added = edits.into_iter().filter(|edit| edit.old.is_none()).map(|edit| edit.path);
+        let mut existing: Vec<_> = added
+            .filter(|path| files::look(git.root(), path).is_some_and(|found| !found.is_dir()))
+            .collect();
+        if self.launch.authority > Authority::Edit {
+            // Git replaces an ignored file without a word when its branch is checked out.
+            let ignored = git.ignored_among(&existing).await?;
+            existing.retain(|path| ignored.contains(path));
+        } else {
+            // Applying would refuse to replace any other.
+            let unstored =
+                self.folder.snapshot().map(|snapshot| snapshot.unstored).unwrap_or_default();
+            existing.retain(|path| lend::is_among(&unstored, path));
+        }
+        Ok(existing)
     }
 
     /// Doing this again changes nothing more.

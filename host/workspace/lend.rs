@@ -5,7 +5,7 @@
 
 use std::io;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use bstr::{BString, ByteSlice};
 use rayon::prelude::*;
@@ -16,8 +16,8 @@ use super::Project;
 use super::checkout::Checkout;
 use crate::error::{IoContext, Result};
 use crate::files::{self, Moment};
-use crate::git::Layout;
-use crate::hidden::may_hold_secrets;
+use crate::git::holds_credentials;
+use crate::hidden::{Hidden, may_hold_secrets};
 
 /// The most that is copied of one file or folder, and of all together.
 const EACH: Size = Size { files: 256, bytes: 4 << 20 };
@@ -64,7 +64,7 @@ impl Lent {
                 files::look(&root, files::split(path).0).is_some_and(|folder| folder.is_dir());
             let is_taken = checkout.entry(path).is_some()
                 || (!found.is_dir() && files::look(&root, path).is_some());
-            if is_concealed(project, path, found.is_dir()) {
+            if is_concealed(&project.root, &project.hidden, path, found.is_dir()) {
                 lent.withheld.push(path.clone());
             } else if has_a_folder && !is_taken {
                 if to_copy.contains(path) || is_better_copied(project, path, &mut used) {
@@ -105,7 +105,7 @@ impl Lent {
             let is_new = |item: Item| {
                 item.entry.metadata().is_ok_and(|found| files::has_changed_since(&found, moment))
             };
-            walk(project, path, false).any(is_new)
+            walk(&project.root, &project.hidden, path, false).any(is_new)
         };
         self.overlaid
             .par_iter()
@@ -125,17 +125,17 @@ pub fn is_among(paths: &[BString], path: &[u8]) -> bool {
 
 /// Everything at and below `path` in the user's tree, without the contents of what is concealed.
 pub fn walk<'a>(
-    project: &'a Project,
+    project: &'a Path,
+    hidden: &'a Hidden,
     path: &[u8],
     enters_packages: bool,
 ) -> impl Iterator<Item = Item> + use<'a> {
-    let mut entries =
-        WalkDir::new(files::at(&project.root, path)).follow_root_links(false).into_iter();
+    let mut entries = WalkDir::new(files::at(project, path)).follow_root_links(false).into_iter();
     std::iter::from_fn(move || {
         let entry = entries.find_map(Result::ok)?;
-        let path = files::relative(&project.root, entry.path())?;
+        let path = files::relative(project, entry.path())?;
         let is_folder = entry.file_type().is_dir();
-        let is_concealed = is_concealed(project, &path, is_folder);
+        let is_concealed = is_concealed(project, hidden, &path, is_folder);
         let is_package = PACKAGE_FOLDERS.contains(&files::split(files::split(&path).0).1);
         if is_folder && (is_concealed || (is_package && !enters_packages)) {
             entries.skip_current_dir();
@@ -144,14 +144,22 @@ pub fn walk<'a>(
     })
 }
 
-fn is_concealed(project: &Project, path: &[u8], is_folder: bool) -> bool {
+/// What a run may not see of a folder that it reads as it is, and what each such name leads to.
+pub fn concealed_in(project: &Path, hidden: &Hidden) -> Vec<PathBuf> {
+    let concealed = walk(project, hidden, b"", false).filter(|item| item.is_concealed);
+    concealed
+        .flat_map(|item| [crate::home::resolve(item.entry.path()), item.entry.into_path()])
+        .collect()
+}
+
+/// The rule for untracked files, with what is needed to build left open.
+fn is_concealed(project: &Path, hidden: &Hidden, path: &[u8], is_folder: bool) -> bool {
     let (folder, name) = files::split(path);
-    if project.hidden.covers(path, is_folder) {
+    if hidden.covers(path, is_folder) {
         return true;
-    } else if let (repository, b".git") = files::split(folder) {
-        let layout = || Layout::of(&files::at(&project.root, repository));
-        return name == b"config"
-            && layout().is_some_and(|layout| layout.config_with_credentials().is_some());
+    } else if name == b"config" {
+        let is_of_a_repository = files::at(project, folder).join("HEAD").is_file();
+        return is_of_a_repository && holds_credentials(&files::at(project, path));
     }
     // Build tools ask git about the dependencies that they cloned.
     if name == b".git" || !may_hold_secrets(name) {
@@ -159,7 +167,7 @@ fn is_concealed(project: &Project, path: &[u8], is_folder: bool) -> bool {
     }
     let is_in_package = folder.rsplit_str("/").skip(1).any(|name| PACKAGE_FOLDERS.contains(&name));
     // `.env` is also a usual name for a virtual environment.
-    let is_environment = is_folder && files::at(&project.root, path).join("pyvenv.cfg").is_file();
+    let is_environment = is_folder && files::at(project, path).join("pyvenv.cfg").is_file();
     !is_in_package && !is_environment
 }
 
@@ -167,7 +175,9 @@ fn is_concealed(project: &Project, path: &[u8], is_folder: bool) -> bool {
 fn is_better_copied(project: &Project, path: &[u8], used: &mut Size) -> bool {
     let owner = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
     let mut size = Size::default();
-    for found in walk(project, path, true).filter_map(|item| item.entry.metadata().ok()) {
+    for found in walk(&project.root, &project.hidden, path, true)
+        .filter_map(|item| item.entry.metadata().ok())
+    {
         // An overlay in a user namespace cannot take a write to a file of another owner or group.
         if project.can_mount && (found.uid(), found.gid()) != owner {
             return true;
@@ -189,7 +199,7 @@ fn is_better_copied(project: &Project, path: &[u8], used: &mut Size) -> bool {
 
 fn copy(project: &Project, checkout: &Checkout, path: &[u8]) -> Result<()> {
     let root = checkout.files();
-    for item in walk(project, path, true).filter(|item| !item.is_concealed) {
+    for item in walk(&project.root, &project.hidden, path, true).filter(|item| !item.is_concealed) {
         // A tracked file may not have been written yet, and then must still keep its path.
         let mut places = files::folders_of(&item.path).chain([&item.path[..]]);
         let is_tracked =

@@ -1,103 +1,126 @@
 //! The overlay's middle layer, which hides all of the user's tree but what is lent from it.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashSet};
 use std::io;
-use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use bstr::BString;
-use rustix::fs::{CWD, FileType, Mode, inotify};
+use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
+use rustix::fs::{CWD, FileType, Mode};
 use tokio::io::unix::AsyncFd;
 use tokio::task::JoinSet;
 
 use super::{Project, lend};
 use crate::{files, private};
 
+/// How often the user's folders are read, where the kernel has no watch left to give.
+const POLL: Duration = Duration::from_millis(20);
+
 pub struct Mask {
     pub folder: PathBuf,
     /// Hides what the user adds later, until this is dropped.
-    _watcher: JoinSet<io::Result<()>>,
+    _watcher: JoinSet<()>,
+}
+
+/// The user's folders that hold something lent, and so show through.
+struct Holders {
+    project: PathBuf,
+    mask: PathBuf,
+    folders: BTreeSet<BString>,
+    /// What is to show, and what is hidden already.
+    known: HashSet<BString>,
 }
 
 impl Mask {
-    pub fn build(
-        project: &Project,
-        overlaid: &[BString],
-        folder: &Path,
-        checkout: &Path,
-    ) -> io::Result<Self> {
+    pub fn build(project: &Project, overlaid: &[BString], folder: &Path) -> io::Result<Self> {
         private::remove_tree(folder).map_err(io::Error::other)?;
-        let mut holders = BTreeSet::from([&b""[..]]);
-        holders.extend(overlaid.iter().flat_map(|path| files::folders_of(path)));
-        let shown: BTreeSet<BString> =
-            holders.iter().map(|&path| path.into()).chain(overlaid.iter().cloned()).collect();
-
-        let events = inotify::init(inotify::CreateFlags::CLOEXEC | inotify::CreateFlags::NONBLOCK)?;
-        let mut watched = HashMap::new();
-        for holder in holders {
-            let users = files::at(&project.root, holder);
+        let mut folders = BTreeSet::from([BString::default()]);
+        folders.extend(overlaid.iter().flat_map(|path| files::folders_of(path)).map(Into::into));
+        for holder in &folders {
             std::fs::create_dir(files::at(folder, holder))?;
-            let arrivals = inotify::WatchFlags::CREATE | inotify::WatchFlags::MOVED_TO;
-            // The user may have removed it since an earlier run.
-            let Ok(watch) =
-                inotify::add_watch(&events, &users, arrivals | inotify::WatchFlags::DONT_FOLLOW)
-            else {
-                continue;
+        }
+        let known = folders.iter().chain(overlaid).cloned().collect();
+        let mut holders =
+            Holders { project: project.root.clone(), mask: folder.into(), folders, known };
+        let events = holders.watch().ok();
+        holders.hide_the_rest()?;
+        for path in overlaid {
+            let items =
+                lend::walk(&project.root, &project.hidden, path, !project.hidden.is_empty());
+            items.filter(|item| item.is_concealed).try_for_each(|item| hide(folder, &item.path))?;
+        }
+
+        let mut watcher = JoinSet::new();
+        watcher.spawn(async move {
+            loop {
+                next_arrival(events.as_ref()).await;
+                // What cannot be hidden now is tried again at the next change.
+                let _ = holders.hide_the_rest();
+            }
+        });
+        Ok(Self { folder: folder.into(), _watcher: watcher })
+    }
+}
+
+impl Holders {
+    fn watch(&self) -> io::Result<AsyncFd<OwnedFd>> {
+        let events = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?;
+        for folder in &self.folders {
+            inotify::add_watch(
+                &events,
+                files::at(&self.project, folder),
+                WatchFlags::CREATE | WatchFlags::MOVED_TO,
+            )?;
+        }
+        // SAFETY: it owns the descriptor, which so stays open and the same.
+        Ok(unsafe { AsyncFd::register(events) }?)
+    }
+
+    fn hide_the_rest(&mut self) -> io::Result<()> {
+        for folder in &self.folders {
+            let entries = match std::fs::read_dir(files::at(&self.project, folder)) {
+                Err(error)
+                    if matches!(
+                        error.kind(),
+                        io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
+                    ) =>
+                {
+                    continue;
+                }
+                entries => entries?,
             };
-            watched.insert(watch, BString::from(holder));
-            for entry in std::fs::read_dir(&users)? {
-                let path = files::join(holder, entry?.file_name().as_encoded_bytes());
-                if !shown.contains(&path) {
-                    hide(folder, &path)?;
+            for entry in entries {
+                let path = files::join(folder, entry?.file_name().as_encoded_bytes());
+                if !self.known.contains(&path) {
+                    hide(&self.mask, &path)?;
+                    self.known.insert(path);
                 }
             }
         }
-        for path in overlaid {
-            let concealed = lend::walk(project, path, !project.hidden.is_empty())
-                .filter(|item| item.is_concealed);
-            concealed.into_iter().try_for_each(|item| hide(folder, &item.path))?;
-        }
-        for path in &shown {
-            // An earlier task may have replaced this folder, which then hides the layers below it.
-            let _ = rustix::fs::lremovexattr(files::at(checkout, path), "user.overlay.opaque");
-        }
+        Ok(())
+    }
+}
 
-        // SAFETY: it owns the descriptor, which so stays open and the same.
-        let events = unsafe { AsyncFd::register(events) }?;
-        let mut watcher = JoinSet::new();
-        watcher.spawn(hide_arrivals(events, watched, shown, folder.to_owned()));
-        Ok(Self { folder: folder.into(), _watcher: watcher })
+async fn next_arrival(events: Option<&AsyncFd<OwnedFd>>) {
+    if let Some(events) = events
+        && let Ok(mut ready) = events.readable().await
+    {
+        while rustix::io::read(events.get_ref(), &mut [0; 4096]).is_ok() {}
+        ready.clear_ready();
+    } else {
+        tokio::time::sleep(POLL).await;
     }
 }
 
 /// To an overlay, the device 0:0 means that a name does not exist.
 fn hide(mask: &Path, path: &[u8]) -> io::Result<()> {
-    let path = files::make_way(mask, path)?;
-    match rustix::fs::mknodat(CWD, path, FileType::CharacterDevice, Mode::empty(), 0) {
-        Ok(()) | Err(rustix::io::Errno::EXIST) => Ok(()),
-        Err(error) => Err(error.into()),
-    }
-}
-
-async fn hide_arrivals(
-    events: AsyncFd<OwnedFd>,
-    watched: HashMap<i32, BString>,
-    shown: BTreeSet<BString>,
-    mask: PathBuf,
-) -> io::Result<()> {
-    loop {
-        let mut ready = events.readable().await?;
-        let mut buffer = [MaybeUninit::uninit(); 4096];
-        let mut reader = inotify::Reader::new(events.get_ref(), &mut buffer);
-        while let Ok(event) = reader.next() {
-            if let Some((folder, name)) = watched.get(&event.wd()).zip(event.file_name()) {
-                let path = files::join(folder, name.to_bytes());
-                if !shown.contains(&path) {
-                    hide(&mask, &path)?;
-                }
-            }
-        }
-        ready.clear_ready();
-    }
+    Ok(rustix::fs::mknodat(
+        CWD,
+        files::make_way(mask, path)?,
+        FileType::CharacterDevice,
+        Mode::empty(),
+        0,
+    )?)
 }

@@ -4,7 +4,6 @@
 //! to it. The agent, and then the check, each get one of their own. Between commands a task holds no
 //! checkout: what the agent changed is parked in the task's folder, and the checkout is used again.
 
-mod agent_history;
 mod apply;
 mod checkout;
 mod deliver;
@@ -12,7 +11,7 @@ mod fill;
 mod installed_copy;
 mod lend;
 mod mask;
-mod new_files;
+mod originals;
 mod park;
 mod pool;
 mod private_repository;
@@ -36,6 +35,7 @@ use walkdir::WalkDir;
 pub use apply::undo_interrupted;
 pub use deliver::Delivery;
 pub use installed_copy::InstalledCopy;
+pub use lend::concealed_in;
 pub use pool::Pool;
 pub use save::{Found, Saving};
 pub use saved::Saved;
@@ -91,6 +91,7 @@ struct Record {
     untouched: Vec<(String, String)>,
     /// Untracked files that set-up made, which are not the agent's work.
     from_setup: Vec<BString>,
+    setup_ended: Moment,
     /// What the last save put on side refs.
     kept_refs: Vec<String>,
 }
@@ -169,6 +170,7 @@ impl Workspace {
             lent,
             untouched: Vec::new(),
             from_setup: Vec::new(),
+            setup_ended: created,
             kept_refs: Vec::new(),
         };
         let mut workspace = Self {
@@ -221,12 +223,19 @@ impl Workspace {
     }
 
     /// Takes the untracked files that are there now for set-up's.
-    pub fn note_setup(&mut self) -> Result<()> {
+    pub async fn note_setup(&mut self) -> Result<()> {
+        self.record.setup_ended = files::next_moment().await;
         let added = self.changes()?.added;
         let is_own =
             |path: &BString| files::split(path).1 == b".git" || self.record.lent.covers(path);
         self.record.from_setup = added.into_iter().filter(|path| !is_own(path)).collect();
         self.write_excludes()
+    }
+
+    /// Those of `paths` that belong to one source, as it names them.
+    fn own<'a>(&self, position: usize, paths: impl Iterator<Item = &'a BString>) -> Vec<BString> {
+        let own = paths.filter(|path| source::owner(&self.sources, path) == position);
+        own.map(|path| path[self.sources[position].prefix.len()..].into()).collect()
     }
 
     pub fn changes(&self) -> Result<Changes> {

@@ -8,6 +8,7 @@ use bstr::{BString, ByteSlice};
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
+use super::originals::Originals;
 use super::{Changes, Folder, Project, Workspace, read_json, scan, source, write_json};
 use crate::error::{IoContext, Result};
 use crate::hidden::may_hold_secrets;
@@ -53,22 +54,23 @@ impl Workspace {
     pub(super) fn unpark(&self) -> Result<()> {
         let parked = read_json(&self.folder.parked_list())?;
         private::remove_tree(&self.folder.parked_list())?;
-        self.put_back(&parked, &self.folder.parked())
+        self.put_back(&parked)
     }
 
-    fn put_back(&self, parked: &Parked, from: &Path) -> Result<()> {
+    fn put_back(&self, parked: &Parked) -> Result<()> {
         let root = self.checkout.files();
         for path in &parked.missing {
             private::remove_tree(&files::at(&root, path))?;
             let mut folders = files::folders_of(path).rev();
             let _ = folders.try_for_each(|folder| fs::remove_dir(files::at(&root, folder)));
         }
-        move_all(&parked.moved, from, &root)?;
+        move_all(&parked.moved, &self.folder.parked(), &root)?;
         self.write_alternates()?;
         self.mark_in_use()
     }
 
     /// Goes on from `old`, the checkout that errand 0.1.0 made of `snapshot`.
+    /// That is only copied, so a crash meanwhile loses nothing.
     pub async fn adopt(
         project: &Project,
         folder: &Folder,
@@ -86,8 +88,9 @@ impl Workspace {
         parked
             .missing
             .retain(|path| !may_hold_secrets(path) && source::owner(&workspace.sources, path) == 0);
-        workspace.put_back(&parked, old)?;
-        private::remove_tree(old)?;
+        private::create_dir(&folder.parked())?;
+        copy_all(&parked.moved, old, &folder.parked())?;
+        workspace.put_back(&parked)?;
         Ok(workspace)
     }
 
@@ -119,23 +122,24 @@ impl Workspace {
 
     /// Copies in what the agent left at `paths`, of those files that are parked in `agents`.
     pub fn add_parked(&self, agents: &Folder, paths: &[BString]) -> Result<()> {
+        copy_all(paths, &agents.parked(), &self.checkout.files())
+    }
+
+    /// Gives filtered files the very bytes that the working tree is to get, with what a filter drops.
+    pub fn add_unfiltered(&self, agents: &Folder) -> Result<()> {
         let root = self.checkout.files();
-        let parked = agents.parked();
-        let present = paths.iter().filter(|path| files::look(&parked, path).is_some());
-        let entries = present
-            .flat_map(|path| WalkDir::new(files::at(&parked, path)).follow_root_links(false));
-        for entry in
-            entries.flatten().filter(|entry| entry.file_type().is_file() || entry.path_is_symlink())
+        for original in
+            Originals::read(agents).files.into_iter().filter(|original| original.is_filtered)
         {
-            let copy = || {
-                let to = files::make_way(
-                    &root,
-                    &files::relative(&parked, entry.path()).unwrap_or_default(),
-                )?;
-                private::remove_tree(&to).map_err(std::io::Error::other)?;
-                files::copy(entry.path(), &entry.metadata()?, &to)
-            };
-            copy().cannot_at("copy", entry.path())?;
+            let path = original.edit.path;
+            if let Some(entry) =
+                self.checkout.entry(&path).filter(|entry| Some(entry.object) == original.edit.new)
+            {
+                self.add_parked(agents, std::slice::from_ref(&entry.path))?;
+                let (seconds, nanoseconds) = files::now();
+                let on_disk = files::at(&root, &path);
+                files::set_time(&on_disk, seconds, nanoseconds).cannot_at("date", &on_disk)?;
+            }
         }
         Ok(())
     }
@@ -144,7 +148,7 @@ impl Workspace {
 impl Folder {
     /// For a task that has ended: moves the ignored files that its agent made to `to`.
     pub fn keep_ignored(&self, to: &Path) -> Result<bool> {
-        let paths = super::save::Originals::read(self).left_out;
+        let paths = Originals::read(self).left_out;
         if paths.is_empty() {
             return Ok(false);
         }
@@ -165,6 +169,28 @@ fn move_all(paths: &[BString], from: &Path, to: &Path) -> Result<()> {
                 .cannot_at("move", &source)?;
         }
         fs::rename(&source, target).cannot_at("move", &source)?;
+    }
+    Ok(())
+}
+
+fn copy_all(paths: &[BString], from: &Path, to: &Path) -> Result<()> {
+    let present = paths.iter().filter(|path| files::look(from, path).is_some());
+    for entry in
+        present.flat_map(|path| WalkDir::new(files::at(from, path)).follow_root_links(false))
+    {
+        let entry = entry.cannot_at("read", from)?;
+        let copy = || {
+            let target =
+                files::make_way(to, &files::relative(from, entry.path()).unwrap_or_default())?;
+            if entry.file_type().is_dir() {
+                files::force_folder(&target)?;
+            } else if entry.file_type().is_file() || entry.path_is_symlink() {
+                private::remove_tree(&target).map_err(std::io::Error::other)?;
+                files::copy(entry.path(), &entry.metadata()?, &target)?;
+            }
+            std::io::Result::Ok(())
+        };
+        copy().cannot_at("copy", entry.path())?;
     }
     Ok(())
 }

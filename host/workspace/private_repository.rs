@@ -17,6 +17,8 @@ use crate::{files, private};
 /// The settings that decide what a file on disk means to git.
 const FILE_SETTINGS: &[&str] =
     &["autocrlf", "eol", "filemode", "symlinks", "checkroundtripencoding", "abbrev"];
+/// Where the user's global attributes are copied to. They give way to the project's.
+const GLOBAL_ATTRIBUTES: &str = "info/global-attributes";
 /// The agent's branch, where the user is on none.
 const SPARE_BRANCH: &str = "errand-task";
 
@@ -38,10 +40,10 @@ pub fn create(
     }
     config.extend(more_config);
     let common = &source.layout.common_dir;
-    let attributes = joined(&[
-        source.config.file("core.attributesfile", "attributes"),
-        common.join("info/attributes"),
-    ]);
+    let attributes = [
+        (source.config.file("core.attributesfile", "attributes"), GLOBAL_ATTRIBUTES),
+        (common.join("info/attributes"), "info/attributes"),
+    ];
     let write = || {
         for folder in ["objects/info", "refs", "info"] {
             fs::create_dir_all(git_dir.join(folder))?;
@@ -49,8 +51,10 @@ pub fn create(
         fs::write(git_dir.join("config"), config)?;
         fs::write(git_dir.join("HEAD"), format!("ref: refs/heads/{SPARE_BRANCH}\n"))?;
         fs::write(git_dir.join("objects/info/alternates"), lines_of(borrowed))?;
-        if !attributes.trim_ascii().is_empty() {
-            fs::write(git_dir.join("info/attributes"), attributes)?;
+        for (users, name) in attributes {
+            if let Ok(rules) = fs::read(users) {
+                fs::write(git_dir.join(name), rules)?;
+            }
         }
         if let Ok(shallow) = fs::read(common.join("shallow")) {
             fs::write(git_dir.join("shallow"), shallow)?;
@@ -87,10 +91,14 @@ impl Workspace {
         let git_dir = self.folder.scratch().join(format!("staging-{}", source.key()));
         private::remove_tree(&git_dir)?;
         // Its objects are copied or thrown away in a moment.
-        let config = b"[core]\nfsync = none\nlooseCompression = 1\n[fastimport]\nunpackLimit = 0\n";
-        create(&git_dir, source, &source.layout.object_folders(), config)?;
+        let mut config =
+            b"[fastimport]\nunpackLimit = 0\n[core]\nfsync = none\nlooseCompression = 1\n".to_vec();
+        config
+            .extend(setting("attributesFile", &git_dir.join(GLOBAL_ATTRIBUTES).to_string_lossy()));
+        create(&git_dir, source, &source.layout.object_folders(), &config)?;
         private::write(&git_dir.join("info/exclude"), &excludes(source, &self.record.from_setup))?;
         let work_tree = files::at(&self.checkout.files(), &source.prefix);
+        // Git would otherwise read the user's global ignore file again from there.
         let home = self.folder.scratch();
         Ok((Git::private(&git_dir, &work_tree).with("XDG_CONFIG_HOME", home), git_dir))
     }
@@ -245,6 +253,7 @@ impl Workspace {
 fn config_for_commands(source: &Source) -> Vec<u8> {
     let mut config =
         b"[gc]\nauto = 0\n[maintenance]\nauto = false\n[index]\nskipHash = true\n".to_vec();
+    config.extend(format!("[core]\nattributesFile = .git/{GLOBAL_ATTRIBUTES}\n").bytes());
     for found in &source.config.0 {
         let Some((section, key)) = found.key.rsplit_once('.') else { continue };
         let (section, name) = section.split_once('.').unwrap_or((section, ""));

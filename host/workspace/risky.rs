@@ -5,6 +5,7 @@ use std::path::Path;
 
 use bstr::{BString, ByteSlice};
 
+use super::Saved;
 use super::runs_by_itself::RunsByItself;
 use crate::error::Result;
 use crate::files;
@@ -30,13 +31,14 @@ const NAMES: &[&[&str]] = &[
     &["claude.md", "claude.local.md", "agents.md", "gemini.md"],
 ];
 
-/// The paths of those `edits` that must be held back. They lead to the commit `result`.
+/// The paths of those `edits` that must be held back. They are those of `saved`.
 pub async fn paths(
     git: &Git,
     config: &Config,
-    result: &str,
+    saved: &Saved,
     edits: &[Edit],
 ) -> Result<Vec<BString>> {
+    let result = &saved.result;
     let runs = RunsByItself::find(git.root(), config, result)?;
     let mut risky = new_repositories(git, result, edits).await?;
     for edit in edits {
@@ -45,6 +47,7 @@ pub async fn paths(
             _ if has_risky_name(&path) || runs.includes(edit) => true,
             _ if files::split(&edit.path).1 == b".gitattributes" => {
                 filter_rules(git, edit.old).await? != filter_rules(git, edit.new).await?
+                    || changes_a_filter(git, saved).await?
             }
             Some(Object { mode: Mode::Link, id }) => {
                 link_leaves_tree(&path, &git.blob(id).await?.to_str_lossy())
@@ -89,6 +92,13 @@ async fn new_repositories(git: &Git, result: &str, edits: &[Edit]) -> Result<Vec
         }
     }
     Ok(found)
+}
+
+/// A macro can give a file its filter, in a line that does not say so.
+async fn changes_a_filter(git: &Git, Saved { base, result }: &Saved) -> Result<bool> {
+    let (entries, _) = git.entries(result).await?;
+    let paths: Vec<_> = entries.iter().map(|entry| &entry.path).collect();
+    Ok(git.filters_in(base, &paths).await? != git.filters_in(result, &paths).await?)
 }
 
 /// The lines that choose a filter. Without one of them, the user's next commit could hold plain text.

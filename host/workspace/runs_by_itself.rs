@@ -7,7 +7,7 @@ use walkdir::WalkDir;
 
 use super::risky::has_risky_name;
 use crate::error::Result;
-use crate::git::{Config, Edit, Layout, Mode, index};
+use crate::git::{Config, Edit, Layout, Mode, Object, index};
 use crate::{files, home};
 
 /// The last word of each git setting that holds a command.
@@ -42,13 +42,26 @@ pub struct RunsByItself<'a> {
     in_commands: Vec<BString>,
     /// Files that a hook names, which counts if they are scripts.
     in_hooks: Vec<BString>,
+    /// Folders on `PATH`, where a new program would stand in for any other, such as git.
+    on_path: Vec<BString>,
 }
 
 impl<'a> RunsByItself<'a> {
     /// `commit` is any of the project's.
     pub fn find(project: &'a Path, config: &Config, commit: &str) -> Result<Self> {
-        let mut found =
-            Self { project, certain: Vec::new(), in_commands: Vec::new(), in_hooks: Vec::new() };
+        let mut found = Self {
+            project,
+            certain: Vec::new(),
+            in_commands: Vec::new(),
+            in_hooks: Vec::new(),
+            on_path: Vec::new(),
+        };
+        let search_path = std::env::var_os("PATH").unwrap_or_default();
+        for folder in
+            std::env::split_paths(&search_path).map(|folder| home::resolve(&project.join(folder)))
+        {
+            found.on_path.extend(files::relative(project, &folder));
+        }
         found.add_config(config);
         let Some(layout) = Layout::of(project) else { return Ok(found) };
         let hooks =
@@ -79,11 +92,18 @@ impl<'a> RunsByItself<'a> {
         let path = &edit.path;
         let is_script = edit.old.iter().chain(&edit.new).any(|file| file.mode == Mode::Executable)
             || SCRIPT_ENDINGS.iter().any(|ending| path.ends_with_str(ending));
+        let (folder, name) = files::split(path);
+        let runs = |file: Option<Object>| file.is_some_and(|file| file.mode != Mode::File);
+        let takes_over = (runs(edit.new) && !runs(edit.old)) || name.starts_with(b"git");
+        if takes_over && self.on_path.iter().any(|known| known == folder) {
+            return true;
+        }
         // A folder on the way that becomes a link would change it too.
         self.certain
             .iter()
             .any(|place| files::is_within(path, place) || files::is_within(place, path))
             || self.in_commands.contains(path)
+            || self.on_path.iter().any(|folder| files::is_within(folder, path))
             || (is_script && self.in_hooks.contains(path))
     }
 
@@ -134,6 +154,7 @@ impl<'a> RunsByItself<'a> {
         let mut places = Vec::new();
         for word in words.iter().map(String::as_str).chain(pieces).filter(|word| !word.is_empty()) {
             places.extend(self.places_of(&self.project.join(home::expand(word.as_ref()))));
+            places.extend(self.on_path.iter().map(|folder| files::join(folder, word.as_bytes())));
             // As in "$ROOT/tools/filter", where the shell supplies the start.
             if let Some((_, rest)) =
                 word.split_once('/').filter(|(start, _)| start.is_empty() || start.starts_with('$'))

@@ -1,5 +1,6 @@
 //! Fixes what a task starts from, so that nothing the user does later shows in it.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use bstr::{BString, ByteSlice};
@@ -123,16 +124,18 @@ impl Taking<'_> {
         status: &Status,
         parents: &[String],
     ) -> Result<String> {
+        let changed: HashSet<_> = status.changed.iter().map(|edit| &edit.path).collect();
+        let untracked: HashSet<_> = status.untracked.iter().collect();
         let mut settled = Vec::new();
         let mut from_disk = Vec::new();
         for edit in &status.changed {
             let path = files::join(prefix, &edit.path);
-            let is_unstaged = edit.old.is_some() && edit.new.is_none();
+            let has_left_the_index = edit.old.is_some() && edit.new.is_none();
             if self.conceals(&path) {
                 self.snapshot.withheld.push(path);
             } else if let Some(commit) = Box::pin(self.commit_submodule(edit, &path)).await? {
                 settled.push(Edit { new: Object::submodule(&commit), ..edit.clone() });
-            } else if is_unstaged && !status.untracked.contains(&edit.path) {
+            } else if has_left_the_index && !untracked.contains(&edit.path) {
                 settled.push(edit.clone());
             } else if !edit.is_of_submodule() || !files::at(self.project, &path).is_dir() {
                 from_disk.push(edit.clone());
@@ -148,11 +151,21 @@ impl Taking<'_> {
                 self.snapshot.withheld.push(path);
             } else if found.is_dir() || found.len() > MAX_UNTRACKED_BYTES {
                 self.snapshot.unstored.push(path);
-            } else if !status.changed.iter().any(|edit| edit.path == *own_path) {
+            } else if !changed.contains(own_path) {
                 from_disk.push(Edit { path: own_path.clone(), old: None, new: None });
             }
         }
+        if settled.is_empty() && from_disk.is_empty() && parents.len() == 1 {
+            return Ok(parents[0].clone());
+        }
 
+        let paths: Vec<_> = from_disk.iter().map(|edit| &edit.path).collect();
+        let (config, filters) =
+            tokio::try_join!(git.config(), git.attribute("filter", &paths, None))?;
+        let locked = from_disk.extract_if(.., |edit| {
+            filters.get(&edit.path).is_some_and(|name| config.is_locked(name))
+        });
+        self.snapshot.withheld.extend(locked.map(|edit| files::join(prefix, &edit.path)));
         git.store_files(&mut from_disk, index::hash_kind(&parents[0])).await?;
         let edits: Vec<_> =
             settled.into_iter().chain(from_disk).filter(|edit| edit.old != edit.new).collect();
@@ -160,8 +173,7 @@ impl Taking<'_> {
             return Ok(parents[0].clone());
         }
         let parents: Vec<_> = parents.iter().map(String::as_str).collect();
-        git.commit_edits(&parents, &edits, "Uncommitted changes\n", &git.config().await?.identity())
-            .await
+        git.commit_edits(&parents, &edits, "Uncommitted changes\n", &config.identity()).await
     }
 
     async fn commit_submodule(&mut self, edit: &Edit, path: &BString) -> Result<Option<String>> {

@@ -54,7 +54,6 @@ impl Workspace {
                     &self.project,
                     &self.record.lent.overlaid,
                     &self.folder.0.join("mask"),
-                    &files,
                 )
                 .cannot("lend the project's ignored folders")?,
             };

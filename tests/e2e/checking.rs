@@ -39,7 +39,12 @@ fn a_check_that_changes_a_tracked_file_has_not_passed() {
             .implement("echo bad > a", &format!("--check '{change}'"))
             .fails(80, "it changed tracked files");
     }
-    let rewrites = "--setup 'echo set-up >> README.md' --check 'cp a b; mv b a'";
+    world.user_commits("touch setup.sh");
+    let cheats = "echo bad > a; echo 'echo good > a' > setup.sh";
+    world
+        .implement(cheats, "--setup 'sh setup.sh' --check 'grep good a'")
+        .fails(80, "it or the set-up changed tracked files");
+    let rewrites = "--setup 'echo locked > README.md' --check 'cp a b; mv b a'";
     assert_eq!(world.delivered(world.implement("echo two > a", rewrites), "a"), "two");
 }
 
@@ -161,4 +166,25 @@ fn an_installed_copy_of_the_project_is_named_with_its_cure() {
     assert_has(&notes, "installed copy of shop");
     world.implement("echo 2 > src/shop/a.py", "--check true").fails(83, "--no-deps -e .");
     world.implement("echo 2 > src/shop/a.py", "--check true --setup true").ok();
+}
+
+#[test]
+fn the_trial_of_a_check_leaves_no_trace_for_the_agent() {
+    let world = World::with_user();
+    world.user_commits("echo deps > .gitignore; large deps");
+    world
+        .implement(
+            "test -e deps/1; test ! -e litter; touch b",
+            "--check 'rm -r deps; touch litter'",
+        )
+        .ok();
+}
+
+#[test]
+fn under_edit_the_check_has_what_a_filter_would_drop() {
+    let world = World::with_user();
+    world.user_commits("git config filter.l.clean 'sed /#local/d'; echo 't.sh filter=l' > .gitattributes; echo true > t.sh");
+    let script = "printf 'exit 1 #local\\n: changed\\n' > t.sh";
+    world.implement(script, "--authority edit --check 'sh t.sh'").exits(80);
+    assert_eq!(world.delivered(world.implement(script, "--check 'sh t.sh'"), "t.sh"), ": changed");
 }

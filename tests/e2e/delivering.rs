@@ -188,3 +188,77 @@ fn what_is_held_back_is_decided_by_what_would_run() {
     }
     world.edit("echo x >> s/plain; mkdir -p d/objects; touch d/objects/k d/HEAD docs/other; echo '*.a text' > .gitattributes").ok();
 }
+
+#[test]
+fn a_file_that_was_once_committed_plain_is_still_filtered() {
+    let world = World::with_user();
+    world.user_commits("mkdir vault; echo early > vault/late");
+    world.user_commits(&format!(
+        "mv vault kept; {VAULT}; mv kept/late vault; git add --renormalize ."
+    ));
+    let outcome = world
+        .implement(
+            "touch vault/late; cp vault/late vault/copy; git checkout -q HEAD -- vault/old",
+            "",
+        )
+        .ok();
+    assert_eq!(world.git(&format!("show {}:vault/copy", text(&outcome.task()["branch"]))), "rneyl");
+    assert_eq!(world.delivered_paths(outcome), "vault/copy");
+    // What git restores from history is in its stored form, and is not filtered twice.
+    world.user_commits("echo changed > vault/old");
+    assert_eq!(
+        world.delivered(world.implement("git checkout -q HEAD~ -- vault/old", ""), "vault/old"),
+        "uryyb"
+    );
+}
+
+#[test]
+fn filters_hold_wherever_the_user_has_set_them() {
+    let world = World::with_user();
+    world.user_commits(&format!("git switch -qc deploy; {VAULT}"));
+    world.sh("git switch -q main; echo 'new filter=v' > .gitattributes");
+    let script = "git switch -q deploy; echo first > vault/f; git add .; git commit -qm f; git switch -q main; echo second > new";
+    world.implement(script, "").ok();
+    world.sh("echo 'locked filter=git-crypt' > .gitattributes; echo third > locked");
+    world.edit("touch b").ok();
+    assert_eq!(
+        world.sh(
+            "git cat-file --batch-all-objects --batch | grep -acxE 'first|second|third' || true"
+        ),
+        "0"
+    );
+
+    world.user_commits("printf '[attr]hidden filter=v\\na hidden\\n' > .gitattributes");
+    world.edit("sed -i 2d .gitattributes").fails(83, ".gitattributes");
+}
+
+#[test]
+fn the_project_s_attributes_come_before_the_user_s_global_ones() {
+    let world = World::with_user();
+    world.user_commits("mkdir -p ~/.config/git; echo '* text' > ~/.config/git/attributes; echo '*.bat -text' > .gitattributes");
+    for ending in ["", "git add .; git commit -qm x"] {
+        let task =
+            world.implement(&format!("printf 'x\\r\\n' | tee a.bat b\n{ending}"), "").ok().task();
+        let sizes = format!(
+            "git ls-tree --format='%(objectsize)' {} a.bat b; git rev-list --count HEAD..{0}",
+            text(&task["branch"])
+        );
+        assert_eq!(world.sh(&sizes), "3\n2\n1");
+    }
+}
+
+#[test]
+fn a_new_program_on_the_user_s_path_is_held_back() {
+    let mut world = World::with_user();
+    world.user_commits("mkdir bin; touch bin/tool; chmod +x bin/tool");
+    world.env.push((
+        "PATH".into(),
+        format!("{}/bin:{}", world.project.display(), std::env::var("PATH").unwrap()),
+    ));
+    for name in ["git", "ls"] {
+        world
+            .edit(&format!("cp bin/tool bin/{name}"))
+            .fails(83, &format!("unconfined: bin/{name}"));
+    }
+    world.edit("echo : > bin/tool").ok();
+}

@@ -88,7 +88,8 @@ fn ignored_files_count_only_when_added_or_named() {
     world.errand("task diff last").ok().prints("# +more");
 
     let task = world.implement("echo draft > new.log", "").ok().task();
-    assert_has(&task["runs"][0]["warnings"].to_string(), "only files that git ignores");
+    assert_has(&task["runs"][0]["warnings"].to_string(), "not delivered but kept in");
+    world.errand("project clean").ok();
     let kept = format!("profiles/default/tasks/{}/ignored/new.log", text(&task["id"]));
     assert_eq!(std::fs::read_to_string(world.home.join(kept)).unwrap(), "draft\n");
 }
@@ -103,7 +104,7 @@ fn the_user_s_ignore_rules_outlast_the_agent_s_edit_of_them() {
     for path in ["prod.db", "data/7"] {
         world
             .implement(&format!("git add -f {path}; git commit -qm leak"), "")
-            .fails(83, "files that you have and ignore");
+            .fails(83, "git does not keep");
     }
 }
 
@@ -194,4 +195,42 @@ fn a_checkout_of_the_first_release_goes_on_after_a_reply() {
         "earlier"
     );
     assert_eq!(world.delivered_paths(outcome), "a b c d");
+}
+
+#[test]
+fn commits_on_no_branch_are_kept() {
+    let world = World::with_user();
+    let commit = "git commit -q --allow-empty -m";
+    for script in [
+        format!("git switch -q --detach; {commit} first; {commit} LOOSE; git switch -q main"),
+        format!(
+            "git switch -qc x; {commit} LOOSE; git tag -am v2 v2; git switch -q main; git branch -D x"
+        ),
+        format!("git worktree add -q --detach /tmp/other; cd /tmp/other; {commit} LOOSE"),
+    ] {
+        let task = world.implement(&script, "").fails(83, "all is kept on").task();
+        let [kept] = &task["kept_refs"].as_array().unwrap()[..] else { panic!("{task}") };
+        assert_eq!(world.git(&format!("log -1 --format=%s {}", text(kept))), "LOOSE");
+    }
+}
+
+#[test]
+fn what_the_agent_writes_into_set_up_s_files_is_kept_and_named() {
+    let world = World::with_user();
+    let setup = "--setup 'mkdir gen; touch gen/made lock'";
+    let warnings =
+        |script| world.implement(script, setup).ok().task()["runs"][0]["warnings"].to_string();
+    assert_has(&warnings("true"), "changed nothing");
+    assert_has(&warnings("touch gen/mine"), "ignored: gen");
+}
+
+#[test]
+fn work_in_the_user_s_untracked_repository_is_held_and_can_be_applied() {
+    let world = World::with_user();
+    world.sh("git init -q nested; cd nested; echo mine > f; git add f; git commit -qm f");
+    world.edit("echo more >> nested/f").fails(83, "git does not keep: nested/f");
+    world.errand("task apply last").ok();
+    assert_eq!(world.read("nested/f"), "mine\nmore\n");
+    let task = world.edit("git -C nested commit -q --allow-empty -m empty").ok().task();
+    assert_has(&task["runs"][0]["warnings"].to_string(), "nested/.git");
 }

@@ -153,6 +153,7 @@ fn git_works_on_a_config_without_credentials() {
     let world = World::with_user();
     world.sh("printf '[http]\\nextraheader = SECRET\\n' > ../included; git config include.path $PWD/../included
         git remote add origin https://me:SECRET@git.example/x.git; git tag v1; echo clone > .git/info/exclude
+        git init -q --bare clone/bare; git -C clone/bare remote add origin https://me:SECRET@git.example/z.git
         git init -q clone; git -C clone remote add origin https://me:SECRET@git.example/y.git");
     let seen = world.seen("research", "git describe --tags; git remote get-url origin; git config -l | grep SECRET; grep -rs SECRET .");
     assert_eq!(seen, "v1\nhttps://git.example/x.git");
@@ -197,10 +198,12 @@ fn nothing_passes_to_the_next_task_through_the_checkout() {
     world.user_commits(
         "echo deps > .gitignore; mkdir -p d/e; echo f > d/e/f; echo g > d/g; large d/deps",
     );
-    let look = "find . -path ./.git -prune -o -printf '%p %m %y\\n' | sort | md5sum; cat a d/g; git config user.x";
+    let look = "find . -path ./.git -prune -o -printf '%p %m %y\\n' | sort | md5sum; cat a d/g; git config user.x
+        python3 -c 'import os; print(os.listxattr(\"d/e\"))'";
     let expected = world.seen("research", look);
     for mischief in [
         "cp -p a /tmp/a; echo two > a; touch -r /tmp/a a; git config user.x y; chmod 500 d/e; mkfifo p",
+        "python3 -c 'import os; os.setxattr(\"d/e\", \"user.x\", b\"y\")'",
         "rm -r d; mkdir d; echo g > d/g; mkdir d/empty",
         "rm -r d .git a; ln -s /etc d; mkdir a",
     ] {
@@ -262,7 +265,8 @@ fn only_set_up_reaches_the_hosts_that_its_project_is_granted() {
     run().fails(80, "the set-up exited");
     world.config(&format!("[projects.'{}']\nsetup_hosts = ['{host}']", world.project.display()));
     run().ok();
-    assert_eq!(registry.request_count(), 2);
+    // For the check's first trial, for the agent and for the check.
+    assert_eq!(registry.request_count(), 3);
     world.config("[projects.relative]");
     world.errand("task list").fails(78, "must start with / or ~/");
 }
@@ -277,4 +281,21 @@ fn a_fetched_commit_cannot_name_a_path_outside_the_workspace() {
             git push -qf origin $(git commit-tree -p HEAD -m bad $(printf \"{entries}\" | git mktree)):refs/pull/1/head"));
         world.errand("run review --pr 1 --agent bot").fails(80, "invalid path");
     }
+}
+
+#[test]
+fn the_user_s_tree_stays_hidden_where_nothing_can_be_watched() {
+    let world = World::with_user();
+    world.user_commits("echo deps > .gitignore; large deps");
+    world.sh("echo KEY=1 > .env; touch untracked");
+    world.bot("errand report done \"$(echo $(ls -A))\"");
+    let script = "echo 0 > /proc/sys/user/max_inotify_watches; $0 run implement x --agent bot";
+    let outcome = Outcome::of(world.program("unshare").args([
+        "--map-root-user",
+        "sh",
+        "-ec",
+        script,
+        ERRAND,
+    ]));
+    outcome.ok().prints("\n.git .gitignore README.md a deps\n");
 }

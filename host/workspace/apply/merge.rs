@@ -12,7 +12,7 @@ use super::journal::{Journal, Version};
 use crate::error::{IoContext, Result};
 use crate::git::index::{Entry, stat_of};
 use crate::git::{Edit, Git, Mode};
-use crate::workspace::save::{Original, Originals};
+use crate::workspace::originals::{Beginning, Original, Originals};
 use crate::{files, private};
 
 /// Larger files are not merged, since that takes them all into memory.
@@ -132,9 +132,14 @@ impl Merger<'_> {
 
     fn is_pristine(&self, found: &Metadata, original: &Original) -> bool {
         let stat = stat_of(found);
-        (stat.size, (stat.mtime.secs, stat.mtime.nsecs)) == (original.size, original.time)
-            && original.edit.old.is_some()
-            && !files::has_changed_since(found, self.originals.copied)
+        let is_same_file = match original.began_as {
+            Beginning::Nothing => false,
+            Beginning::Lent => true,
+            Beginning::Tracked { size, time } => {
+                (size, time) == (stat.size, (stat.mtime.secs, stat.mtime.nsecs))
+            }
+        };
+        is_same_file && !files::has_changed_since(found, self.originals.copied)
     }
 
     async fn decide(&self, sides: &Sides<'_>, is_text: bool) -> Result<Outcome> {

@@ -12,7 +12,7 @@ use super::merge::{Merger, Outcome};
 use crate::error::{Code, IoContext, Result};
 use crate::files;
 use crate::git::{self, Git, Layout, Mode};
-use crate::workspace::save::Originals;
+use crate::workspace::originals::Originals;
 use crate::workspace::{Folder, Saved};
 
 #[derive(Default)]

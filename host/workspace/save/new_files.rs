@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 
 use bstr::{BString, ByteSlice};
 
-use super::source::Source;
-use super::{ALWAYS_IGNORED, Workspace, lend};
 use crate::error::{IoContext, Result};
 use crate::files;
 use crate::git::{Git, Mode};
+use crate::workspace::source::Source;
+use crate::workspace::{ALWAYS_IGNORED, Workspace, lend};
 
 /// Paths are as the source has them.
 #[derive(Default)]
@@ -48,6 +48,14 @@ impl Sorting<'_> {
             if ignored.contains(&path) || self.ignores_itself(&path) {
                 sorted.left_out.push(path);
             } else {
+                // Commits in a lent repository of the user's have no other place to be kept.
+                let refs = files::join(&path, b".git/refs");
+                if self.workspace.record.lent.covers(&self.source.in_project(&path))
+                    && files::look(self.root(), &refs).is_some()
+                    && !self.written_files(&refs, false)?.is_empty()
+                {
+                    sorted.left_out.push(files::join(&path, b".git"));
+                }
                 for file in self.written_files(&path, true)? {
                     if file == path { candidates.push(file) } else { inner.push(file) }
                 }
@@ -135,11 +143,15 @@ impl Sorting<'_> {
     }
 
     /// A lent file keeps the time that it had for the user, until a command writes to it.
+    /// What set-up made counts only if it was written again later.
     fn is_written(&self, path: &[u8]) -> bool {
         let record = &self.workspace.record;
         let time = |file: std::fs::Metadata| (file.mtime(), file.mtime_nsec());
         let ours = files::at(self.root(), path).symlink_metadata().map(time).ok();
         let users = self.users(path).symlink_metadata().map(time).ok();
+        if lend::is_among(&record.from_setup, &self.source.in_project(path)) {
+            return ours >= Some(record.setup_ended);
+        }
         let is_lent = record.lent.covers(&self.source.in_project(path));
         !is_lent || (ours != users && (users.is_none() || ours >= Some(record.created)))
     }
@@ -174,11 +186,9 @@ impl Sorting<'_> {
         let is_tagged = |folder: PathBuf| {
             folder.join("CACHEDIR.TAG").exists() && !folder.join("pyvenv.cfg").exists()
         };
-        let from_setup = &self.workspace.record.from_setup;
         path.split_str("/").any(is_usual)
             || is_tagged(files::at(self.root(), path))
             || is_tagged(self.users(path))
-            || lend::is_among(from_setup, &self.source.in_project(path))
     }
 }
 

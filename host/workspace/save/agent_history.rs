@@ -8,12 +8,12 @@ use std::path::Path;
 
 use bstr::BString;
 
-use super::source::Source;
-use super::{Workspace, private_repository};
 use crate::confine;
 use crate::error::{Code, IoContext, Result};
 use crate::git::{self, Edit, Filters, Git, NewCommit, split_fields};
 use crate::private;
+use crate::workspace::source::Source;
+use crate::workspace::{Workspace, private_repository};
 
 #[derive(Default)]
 pub struct History {
@@ -24,7 +24,7 @@ pub struct History {
     pub foundations: Vec<String>,
     /// Whether `head` is a commit of the agent's own.
     pub is_new: bool,
-    /// Branches and stashes with commits that `head` lacks, each with a name.
+    /// Branches, tags, stashes and detached heads with commits that `head` lacks, each with a name.
     pub side_tips: Vec<(String, String)>,
     /// From the start to the agent's index.
     pub staged: Vec<Edit>,
@@ -64,7 +64,8 @@ impl Workspace {
         let head = checked_id(&text("head"))?;
         let mut side_tips = Vec::new();
         for (id, name) in text("tips").lines().filter_map(|line| line.split_once(' ')) {
-            side_tips.push((name.trim_start_matches("refs/heads/").to_owned(), checked_id(id)?));
+            side_tips
+                .push((name.splitn(3, '/').last().unwrap_or(name).to_owned(), checked_id(id)?));
         }
         let staged = match text("staged") {
             tree if tree.is_empty() => Vec::new(),
@@ -90,6 +91,12 @@ impl Workspace {
             }
         }
         side_tips.retain(|(_, id)| parents.contains_key(id) && !reached.contains(id));
+        // One that another has among its parents is kept with it, unless it is a stash.
+        let inner: HashSet<_> = new_commits.iter().flat_map(|commit| &commit.parents).collect();
+        let mut seen = HashSet::new();
+        side_tips.retain(|(name, id)| {
+            (name == "stash" || !inner.contains(id)) && seen.insert(id.clone())
+        });
         let listing = split_fields(&read("listing"));
         let has_conflicts = !read("unmerged").is_empty();
         Ok(History {
@@ -163,7 +170,7 @@ impl History {
         for NewCommit { id, parents } in &self.new_commits {
             let raw = staging.edits(parents.first().map(String::as_str), id).await?;
             let mut edits = raw.clone();
-            filters.clean(&mut edits).await?;
+            filters.clean(&mut edits, Some(id)).await?;
             let new_parents: Vec<_> =
                 parents.iter().map(|parent| copies.get(parent).unwrap_or(parent).clone()).collect();
             if edits != raw || new_parents != *parents {

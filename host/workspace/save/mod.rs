@@ -1,19 +1,23 @@
 //! Brings all that an agent did into the user's repository, on refs.
 
+mod agent_history;
+mod combine;
+mod new_files;
+
 use std::collections::HashSet;
 
 use bstr::{BString, ByteSlice};
-use serde::{Deserialize, Serialize};
 
-use super::agent_history::History;
-use super::new_files::{NewFiles, Sorting, is_ignore_file, make_safe_for_git};
+use super::originals::{Beginning, Original, Originals};
 use super::source::{self, Source};
-use super::{Changes, Folder, Saved, Workspace, read_json, write_json};
+use super::{Changes, Saved, Workspace, lend, write_json};
 use crate::error::Result;
-use crate::files::{self, Moment};
 use crate::git::{Edit, Filters, Git, Mode, Object};
 use crate::model::Authority;
-use crate::private;
+use crate::{files, private};
+use agent_history::History;
+use combine::{Combined, Combining};
+use new_files::{NewFiles, Sorting, is_ignore_file, make_safe_for_git};
 
 /// What a save needs to know about its task.
 pub struct Saving<'a> {
@@ -38,41 +42,14 @@ pub struct Found {
     pub has_stray_work: bool,
     /// What git is still in the middle of, as in "a merge".
     pub unfinished: Option<&'static str>,
-    /// Why the result may not be what the agent meant.
-    pub doubt: Option<&'static str>,
+    /// The result takes back part of the commit that the agent was given, which it may not have meant.
+    pub undoes_the_start: bool,
     /// What the agent wrote and git ignores.
     pub left_out: Vec<BString>,
     /// The paths that the agent changed.
     pub changed: Vec<BString>,
     /// Kept refs from an earlier save whose work the agent has since dropped or merged.
     pub dropped_refs: Vec<String>,
-}
-
-/// What the parked files stand for, so that applying can use their exact bytes.
-#[derive(Default, Serialize, Deserialize)]
-pub struct Originals {
-    /// When the agent's files were copied from the user's.
-    pub copied: Moment,
-    pub files: Vec<Original>,
-    pub left_out: Vec<BString>,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct Original {
-    pub edit: Edit,
-    /// The size and time of the file that the agent began with.
-    pub size: u32,
-    pub time: (u32, u32),
-}
-
-impl Originals {
-    /// There are none once the task's folder is gone.
-    pub fn read(folder: &Folder) -> Self {
-        read_json(&folder.originals())
-            .ok()
-            .filter(|_| folder.parked_list().exists())
-            .unwrap_or_default()
-    }
 }
 
 /// The save of one repository.
@@ -149,7 +126,7 @@ impl Workspace {
                 make_safe_for_git(&files::at(staging.root(), &path))?;
             }
             let mut edits = self.store(source, &staging, paths).await?;
-            self.filters(position, &staging).clean(&mut edits).await?;
+            self.filters(position, &staging).clean(&mut edits, None).await?;
             edited.extend(
                 edits
                     .iter()
@@ -158,16 +135,6 @@ impl Workspace {
             );
         }
         Ok(edited)
-    }
-
-    /// Those of `paths` that belong to one source, as it names them.
-    pub(super) fn own<'a>(
-        &self,
-        position: usize,
-        paths: impl Iterator<Item = &'a BString>,
-    ) -> Vec<BString> {
-        let own = paths.filter(|path| source::owner(&self.sources, path) == position);
-        own.map(|path| path[self.sources[position].prefix.len()..].into()).collect()
     }
 
     fn filters<'a>(&'a self, position: usize, staging: &'a Git) -> Filters<'a> {
@@ -212,11 +179,14 @@ impl Save<'_> {
         let untracked = self.untracked_by_the_agent().await?;
         let on_disk = tracked.into_iter().chain(work).filter(|path| !untracked.contains(path));
         let mut edits = workspace.store(source, self.staging, on_disk).await?;
-        let on_disk = edits.len();
-        edits.extend(self.staged_only(&untracked));
         self.history.filter(source, self.staging, &mut filters).await?;
-        filters.clean(&mut edits).await?;
-        self.note_originals(&edits[..on_disk], &filters, originals);
+        filters.clean(&mut edits, None).await?;
+        originals.files.extend(edits.iter().filter_map(|edit| self.original(edit, &filters)));
+
+        let is_wanted = |edit: &&Edit| untracked.contains(&edit.path) || self.is_only_staged(edit);
+        let mut staged: Vec<_> = self.history.staged.iter().filter(is_wanted).cloned().collect();
+        filters.clean(&mut staged, None).await?;
+        edits.append(&mut staged);
         for (path, commit) in moved_submodules
             .iter()
             .filter(|(path, _)| source::owner(&workspace.sources, path) == self.position)
@@ -230,12 +200,13 @@ impl Save<'_> {
         }
         edits.retain(|edit| edit.old != edit.new);
 
-        let mut kept = std::mem::take(&mut self.history.side_tips);
-        found.has_stray_work |= !kept.is_empty() || !aside.is_empty();
-        let result = self.combine(&edits, &mut kept, found).await?;
+        let Combined { result, mut kept, undoes_the_start } = self.combine(&edits).await?;
+        found.undoes_the_start |= undoes_the_start;
+        found.has_stray_work |= !self.history.side_tips.is_empty() || !aside.is_empty();
+        kept.append(&mut self.history.side_tips);
         if !aside.is_empty() {
             let mut extra = workspace.store(source, self.staging, aside).await?;
-            filters.clean(&mut extra).await?;
+            filters.clean(&mut extra, None).await?;
             let message = "Files that could not be delivered\n";
             kept.push((
                 "files".into(),
@@ -280,120 +251,67 @@ impl Save<'_> {
         self.staging.ignored_among(&paths).await
     }
 
-    /// The changes in the agent's index that its files cannot show.
-    fn staged_only(&self, untracked: &HashSet<BString>) -> Vec<Edit> {
+    /// Whether a change in the agent's index counts, since its files cannot show it.
+    fn is_only_staged(&self, edit: &Edit) -> bool {
         let workspace = self.workspace;
-        let counts = |edit: &&Edit| {
-            let path = self.source.in_project(&edit.path);
-            let entry = workspace.checkout.entry(&path);
-            let is_absent = files::look(self.staging.root(), &edit.path).is_none();
-            let is_omitted = entry.is_some_and(|entry| entry.is_omitted)
-                || self.history.outside_cone.contains(&edit.path);
-            match edit.new {
-                None => {
-                    untracked.contains(&edit.path)
-                        || (is_omitted && is_absent && self.history.head != self.source.commit)
-                }
-                Some(new) if new.mode == Mode::Submodule => {
-                    let is_cloned = workspace
-                        .sources
-                        .iter()
-                        .any(|source| source.prefix == files::join(&path, b""));
-                    edit.old.is_some_and(|old| old.mode == Mode::Submodule) && !is_cloned
-                }
-                Some(_) => {
-                    is_absent
-                        && (is_omitted
-                            || (entry.is_none() && workspace.record.lent.overlays(&path)))
-                }
-            }
-        };
-        self.history.staged.iter().filter(counts).cloned().collect()
+        let path = self.source.in_project(&edit.path);
+        let entry = workspace.checkout.entry(&path);
+        if edit.new.is_some_and(|new| new.mode == Mode::Submodule) {
+            // A cloned submodule is saved from its own HEAD, and a new one as plain files.
+            let is_cloned =
+                workspace.sources.iter().any(|source| source.prefix == files::join(&path, b""));
+            return !is_cloned && entry.is_some_and(|entry| entry.object.mode == Mode::Submodule);
+        } else if files::look(self.staging.root(), &edit.path).is_some() {
+            return false;
+        }
+        let is_omitted = entry.is_some_and(|entry| entry.is_omitted)
+            || self.history.outside_cone.contains(&edit.path);
+        if edit.new.is_none() {
+            // An index that was only emptied must not delete what the agent never saw.
+            return is_omitted && self.history.head != self.source.commit;
+        }
+        is_omitted || (entry.is_none() && workspace.record.lent.overlays(&path))
     }
 
-    fn note_originals(&self, edits: &[Edit], filters: &Filters, originals: &mut Originals) {
-        for edit in edits
-            .iter()
-            .filter(|edit| edit.new.is_none_or(|new| !filters.already_clean.contains(&new.id)))
-        {
-            let path = self.source.in_project(&edit.path);
-            let stat =
-                self.workspace.checkout.entry(&path).map(|entry| entry.stat).unwrap_or_default();
-            let edit = Edit { path, ..edit.clone() };
-            originals.files.push(Original {
-                edit,
-                size: stat.size,
-                time: (stat.mtime.secs, stat.mtime.nsecs),
+    /// `None` if the file on disk is in its stored form, and so not what the user should get.
+    fn original(&self, edit: &Edit, filters: &Filters) -> Option<Original> {
+        if edit.new.is_some_and(|new| filters.already_clean.contains(&new.id)) {
+            return None;
+        }
+        let path = self.source.in_project(&edit.path);
+        let began_as = match self.workspace.checkout.entry(&path).map(|entry| entry.stat) {
+            Some(stat) => {
+                Beginning::Tracked { size: stat.size, time: (stat.mtime.secs, stat.mtime.nsecs) }
+            }
+            None if lend::is_among(&self.workspace.record.snapshot.unstored, &path) => {
+                Beginning::Lent
+            }
+            None => Beginning::Nothing,
+        };
+        let is_filtered = filters.filtered.contains(&edit.path);
+        Some(Original { edit: Edit { path, ..edit.clone() }, began_as, is_filtered })
+    }
+
+    async fn combine(&self, edits: &[Edit]) -> Result<Combined> {
+        let is_submodule = self.position > 0;
+        let start = &self.source.commit;
+        let combining = Combining {
+            staging: self.staging,
+            history: &self.history,
+            start,
+            base: if is_submodule { start } else { self.saving.base },
+            keeps_commits: is_submodule || self.saving.authority >= Authority::Commit,
+            message: &self.saving.message,
+            identity: self.source.config.identity(),
+        };
+        if is_submodule {
+            // Moving a submodule to another commit is an ordinary change.
+            return Ok(Combined {
+                result: combining.as_they_are(edits).await?,
+                ..Combined::default()
             });
         }
-    }
-
-    /// Joins the agent's files with its commits, as its authority says. `kept` gains what that leaves out.
-    async fn combine(
-        &self,
-        edits: &[Edit],
-        kept: &mut Vec<(String, String)>,
-        found: &mut Found,
-    ) -> Result<String> {
-        let History { head, foundations, .. } = &self.history;
-        let start = &self.source.commit;
-        let is_submodule = self.position > 0;
-        let base = if is_submodule { start } else { self.saving.base };
-        let keeps_commits = is_submodule || self.saving.authority >= Authority::Commit;
-        let parent = if keeps_commits { head } else { base };
-        if edits.is_empty() && head == start {
-            return Ok(start.clone());
-        }
-        let identity = self.source.config.identity();
-        let files =
-            self.staging.commit_edits(&[start], edits, &self.saving.message, &identity).await?;
-        let result = if parent == start && !edits.is_empty() {
-            files.clone()
-        } else {
-            self.put_on(parent, &files, &files).await?
-        };
-        if edits.is_empty() && self.history.is_new && !is_submodule {
-            kept.push(("commits".into(), head.clone()));
-        }
-        if is_submodule
-            || foundations.contains(start)
-            || self.staging.is_ancestor(start, head).await?
-        {
-            return Ok(result);
-        }
-
-        // The agent left the commit that it was given, so its files may lack what that commit has.
-        let own = self.put_on(head, &files, &files).await?;
-        let merged = self.staging.merge(start, &own).await?;
-        if merged == Some(self.staging.tree_of(&own).await?) {
-            return Ok(result);
-        }
-        let mut has_only_gone_back = self.history.has_switched && !foundations.is_empty();
-        for foundation in foundations {
-            has_only_gone_back &= self.staging.is_ancestor(foundation, start).await?;
-        }
-        let Some(merged) = merged.filter(|_| has_only_gone_back) else {
-            found.doubt = Some(
-                "it left or rewrote the commit that it started from, and its result undoes part of that commit",
-            );
-            return Ok(result);
-        };
-        if own != *head || self.history.is_new {
-            kept.push(("unmerged".into(), own));
-        }
-        self.put_on(base, &merged, &files).await
-    }
-
-    /// A commit on `parent` that has the files of `content`, and the message of `model`.
-    async fn put_on(&self, parent: &str, content: &str, model: &str) -> Result<String> {
-        let (before, after) =
-            tokio::try_join!(self.staging.tree_of(parent), self.staging.tree_of(content))?;
-        if before == after {
-            return Ok(parent.into());
-        }
-        self.staging
-            .copy_commit(model, content, &[parent.into()], &self.source.config.identity(), false)
-            .await
+        combining.with_the_start(edits).await
     }
 
     /// Copies the commits to the user's repository, which checks them like a stranger's. Returns the kept refs.

@@ -12,8 +12,17 @@ head=$(git rev-parse --verify --quiet 'HEAD^{commit}' 2>/dev/null) || {
 }
 echo "$head" >head
 
-git for-each-ref --format='%(objectname) %(refname)' refs/heads >all-branches
-grep -vxFf "$FIRST_REFS" all-branches >tips || true
+git for-each-ref --format='%(objectname) %(refname)' refs/heads refs/tags >all-refs
+{
+    grep -vxFf "$FIRST_REFS" all-refs || true
+    # Where HEAD was detached and then left, here or in a linked worktree.
+    sed -n 's/^\([0-9a-f]*\) .*checkout: moving from \1 to .*/\1 detached/p' "$THEIRS/logs/HEAD" 2>/dev/null || true
+    sed -n 's/^[0-9a-f]\{40,\}$/& detached/p' "$THEIRS"/worktrees/*/HEAD 2>/dev/null || true
+} | while read -r id name; do
+    if id=$(git rev-parse --verify --quiet "$id^{commit}" 2>/dev/null); then
+        echo "$id $name"
+    fi
+done >tips
 if [ -s "$THEIRS/logs/refs/stash" ]; then
     git log --walk-reflogs --format='%H stash' refs/stash -- >>tips || true
 fi

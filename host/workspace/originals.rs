@@ -1,0 +1,45 @@
+//! What the parked files stand for, so that a check and the working tree can get their exact bytes.
+
+use bstr::BString;
+use serde::{Deserialize, Serialize};
+
+use super::{Folder, read_json};
+use crate::files::Moment;
+use crate::git::Edit;
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Originals {
+    /// When the agent's files were copied from the user's.
+    pub copied: Moment,
+    pub files: Vec<Original>,
+    /// What the agent wrote and git ignores.
+    pub left_out: Vec<BString>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Original {
+    pub edit: Edit,
+    pub began_as: Beginning,
+    /// A filter stands between the file and its object, and may have dropped some of it.
+    pub is_filtered: bool,
+}
+
+/// What the agent had at a path to begin with.
+#[derive(Serialize, Deserialize)]
+pub enum Beginning {
+    Nothing,
+    /// An untracked file of the user's that was too large to store, or is in another repository.
+    Lent,
+    Tracked {
+        size: u32,
+        time: (u32, u32),
+    },
+}
+
+impl Originals {
+    /// There are none once the task's folder is gone.
+    pub fn read(folder: &Folder) -> Self {
+        let stored = read_json(&folder.originals()).ok();
+        stored.filter(|_| folder.parked_list().exists()).unwrap_or_default()
+    }
+}
