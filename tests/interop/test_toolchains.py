@@ -1,45 +1,20 @@
 """Ordinary test runs under confinement, with toolchains in the home folder that it shuts."""
 
-import os
 import shutil
-import subprocess
 import sysconfig
 from pathlib import Path
 
 import pytest
 from conftest import write
-
-
-def place(source, target):
-    """A real copy under the home folder, since Landlock would judge a link by where it leads."""
-    target.parent.mkdir(parents=True, exist_ok=True)
-    if subprocess.run(["cp", "-RLl", source, target], capture_output=True, check=False).returncode:
-        subprocess.run(["cp", "-RLT", "--remove-destination", source, target], check=True)
-
-
-def put_on_path(world, folder):
-    world.env["PATH"] = f"{folder}:{world.env['PATH']}"
+from projects import install_rust, place, put_on_path
 
 
 def cargo(world):
-    sysroot, programs = Path(os.environ["RUST_SYSROOT"]), world.home / ".cargo/bin"
-    for part in ["bin", "lib"]:
-        place(sysroot / part, world.home / ".rustup/toolchains/own" / part)
-    write(world.home, {".rustup/settings.toml": 'version = "12"\ndefault_toolchain = "own"\n'})
-    place(os.environ["RUSTUP"], programs / "rustup")
-    for name in ["cargo", "rustc", "rustdoc"]:
-        (programs / name).symlink_to("rustup")
-    put_on_path(world, programs)
-
-    # errand itself depends on itoa, so building errand has fetched it.
-    registry = Path(os.environ["CARGO_REGISTRY"])
-    for pattern in ["index/*/config.json", "index/*/.cache/it/oa/itoa", "cache/*/itoa-1.*"]:
-        for path in registry.glob(pattern):
-            place(path, world.home / ".cargo/registry" / path.relative_to(registry))
+    install_rust(world)
     manifest = '[package]\nname = "demo"\nedition = "2021"\n[dependencies]\nitoa = "1"\n'
     test = '#[test]\nfn formats() { assert_eq!(itoa::Buffer::new().format(7), "7"); }\n'
     write(world.project, {"Cargo.toml": manifest, "src/lib.rs": test, ".gitignore": "target\n"})
-    world.run([programs / "cargo", "fetch", "--offline"])
+    world.run(["cargo", "fetch", "--offline"])
     return "cargo test", "1 passed"
 
 
@@ -97,6 +72,7 @@ def test_the_agent_and_the_check_can_run_the_tests(world, set_up, abi):
     task = world.json(f"run implement Work --agent bot --check '{command}'")["task"]
     assert task["authority_enforced"]
     assert task.get("refused_hosts") is None
-    assert world.errand("task logs last").stdout.count(success) == 2
+    # The agent's run and the check, and perhaps the check's trial start before them.
+    assert world.errand("task logs last").stdout.count(success) in (2, 3)
     assert world.git(f"diff --name-only main {task['branch']}") == "new"
     assert world.git("status --porcelain") == ""
