@@ -24,23 +24,37 @@ class Sample:
 
 
 @dataclass
+class Disk:
+    mib: float
+
+
+def cost(side: Sample | Disk) -> float:
+    return side.mib if isinstance(side, Disk) else side.seconds
+
+
+@dataclass
 class Row:
     work: str
-    ours: Sample
+    ours: Sample | Disk
     peer_name: str
-    peer: Sample
+    peer: Sample | Disk
     target: float | None
     memory_target_mib: int | None = None
+    allowance_seconds: float = 0
+    """What errand may take on top of the target ratio."""
 
     @property
     def ratio(self) -> float:
-        return self.ours.seconds / self.peer.seconds
+        return cost(self.ours) / cost(self.peer)
 
     @property
     def is_met(self) -> bool:
-        limit, peak = self.memory_target_mib, self.ours.peak_mib
+        limit = self.memory_target_mib
+        peak = self.ours.peak_mib if isinstance(self.ours, Sample) else None
         fits = limit is None or (peak is not None and peak <= limit)
-        return fits and (self.target is None or self.ratio <= self.target)
+        if self.target is None:
+            return fits
+        return fits and cost(self.ours) <= self.target * cost(self.peer) + self.allowance_seconds
 
 
 def compare(*sides: Callable[[], Sample], rounds: int) -> list[Sample]:

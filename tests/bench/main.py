@@ -8,12 +8,15 @@ import growth
 import local
 import remote
 import server
-from harness import Bench, Row, Sample
+import workspace
+from harness import Bench, Disk, Row, Sample
 
-ROWS = [*remote.ROWS, *local.ROWS, *server.ROWS, *growth.ROWS]
+ROWS = [*workspace.ROWS, *remote.ROWS, *local.ROWS, *server.ROWS, *growth.ROWS]
 
 
-def show(sample: Sample) -> str:
+def show(sample: Sample | Disk) -> str:
+    if isinstance(sample, Disk):
+        return f"{sample.mib:.0f} MiB"
     seconds = sample.seconds
     time = f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1000:.3g} ms"
     return time + (f", {sample.peak_mib:.0f} MiB" if sample.peak_mib else "")
@@ -21,6 +24,7 @@ def show(sample: Sample) -> str:
 
 def line(row: Row) -> str:
     target = "none" if row.target is None else f"{row.target}"
+    target += f" plus {row.allowance_seconds} s" if row.allowance_seconds else ""
     target += f", {row.memory_target_mib} MiB" if row.memory_target_mib else ""
     target += "" if row.is_met else " **missed**"
     peer = f"{row.peer_name}: {show(row.peer)}"
