@@ -118,6 +118,10 @@ async fn outwait(moment: Moment) {
     }
 }
 
+pub fn modified(file: &Metadata) -> Moment {
+    (file.mtime(), file.mtime_nsec())
+}
+
 pub fn has_changed_since(file: &Metadata, moment: Moment) -> bool {
     (file.ctime(), file.ctime_nsec()) >= moment
 }

@@ -30,10 +30,12 @@ pub struct Config {
 }
 
 /// What the user grants to the tasks of one project.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-struct ProjectConfig {
-    setup_hosts: Vec<HostPattern>,
+pub struct ProjectConfig {
+    pub setup_hosts: Vec<HostPattern>,
+    /// Folders outside the project that its builds need.
+    pub lend: Vec<PathBuf>,
 }
 
 /// A shell command, or a program and its arguments.
@@ -143,13 +145,20 @@ impl Config {
         self.max_parallel.map_or(4, NonZeroU32::get)
     }
 
-    /// What set-up may reach in `project`, besides the agent's hosts.
-    pub fn setup_hosts(&self, project: &Path) -> Vec<HostPattern> {
-        let tables = self
-            .projects
-            .iter()
-            .filter(|(folder, _)| home::resolve(&home::expand(folder)) == project);
-        tables.flat_map(|(_, table)| table.setup_hosts.clone()).collect()
+    /// The table of `project`, or for a linked worktree, of its main one. Its folders are made absolute.
+    pub fn project(&self, project: &Path) -> ProjectConfig {
+        let table_of = |wanted: &Path| {
+            self.projects.iter().find(|(folder, _)| home::resolve(&home::expand(folder)) == wanted)
+        };
+        let of_main_worktree = || table_of(crate::git::Layout::of(project)?.common_dir.parent()?);
+        let mut table = table_of(project)
+            .or_else(of_main_worktree)
+            .map(|(_, table)| table.clone())
+            .unwrap_or_default();
+        for folder in &mut table.lend {
+            *folder = home::resolve(&project.join(home::expand(folder)));
+        }
+        table
     }
 
     /// A missing file is an empty config.

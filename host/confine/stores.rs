@@ -79,6 +79,16 @@ pub fn find() -> Vec<Store> {
     KINDS.iter().filter_map(find).collect()
 }
 
+/// Where the user has Cargo build every project, if that is not in each one's own `target`.
+pub fn cargo_target(stores: &[Store]) -> Option<PathBuf> {
+    let configured = || {
+        let config = stores.iter().find(|store| store.variable == "CARGO_HOME")?.cargo_config()?;
+        Some(PathBuf::from(config.get("build")?.get("target-dir")?.as_str()?))
+            .filter(|path| path.is_absolute())
+    };
+    folder_named_by("CARGO_TARGET_DIR").or_else(configured)
+}
+
 fn folder_named_by(variable: &str) -> Option<PathBuf> {
     std::env::split_paths(&std::env::var_os(variable)?).next().filter(|path| path.is_absolute())
 }
@@ -89,14 +99,14 @@ impl Store {
         loan.env.push((self.variable.into(), self.named.clone().into()));
     }
 
-    /// What the command writes goes to `folder`. `home` is the command's own.
-    pub fn lend(&self, folder: &Path, home: &Path, loan: &mut Loan) -> Result<()> {
-        let own = folder.join(self.variable);
+    /// What the command writes goes to `writes`. `work` is for the overlays, and `home` the command's own.
+    pub fn lend(&self, writes: &Path, work: &Path, home: &Path, loan: &mut Loan) -> Result<()> {
+        let own = writes.join(self.variable);
         let overlay = |part: &str, users: PathBuf| {
             Mount::overlay(
                 vec![users.clone()],
                 own.join(format!("upper-{part}")),
-                own.join(format!("work-{part}")),
+                work.join(format!("{}-{part}", self.variable)),
                 users,
             )
         };
@@ -136,15 +146,19 @@ impl Store {
         }
     }
 
+    fn read(&self, name: &str) -> Option<String> {
+        crate::text::read_document(&self.path.join(name)).ok()
+    }
+
+    fn cargo_config(&self) -> Option<toml::Table> {
+        self.read("config.toml").or_else(|| self.read("config"))?.parse().ok()
+    }
+
     /// What a tool must know to find its packages again, without the credentials beside it.
     fn write_settings(&self, top: &Path, home: &Path) -> std::io::Result<()> {
-        let read = |name: &str| crate::text::read_document(&self.path.join(name)).ok();
         match self.variable {
             "CARGO_HOME" => {
-                let config = read("config.toml").or_else(|| read("config"));
-                if let Some(mut config) =
-                    config.and_then(|config| config.parse::<toml::Table>().ok())
-                {
+                if let Some(mut config) = self.cargo_config() {
                     remove_credentials(&mut config);
                     fs::write(top.join("config.toml"), config.to_string())?;
                 }
@@ -152,7 +166,7 @@ impl Store {
             "MAVEN_USER_HOME" => {
                 let _ = std::os::unix::fs::symlink(&self.path, home.join(".m2"));
                 // Maven uses a package only if the mirror that it came from is still named.
-                if let Some(mirrors) = read("settings.xml").as_deref().and_then(mirrors_of) {
+                if let Some(mirrors) = self.read("settings.xml").as_deref().and_then(mirrors_of) {
                     fs::write(
                         top.join("settings.xml"),
                         format!("<settings><mirrors>{mirrors}</mirrors></settings>\n"),

@@ -133,10 +133,10 @@ impl Git {
     }
 
     /// The topmost files and folders that are ignored, or match one of `more` patterns.
-    pub async fn ignored(&self, more: &[&str]) -> Result<Vec<BString>> {
+    pub async fn ignored(&self, more: &[String]) -> Result<Vec<BString>> {
         let mut args =
             vec!["ls-files", "-z", "--others", "--ignored", "--directory", "--exclude-standard"];
-        args.extend(more.iter().flat_map(|pattern| ["--exclude", pattern]));
+        args.extend(more.iter().flat_map(|pattern| ["--exclude", pattern.as_str()]));
         let mut paths = self.fields(&args, b"").await?;
         // Git also lists what is in a folder that ignores its own contents.
         paths.sort();
@@ -144,10 +144,12 @@ impl Git {
         Ok(paths.iter().map(|path| path.strip_suffix(b"/").unwrap_or(path).into()).collect())
     }
 
-    /// Merges the change from `base` to `theirs` into the file `ours`. Returns false on a conflict.
-    pub async fn merge_file(&self, ours: &Path, base: &Path, theirs: &Path) -> Result<bool> {
-        let mut command = self.command(&["merge-file", "--quiet"]);
+    /// Merges the change from `base` to `theirs` into the file `ours`, with markers at each conflict.
+    /// Returns how many there are, or `None` if the files are not text.
+    pub async fn merge_file(&self, ours: &Path, base: &Path, theirs: &Path) -> Result<Option<i32>> {
+        let mut command =
+            self.command(&["merge-file", "--quiet", "-L", "yours", "-L", "base", "-L", "agent"]);
         let output = command.args([ours, base, theirs]).output().await.cannot("run git")?;
-        Ok(output.status.success())
+        Ok(output.status.code().filter(|conflicts| *conflicts < 128))
     }
 }

@@ -57,6 +57,9 @@ pub struct Launch {
     /// What set-up may reach besides the agent's hosts.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub setup_hosts: Vec<HostPattern>,
+    /// Folders outside the project that the user lends it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub lend: Vec<PathBuf>,
     pub check: Option<String>,
     /// The check comes from `errand.toml`, and so runs at the project's top.
     pub is_check_the_projects: bool,

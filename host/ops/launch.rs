@@ -16,7 +16,7 @@ use crate::hidden::Hidden;
 use crate::model::{Authority, Failing, Launch, Part, PluginRef, RunOptions};
 use crate::plugin::{BriefRequest, Built, Definition, Plan, Plugin, Resolved, TaskSpec};
 use crate::run::brief::{self, Audience};
-use crate::workspace::snapshot;
+use crate::workspace::usual;
 use crate::{home, text};
 
 /// In a text part's metadata: this is a finished brief, not words to build one from.
@@ -133,6 +133,7 @@ impl Errand {
         let typed_in =
             home::resolve(&dir).strip_prefix(&project).unwrap_or(Path::new("")).to_owned();
         let builtin = matches!(definition.plugin, Plugin::Builtin { .. });
+        let grants = self.config.project(&project);
         let mut launch = Launch {
             definition: task.id.clone(),
             plugin: PluginRef {
@@ -155,7 +156,8 @@ impl Errand {
             typed_in,
             named_files,
             hide: project_file.hide,
-            setup_hosts: self.config.setup_hosts(&project),
+            setup_hosts: grants.setup_hosts,
+            lend: grants.lend,
             payload,
             text,
             files_read,
@@ -184,9 +186,10 @@ impl Errand {
     pub async fn preview(&self, request: RunRequest) -> Result<Prepared> {
         let mut prepared = self.prepare(request).await?;
         if prepared.launch.starts_from_head {
+            let is_always_ignored = usual::always_ignored(&prepared.launch.project);
             let status = Git::at(&prepared.launch.project)?.status().await?;
             if !status.changed.is_empty()
-                || status.untracked.iter().any(|path| !snapshot::is_always_ignored(path))
+                || status.untracked.iter().any(|path| !is_always_ignored(path))
             {
                 prepared.launch.notes.push(Launch::CHANGES_LEFT_OUT.into());
             }

@@ -26,7 +26,7 @@ impl Errand {
 
     /// Does what the task's completion would have done, or with `worktree`, merges its changes there.
     /// Work that was never finished is not pushed.
-    pub async fn apply(&self, key: TaskKey, worktree: bool) -> Result<Task> {
+    pub async fn apply(&self, key: TaskKey, worktree: bool, marks_conflicts: bool) -> Result<Task> {
         let store = self.store()?;
         let mut task = store.task(key)?;
         if !task.state.is_at_rest() {
@@ -43,7 +43,7 @@ impl Errand {
         let launch = self.launch_of(&task)?;
         let was_held = task.is_held();
         let authority = match work.saved_ref {
-            _ if worktree => Authority::Edit,
+            _ if worktree || marks_conflicts => Authority::Edit,
             None if work.applied => {
                 return Err(Code::NotApplicable
                     .error(format!("the changes of task {} were already applied", task.id)));
@@ -64,6 +64,7 @@ impl Errand {
             saved: &saved,
             folder: &TaskFolder::of(store, &task.id).workspace(),
             store: store.dir(),
+            marks_conflicts,
         }
         .deliver(authority, &mut facts)
         .await;

@@ -1,5 +1,7 @@
 //! Runs the user's check on the very commit that is to be delivered, and on nothing else of the agent's.
 
+use std::path::PathBuf;
+
 use bstr::BString;
 use serde_json::json;
 use tokio::time::Instant;
@@ -25,6 +27,8 @@ enum Verdict {
     Passed,
     /// It passed, but the user changed these lent folders meanwhile, so it may have used their build.
     Disturbed(Vec<BString>),
+    /// The same, in this folder outside the project.
+    DisturbedOutside(PathBuf),
     Overruled(Ending),
 }
 
@@ -44,7 +48,14 @@ impl Check<'_> {
                 Verdict::Passed => return Ok(None),
                 // A copy cannot be disturbed, but it may be large, so it is the second resort.
                 Verdict::Disturbed(folders) if was_disturbed => to_copy.extend(folders),
-                Verdict::Disturbed(_) => was_disturbed = true,
+                Verdict::DisturbedOutside(folder) if was_disturbed => {
+                    let why = format!(
+                        "the check passed, but perhaps on your build: {} changed each time that it ran",
+                        folder.display()
+                    );
+                    return Ok(Some(Ending::Held(why)));
+                }
+                Verdict::Disturbed(_) | Verdict::DisturbedOutside(_) => was_disturbed = true,
                 Verdict::Overruled(ending) => return self.explain(stage, ending).await.map(Some),
             }
         }
@@ -61,10 +72,10 @@ impl Check<'_> {
             return Ok(ending);
         }
         match self.attempt(stage, Script::CheckWithIgnored, &[]).await? {
-            Verdict::Passed | Verdict::Disturbed(_) => {
+            Verdict::Passed | Verdict::Disturbed(_) | Verdict::DisturbedOutside(_) => {
                 let paths = files::list(left_out);
                 *why = Some(format!(
-                    "it passes only with files that git ignores, which are delivered only after `git add -f`: {paths}"
+                    "it passes only with files that git ignores: {paths}. Source code among them needs `git add -f`. Packages and build outputs must not be committed: the check itself, or `--setup`, has to make them"
                 ));
             }
             Verdict::Overruled(stopped @ (Ending::Cancelled | Ending::Lost(_))) => {
@@ -143,6 +154,30 @@ impl Check<'_> {
             return Ok(Verdict::Overruled(Ending::Held(why)));
         }
         let disturbed = workspace.disturbed();
-        Ok(if disturbed.is_empty() { Verdict::Passed } else { Verdict::Disturbed(disturbed) })
+        if !disturbed.is_empty() {
+            return Ok(Verdict::Disturbed(disturbed));
+        } else if let Some(&folder) =
+            site.disturbed_neighbours().first().filter(|_| job.namespaces().is_ok())
+        {
+            return Ok(Verdict::DisturbedOutside(folder.into()));
+        }
+        if kind == Script::CheckWithIgnored {
+            return Ok(Verdict::Passed);
+        }
+        let modules = workspace.stale_modules(&self.found.changed);
+        if !modules.is_empty() {
+            return Ok(Verdict::Overruled(Ending::Held(not_built_again(&modules))));
+        }
+        let packages = workspace.stale_packages(&self.found.changed);
+        stage.warnings.extend((!packages.is_empty()).then(|| not_built_again(&packages)));
+        Ok(Verdict::Passed)
     }
+}
+
+fn not_built_again(outputs: &[BString]) -> String {
+    format!(
+        "the check passed, but it did not build these again, which come from your version of their sources: {}; \
+         if it uses them, have it or `--setup` build them",
+        files::list(outputs)
+    )
 }

@@ -13,7 +13,7 @@ use crate::error::{Code, Result};
 use crate::files;
 use crate::model::{Authority, Change, Ending, EventType, Snapshot, Update};
 use crate::store::Survives;
-use crate::workspace::{Delivery, Found, Saved, Workspace};
+use crate::workspace::{Delivery, Found, Saved, Workspace, usual};
 
 /// `workspace` is the agent's, if this process opened it. Without `stage`, this process stands in
 /// for a dead supervisor, and runs nothing of the project's.
@@ -132,18 +132,36 @@ async fn judge(
             Err(error) => return Ok(Some(Ending::StartFailed(format!("the check: {error}")))),
         }
     }
-    if !found.left_out.is_empty() {
-        let paths = files::list(&found.left_out);
-        let place = job.task_folder.ignored_files();
-        settlement.warnings.push(format!("the agent wrote files that git ignores, which are not delivered but kept in {}: {paths}", place.display()));
-    } else if found.result.is_none()
-        && found.kept_refs.is_empty()
-        && job.launch.authority > Authority::Research
-    {
-        settlement.warnings.push("the agent changed nothing in the project".into());
+    if job.launch.authority > Authority::Research {
+        settlement.warnings.extend(undelivered(job, found));
     }
     let why = "its changes were held back, because it left or rewrote the commit that it started from, and its result undoes part of that commit";
     Ok(found.undoes_the_start.then(|| Ending::Held(why.into())))
+}
+
+/// What the user should know about work that there is nothing to deliver of.
+fn undelivered(job: &Job, found: &Found) -> Option<String> {
+    let has_work = found.result.is_some() || !found.kept_refs.is_empty();
+    let mut kept = found.worth_keeping.clone();
+    // Beside real work, a build's outputs are no news.
+    kept.retain(|path| !has_work || !usual::is_output(path));
+    if !kept.is_empty() {
+        let place = job.task_folder.ignored_files();
+        let paths = files::list(&kept);
+        Some(format!(
+            "the agent wrote files that git ignores, which are not delivered but kept in {}: {paths}",
+            place.display()
+        ))
+    } else if has_work {
+        None
+    } else if found.left_out.is_empty() {
+        Some("the agent changed nothing in the project".into())
+    } else {
+        Some(format!(
+            "the agent changed only packages and build outputs: {}",
+            files::list(&found.left_out)
+        ))
+    }
 }
 
 /// `facts` holds what the check found, and gains what was done. Returns why the task is held, if it is.
@@ -163,6 +181,9 @@ async fn deliver(job: &Job<'_>, facts: &mut Value) -> Result<Option<Ending>> {
         saved: &saved,
         folder: &job.task_folder.workspace(),
         store: job.store.dir(),
+        marks_conflicts: false,
     };
-    Ok(delivery.deliver_unless_risky(facts).await.err().map(|error| Ending::Held(error.message)))
+    Ok(delivery.deliver_unless_risky(facts).await.err().map(|error| {
+        Ending::Held(error.hint.iter().fold(error.message, |why, hint| format!("{why} ({hint})")))
+    }))
 }

@@ -235,6 +235,9 @@ fn cannot_start(exit: Exit) -> bool {
 }
 
 fn unstartable(exit: Exit, output: &str) -> Ending {
-    let said = output.lines().rfind(|line| !line.trim().is_empty()).unwrap_or_default();
+    let said = output
+        .lines()
+        .rfind(|line| line.contains(|c: char| c.is_ascii_alphabetic()))
+        .unwrap_or_default();
     Ending::CheckCannotStart { exit, said: crate::text::one_line(said, 300) }
 }

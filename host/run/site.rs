@@ -1,5 +1,6 @@
 //! Where a run's commands work: the project as they see it, their own folders, and package stores.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use bstr::BString;
@@ -10,7 +11,7 @@ use crate::confine::Mount;
 use crate::confine::stores::{self, Loan, Store};
 use crate::error::{Code, Result};
 use crate::model::Snapshot;
-use crate::workspace::{Changes, View, Workspace};
+use crate::workspace::{Changes, Neighbour, View, Workspace};
 use crate::{home, private};
 
 /// The agent has one, and each check gets another, so that nothing passes from one to the other.
@@ -20,8 +21,13 @@ pub struct Site {
     pub home: PathBuf,
     pub tmp: PathBuf,
     project: PathBuf,
-    /// Takes what commands write to the package stores.
+    /// Takes what commands write to the package stores and the neighbours.
     writes: PathBuf,
+    /// For the overlays' own use.
+    work: PathBuf,
+    neighbours: Vec<Neighbour>,
+    /// The user's, if Cargo can build there.
+    cargo_target: Option<PathBuf>,
     stores: Vec<Store>,
     /// The stores that commands can write to anyway.
     open_stores: Vec<Store>,
@@ -33,25 +39,41 @@ impl Site {
         let project = job.launch.project.clone();
         let granted: Vec<_> =
             job.spec.recipe.writable.iter().map(|path| home::resolve(path)).collect();
-        let is_open = |store: &Store| {
-            granted.iter().chain([&project]).any(|open| store.path.starts_with(open))
-        };
-        let (open_stores, mut stores): (Vec<_>, Vec<_>) =
-            stores::find().into_iter().partition(is_open);
+        let is_open =
+            |path: &Path| granted.iter().chain([&project]).any(|open| path.starts_with(open));
         // A variable can name any folder, and one of these must not be shown through it.
         let mut private_folders = job.spec.settings.home.folders();
         private_folders.extend([project.clone(), home::resolve(&home::expand("~".as_ref()))]);
-        stores.retain(|store| {
-            !private_folders.iter().any(|private| private.starts_with(&store.path))
-        });
+        let can_lend = |path: &Path| {
+            path.is_dir() && !private_folders.iter().any(|private| private.starts_with(path))
+        };
+        if let Some(folder) = job.launch.lend.iter().find(|folder| !can_lend(folder)) {
+            return Err(Code::Config.error(format!(
+                "{} cannot be lent: it must be a folder, and hold neither the project, your home nor errand's state",
+                folder.display()
+            )));
+        }
+
+        let all = stores::find();
+        let cargo_target =
+            stores::cargo_target(&all).filter(|folder| can_lend(&home::resolve(folder)));
+        let neighbours =
+            job.launch.lend.iter().cloned().chain(cargo_target.as_deref().map(home::resolve));
+        let neighbours: BTreeSet<_> = neighbours.filter(|folder| !is_open(folder)).collect();
+        let (open_stores, mut stores): (Vec<_>, Vec<_>) =
+            all.into_iter().partition(|store| is_open(&store.path));
+        stores.retain(|store| can_lend(&store.path));
         let site = Self {
             workspace,
             home: folder.join("home"),
             tmp: folder.join("tmp"),
-            project,
-            writes: folder.join("stores"),
+            writes: folder.join("writes"),
+            work: folder.join("overlays"),
+            neighbours: neighbours.into_iter().map(Neighbour).collect(),
+            cargo_target,
             stores,
             open_stores,
+            project,
         };
         private::create_dir(&site.home)?;
         private::create_dir(&site.tmp)?;
@@ -97,12 +119,16 @@ impl Site {
 
     /// What the next command is given. `is_offline` says that it can download no package.
     pub fn view(&mut self, can_mount: bool, is_offline: bool) -> Result<(View, Env)> {
-        let mut view =
-            self.workspace.as_mut().map(Workspace::view).transpose()?.unwrap_or_default();
+        let mut view = self
+            .workspace
+            .as_mut()
+            .map(|workspace| workspace.view(&self.work))
+            .transpose()?
+            .unwrap_or_default();
         let mut loan = Loan::default();
         for store in &self.stores {
             if can_mount {
-                store.lend(&self.writes, &self.home, &mut loan)?;
+                store.lend(&self.writes, &self.work, &self.home, &mut loan)?;
             } else if is_offline {
                 store.lend_read_only(&self.home, &mut loan);
             }
@@ -114,6 +140,19 @@ impl Site {
         {
             store.name_in(&mut loan);
         }
+        if can_mount {
+            for neighbour in &self.neighbours {
+                view.mounts.push(neighbour.lend(&self.writes, &self.work)?);
+            }
+        }
+        // Without mounts, a folder that is only the user's would stop Cargo from building at all.
+        let target = if can_mount {
+            self.cargo_target.clone()
+        } else {
+            Some(self.root().join("target")).filter(|_| self.cargo_target.is_some())
+        };
+        loan.env.extend(target.map(|folder| ("CARGO_TARGET_DIR".into(), folder.into())));
+        view.readable.extend(self.workspace.iter().flat_map(Workspace::linked_packages));
         view.mounts.append(&mut loan.mounts);
         view.readable.append(&mut loan.readable);
         view.writable.extend([self.home.clone(), self.tmp.clone()]);
@@ -123,6 +162,22 @@ impl Site {
             );
         }
         Ok((view, loan.env))
+    }
+
+    /// The neighbours in which the user has changed something since the workspace was made.
+    pub fn disturbed_neighbours(&self) -> Vec<&Path> {
+        let Some(created) = self.workspace.as_ref().map(Workspace::created) else {
+            return Vec::new();
+        };
+        let changed =
+            self.neighbours.iter().filter(|neighbour| neighbour.has_changed_since(created));
+        changed.map(|neighbour| neighbour.0.as_path()).collect()
+    }
+
+    /// When its last command has ended. The kernel leaves folders there that nobody can read.
+    pub fn into_workspace(self) -> Option<Workspace> {
+        let _ = private::remove_tree(&self.work);
+        self.workspace
     }
 
     pub fn private_tmp(&self) -> Mount {
@@ -135,6 +190,9 @@ impl Site {
             return workspace.do_without_overlay().map(|()| None);
         }
         let refused = format!("no overlay can be mounted on {}", path.display());
+        if self.neighbours.iter().any(|neighbour| neighbour.0 == path) {
+            return Err(Code::Io.error(refused));
+        }
         let position = self.stores.iter().rposition(|store| path.starts_with(&store.path));
         self.stores.remove(position.ok_or_else(|| Code::Io.error(&refused))?);
         Ok(Some(format!("{refused}, so its packages were not lent")))

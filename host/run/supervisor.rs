@@ -19,9 +19,10 @@ use super::stage::Stage;
 use crate::agent::{self, AgentHome};
 use crate::error::Result;
 use crate::model::{Change, Ending, EventType, State, Update};
-use crate::private;
 use crate::secrets::Secrets;
 use crate::store::{Store, Survives};
+use crate::workspace::Workspace;
+use crate::{files, private};
 
 pub async fn supervise(store_dir: &Path, run: &str) -> Result<()> {
     let store = Store::open(store_dir)?;
@@ -45,7 +46,12 @@ pub async fn supervise(store_dir: &Path, run: &str) -> Result<()> {
     stage.warnings.extend(home.sync_logins(false).await.err().map(|error| error.message));
     AgentHome::clear(&job.task_folder.home(), &job.spec.recipe);
     ended?;
-    let workspace = site.and_then(|site| site.workspace);
+    let workspace = site.and_then(Site::into_workspace);
+    let disturbed = workspace.as_ref().map(Workspace::disturbed).unwrap_or_default();
+    if !disturbed.is_empty() && job.launch.check.is_none() {
+        let paths = files::list(&disturbed);
+        stage.warnings.push(format!("what the agent built and tested may be wrong, because you changed these lent folders meanwhile: {paths}"));
+    }
     let mut settlement = conclude(&job, workspace, Some(&mut stage)).await?;
     // Git may have left a credential cache or a signing agent running.
     stage.finish().await;

@@ -6,7 +6,7 @@ use std::path::Path;
 use bstr::BString;
 use serde_json::{Value, json};
 
-use super::{Folder, Saved, apply, lend, risky};
+use super::{Folder, Saved, apply, lend, risky, usual};
 use crate::error::{Code, Result};
 use crate::files;
 use crate::git::{Config, Edit, Git, NewCommit};
@@ -21,6 +21,8 @@ pub struct Delivery<'a> {
     pub folder: &'a Folder,
     /// The store's folder.
     pub store: &'a Path,
+    /// Where lines conflict, the working tree gets both sides between markers.
+    pub marks_conflicts: bool,
 }
 
 impl Delivery<'_> {
@@ -34,6 +36,15 @@ impl Delivery<'_> {
             let paths = files::list(&risky);
             return Err(Code::Denied.error(format!(
                 "its changes were held back, because these would later run unconfined: {paths}"
+            )));
+        }
+        let packages =
+            edits.iter().filter(|edit| edit.old.is_none() && usual::is_in_packages(&edit.path));
+        let packages: Vec<_> = packages.map(|edit| edit.path.clone()).collect();
+        // A project that commits its packages does not ignore them.
+        if let Some(path) = git.ignored_among(&packages).await?.into_iter().min() {
+            return Err(Code::Denied.error(format!(
+                "its changes were held back, because they commit installed packages, such as {path}"
             )));
         }
         let untracked = self.users_files_among(&git, edits).await?;
@@ -79,7 +90,7 @@ impl Delivery<'_> {
         facts: &mut Value,
     ) -> Result<()> {
         if authority <= Authority::Edit {
-            let applied = apply::to_working_tree(git, self.saved, self.folder, self.store).await;
+            let applied = apply::to_working_tree(git, self).await;
             applied.map_err(|error| error.about("its changes were not applied"))?;
             facts["applied"] = true.into();
         } else {

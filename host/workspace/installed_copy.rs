@@ -7,6 +7,37 @@ use serde_json::Value;
 
 use crate::text::shell_word;
 
+/// A package that was installed from a folder of the project.
+pub struct Install {
+    /// Its `.dist-info` folder.
+    pub description: PathBuf,
+    /// Relative to the project.
+    pub source: PathBuf,
+    pub is_editable: bool,
+}
+
+pub fn installs_in<'a>(
+    environment: &Path,
+    project: &'a Path,
+) -> impl Iterator<Item = Install> + use<'a> {
+    let entries = |folder: PathBuf| {
+        std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+    };
+    let packages = entries(environment.join("lib"))
+        .flat_map(move |python| entries(python.join("site-packages")));
+    let descriptions =
+        packages.filter(|path| path.extension().is_some_and(|ending| ending == "dist-info"));
+    descriptions.filter_map(move |description| {
+        let origin: Value =
+            serde_json::from_slice(&std::fs::read(description.join("direct_url.json")).ok()?)
+                .ok()?;
+        let folder = origin["url"].as_str()?.parse::<url::Url>().ok()?.to_file_path().ok()?;
+        let source = crate::home::resolve(&folder).strip_prefix(project).ok()?.to_owned();
+        let is_editable = origin["dir_info"].as_object()?.get("editable") == Some(&true.into());
+        Some(Install { description, source, is_editable })
+    })
+}
+
 pub struct InstalledCopy {
     name: String,
     environment: PathBuf,
@@ -23,41 +54,26 @@ impl InstalledCopy {
         let mut environments: Vec<_> = activated.map(PathBuf::from).chain(lent).collect();
         environments.sort();
         environments.dedup();
-        let entries = |folder: PathBuf| {
-            std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
-        };
         let mut copies = Vec::new();
         for environment in &environments {
-            let packages = entries(environment.join("lib"))
-                .flat_map(|python| entries(python.join("site-packages")));
-            let descriptions = packages
-                .filter(|path| path.extension().is_some_and(|ending| ending == "dist-info"));
-            copies.extend(
-                descriptions
-                    .filter_map(|description| Self::read(project, environment, &description)),
-            );
+            for Install { description, source, .. } in
+                installs_in(environment, project).filter(|install| !install.is_editable)
+            {
+                let record =
+                    std::fs::read_to_string(description.join("RECORD")).unwrap_or_default();
+                let name = description.file_name().unwrap_or_default().to_string_lossy();
+                copies.push(Self {
+                    name: name.split('-').next().unwrap_or_default().into(),
+                    environment: environment.clone(),
+                    source,
+                    files: record
+                        .lines()
+                        .filter_map(|line| Some(line.split(',').next()?.into()))
+                        .collect(),
+                });
+            }
         }
         copies
-    }
-
-    fn read(project: &Path, environment: &Path, description: &Path) -> Option<Self> {
-        let origin: Value =
-            serde_json::from_slice(&std::fs::read(description.join("direct_url.json")).ok()?)
-                .ok()?;
-        let source = origin["url"].as_str()?.parse::<url::Url>().ok()?.to_file_path().ok()?;
-        let is_a_copy = origin["dir_info"].is_object() && origin["dir_info"]["editable"] != true;
-        let source = crate::home::resolve(&source)
-            .strip_prefix(project)
-            .ok()
-            .filter(|_| is_a_copy)?
-            .to_owned();
-        let record = std::fs::read_to_string(description.join("RECORD")).unwrap_or_default();
-        Some(Self {
-            name: description.file_name()?.to_string_lossy().split('-').next()?.into(),
-            environment: environment.into(),
-            source,
-            files: record.lines().filter_map(|line| Some(line.split(',').next()?.into())).collect(),
-        })
     }
 
     /// Whether one of the `changed` files is in it, at a path where the source is not found first.

@@ -48,6 +48,12 @@ pub struct Item {
     entry: walkdir::DirEntry,
 }
 
+impl Item {
+    pub fn has_changed_since(&self, moment: Moment) -> bool {
+        self.entry.metadata().is_ok_and(|found| files::has_changed_since(&found, moment))
+    }
+}
+
 impl Lent {
     pub fn new<'a>(
         project: &Project,
@@ -102,10 +108,8 @@ impl Lent {
 
     pub fn changed_since(&self, project: &Project, moment: Moment) -> Vec<BString> {
         let has_changed = |path: &&BString| {
-            let is_new = |item: Item| {
-                item.entry.metadata().is_ok_and(|found| files::has_changed_since(&found, moment))
-            };
-            walk(&project.root, &project.hidden, path, false).any(is_new)
+            walk(&project.root, &project.hidden, path, false)
+                .any(|item| item.has_changed_since(moment))
         };
         self.overlaid
             .par_iter()

@@ -115,7 +115,7 @@ async fn next_arrival(events: Option<&AsyncFd<OwnedFd>>) {
 }
 
 /// To an overlay, the device 0:0 means that a name does not exist.
-fn hide(mask: &Path, path: &[u8]) -> io::Result<()> {
+pub fn hide(mask: &Path, path: &[u8]) -> io::Result<()> {
     Ok(rustix::fs::mknodat(
         CWD,
         files::make_way(mask, path)?,

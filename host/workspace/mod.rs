@@ -11,6 +11,7 @@ mod fill;
 mod installed_copy;
 mod lend;
 mod mask;
+mod neighbour;
 mod originals;
 mod park;
 mod pool;
@@ -22,6 +23,9 @@ mod saved;
 mod scan;
 pub mod snapshot;
 mod source;
+mod stale;
+pub mod usual;
+mod uv;
 mod view;
 
 use std::collections::HashSet;
@@ -36,6 +40,7 @@ pub use apply::undo_interrupted;
 pub use deliver::Delivery;
 pub use installed_copy::InstalledCopy;
 pub use lend::concealed_in;
+pub use neighbour::Neighbour;
 pub use pool::Pool;
 pub use save::{Found, Saving};
 pub use saved::Saved;
@@ -53,10 +58,6 @@ use fill::Differences;
 use lend::Lent;
 use mask::Mask;
 use source::Source;
-
-/// What tools leave behind in a project that does not say to ignore it.
-const ALWAYS_IGNORED: &[&str] =
-    &["__pycache__/", ".pytest_cache/", ".mypy_cache/", ".ruff_cache/", "node_modules/"];
 
 /// What every workspace of one task is made from.
 #[derive(Clone)]
@@ -183,6 +184,7 @@ impl Workspace {
             differences,
         };
         workspace.add_repositories().await?;
+        workspace.carry_over_uv_installs();
         Ok(workspace)
     }
 
@@ -278,6 +280,20 @@ impl Workspace {
     /// The large lent folders in which the user has changed something since it was made.
     pub fn disturbed(&self) -> Vec<BString> {
         self.record.lent.changed_since(&self.project, self.record.created)
+    }
+
+    /// When it was made.
+    pub fn created(&self) -> Moment {
+        self.record.created
+    }
+
+    /// The lent links that stand for folders of packages elsewhere, as in a linked worktree.
+    pub fn linked_packages(&self) -> Vec<PathBuf> {
+        let packages = self.record.lent.all().filter(|path| usual::is_in_packages(path));
+        packages
+            .map(|path| files::at(&self.project.root, path))
+            .filter(|path| path.is_symlink())
+            .collect()
     }
 
     /// The user's Python environments among what is lent.

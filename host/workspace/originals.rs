@@ -12,8 +12,8 @@ pub struct Originals {
     /// When the agent's files were copied from the user's.
     pub copied: Moment,
     pub files: Vec<Original>,
-    /// What the agent wrote and git ignores.
-    pub left_out: Vec<BString>,
+    /// Of what the agent wrote and git ignores.
+    pub worth_keeping: Vec<BString>,
 }
 
 #[derive(Serialize, Deserialize)]

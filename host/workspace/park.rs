@@ -148,7 +148,7 @@ impl Workspace {
 impl Folder {
     /// For a task that has ended: moves the ignored files that its agent made to `to`.
     pub fn keep_ignored(&self, to: &Path) -> Result<bool> {
-        let paths = Originals::read(self).left_out;
+        let paths = Originals::read(self).worth_keeping;
         if paths.is_empty() {
             return Ok(false);
         }

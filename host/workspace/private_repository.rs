@@ -8,7 +8,7 @@ use bstr::{BString, ByteSlice};
 use gix_hash::Kind;
 
 use super::source::{self, Source};
-use super::{ALWAYS_IGNORED, Workspace};
+use super::{Workspace, usual};
 use crate::error::{IoContext, Result};
 use crate::git::index::{self, stat_of};
 use crate::git::{Git, quote};
@@ -237,7 +237,7 @@ impl Workspace {
     /// Every ref begins in `packed-refs`, so a new or moved one changes the folder `refs`.
     fn state_of_repository(&self, source: &Source) -> String {
         let git_dir = self.git_dir(source);
-        let parts = ["HEAD", "index", "packed-refs", "refs"];
+        let parts = ["HEAD", "index", "packed-refs", "refs", "worktrees"];
         format!(
             "{:?}",
             parts.map(|part| git_dir
@@ -293,7 +293,7 @@ fn excludes(source: &Source, paths: &[BString]) -> Vec<u8> {
         source.config.file("core.excludesfile", "ignore"),
         source.layout.common_dir.join("info/exclude"),
     ];
-    let mut patterns = (ALWAYS_IGNORED.join("\n") + "\n").into_bytes();
+    let mut patterns = (usual::ignore_patterns(source.git.root()).join("\n") + "\n").into_bytes();
     patterns.extend(joined(&users));
     for path in paths.iter().filter_map(|path| path.strip_prefix(source.prefix.as_bytes())) {
         patterns.push(b'/');

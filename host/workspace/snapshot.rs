@@ -5,7 +5,7 @@ use std::path::Path;
 
 use bstr::{BString, ByteSlice};
 
-use super::ALWAYS_IGNORED;
+use super::usual;
 use crate::error::{Code, Result};
 use crate::files;
 use crate::git::{Edit, Git, Layout, Object, Status, index, project_root};
@@ -141,6 +141,7 @@ impl Taking<'_> {
                 from_disk.push(edit.clone());
             }
         }
+        let is_always_ignored = usual::always_ignored(git.root());
         let named = self.ignored_named_files(git, prefix).await?;
         for own_path in
             status.untracked.iter().filter(|path| !is_always_ignored(path)).chain(&named)
@@ -177,12 +178,11 @@ impl Taking<'_> {
     }
 
     async fn commit_submodule(&mut self, edit: &Edit, path: &BString) -> Result<Option<String>> {
-        let is_folder = files::look(self.project, path).is_some_and(|found| found.is_dir());
-        let git = Git::at(&files::at(self.project, path)).ok();
-        let Some(git) = git.filter(|_| edit.is_of_submodule() && edit.new.is_some() && is_folder)
-        else {
+        let is_folder = || files::look(self.project, path).is_some_and(|found| found.is_dir());
+        if !edit.is_of_submodule() || edit.new.is_none() || !is_folder() {
             return Ok(None);
-        };
+        }
+        let Ok(git) = Git::at(&files::at(self.project, path)) else { return Ok(None) };
         let status = git.status().await?;
         let Ok(head) = status.head() else { return Ok(None) };
         let commit = self.commit(&git, path, &status, &[head.into()]).await?;
@@ -200,9 +200,4 @@ impl Taking<'_> {
             self.named.iter().filter(is_own).map(|path| path.as_str().into()).collect();
         Ok(git.ignored_among(&named).await?.into_iter().collect())
     }
-}
-
-pub fn is_always_ignored(path: &[u8]) -> bool {
-    path.split_inclusive(|&byte| byte == b'/')
-        .any(|name| ALWAYS_IGNORED.iter().any(|known| known.as_bytes() == name))
 }

@@ -3,7 +3,7 @@
 use bstr::{BString, ByteSlice};
 use gix_hash::Kind;
 
-use super::{ALWAYS_IGNORED, Project, key_of};
+use super::{Project, key_of, usual};
 use crate::error::{Code, Result};
 use crate::files;
 use crate::git::index::{self, Entry, Folders};
@@ -70,8 +70,9 @@ impl Source {
         let layout = Layout::of(&root).ok_or_else(|| {
             Code::NotApplicable.error(format!("{} is no longer a git repository", root.display()))
         })?;
+        let always_ignored = usual::ignore_patterns(&root);
         let (mut ignored, (mut entries, folders), config, refs) = tokio::try_join!(
-            git.ignored(ALWAYS_IGNORED),
+            git.ignored(&always_ignored),
             git.entries(&commit),
             git.config(),
             git.public_refs()

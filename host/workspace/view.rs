@@ -1,6 +1,6 @@
 //! How a workspace is put before a command.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::Workspace;
 use super::mask::Mask;
@@ -22,8 +22,8 @@ impl Workspace {
         if self.project.can_mount { self.project.root.clone() } else { self.checkout.files() }
     }
 
-    /// Call this for each command, since an overlay can be mounted only once.
-    pub fn view(&mut self) -> Result<View> {
+    /// Call this for each command, since an overlay can be mounted only once. `work` is for its own use.
+    pub fn view(&mut self, work: &Path) -> Result<View> {
         let files = self.checkout.files();
         let project = self.project.root.clone();
         let mut view = View::default();
@@ -59,7 +59,7 @@ impl Workspace {
             };
             let below = vec![mask.folder.clone(), project.clone()];
             self.mask = Some(mask);
-            view.mounts.push(Mount::overlay(below, files, self.folder.0.join("overlay"), project)?);
+            view.mounts.push(Mount::overlay(below, files, work.join("project"), project)?);
         }
         Ok(view)
     }

@@ -188,3 +188,21 @@ fn under_edit_the_check_has_what_a_filter_would_drop() {
     world.implement(script, "--authority edit --check 'sh t.sh'").exits(80);
     assert_eq!(world.delivered(world.implement(script, "--check 'sh t.sh'"), "t.sh"), ": changed");
 }
+
+#[test]
+fn a_pass_on_the_user_s_compiled_files_is_not_taken_on_trust() {
+    let world = World::with_user();
+    world.user_commits(
+        "printf '*.so\\ndist\\n' > .gitignore; mkdir -p m core/src core/dist
+        touch m/fast.c m/fast.so m/plain.py core/package.json core/src/i.ts core/dist/i.js",
+    );
+    for (source, output, code) in
+        [("m/fast.c", "m/fast.so", 83), ("core/src/i.ts", "core/dist/i.js", 0)]
+    {
+        let script = format!("echo broken > {source}");
+        world.implement(&script, "--check true").exits(code).prints("did not build these again");
+        let rebuilt = world.implement(&script, &format!("--check 'cp {source} {output}'")).ok();
+        assert_lacks(&rebuilt.stdout, "did not build");
+    }
+    world.implement("echo x > m/plain.py", "--check true").ok();
+}

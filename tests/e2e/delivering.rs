@@ -48,6 +48,10 @@ fn it_merges_into_the_bytes_on_disk_and_keeps_modes() {
     assert_eq!(world.read("y.nb"), "one\n2\n3\n4\n5\n6\n7\n8\n9\nOUT later\n");
     assert_eq!(world.read("w.txt"), "one\r\n2\r\n3\r\n4\r\n5\r\n6\r\n7\r\n8\r\nnine\r\n");
     assert_eq!(world.sh("stat -c %a a run"), "600\n750");
+    world.edit("mv a b; echo more >> b").ok();
+    world.bot("mv b c").errand("run implement x --agent bot --authority edit").exits(80);
+    world.errand("task apply last").ok();
+    assert_eq!(world.sh("stat -c %a c"), "600");
 }
 
 #[test]
@@ -261,4 +265,27 @@ fn a_new_program_on_the_user_s_path_is_held_back() {
             .fails(83, &format!("unconfined: bin/{name}"));
     }
     world.edit("echo : > bin/tool").ok();
+}
+
+#[test]
+fn a_conflict_can_be_applied_with_markers() {
+    let world = World::with_user();
+    world
+        .implement_around(["echo theirs > a; touch b", "echo mine > a", ""], "--authority edit")
+        .fails(83, "--markers");
+    assert_eq!(world.json("task apply last --markers")["task"]["state"], "completed");
+    assert_eq!(world.read("a"), "<<<<<<< yours\nmine\n=======\ntheirs\n>>>>>>> agent\n");
+}
+
+#[test]
+fn installed_packages_are_never_delivered_unseen_or_kept() {
+    let world = World::with_user();
+    world.user_commits("echo node_modules > .gitignore");
+    let installs = "mkdir -p node_modules/p; touch node_modules/p/i";
+    world
+        .implement(&format!("{installs}; git add -f node_modules"), "")
+        .fails(83, "installed packages");
+    let task = world.implement(installs, "").ok().task();
+    assert_has(&task["runs"][0]["warnings"].to_string(), "only packages and build outputs");
+    assert!(!world.home.join("profiles/default/tasks").join(text(&task["id"])).exists());
 }

@@ -299,3 +299,41 @@ fn the_user_s_tree_stays_hidden_where_nothing_can_be_watched() {
     ]));
     outcome.ok().prints("\n.git .gitignore README.md a deps\n");
 }
+
+#[test]
+fn folders_outside_the_project_are_lent_at_the_user_s_word() {
+    let mut world = World::with_user();
+    world.sh("mkdir ../sibling ../built; echo library > ../sibling/l; echo KEY=1 > ../sibling/.env; echo output > ../built/o
+        git worktree add -q ../linked");
+    let script = "cat ../sibling/l ../sibling/.env $CARGO_TARGET_DIR/o; echo changed | tee ../sibling/l $CARGO_TARGET_DIR/o >/dev/null";
+    assert_eq!(world.seen("commit", script), "");
+    world.config(&format!("[projects.'{}']\nlend = ['../sibling']", world.project.display()));
+    world.env.push(("CARGO_TARGET_DIR".into(), world.outside("built").to_str().unwrap().into()));
+    assert_eq!(world.seen("commit", script), "library\noutput");
+    world.project = world.outside("linked");
+    assert_eq!(world.seen("commit", script), "library\noutput");
+
+    world.config(&format!("[projects.'{}']\nlend = ['..']", world.project.display()));
+    world.implement("true", "").fails(80, "cannot be lent");
+}
+
+#[test]
+fn an_environment_or_linked_packages_need_no_ignore_rule() {
+    let world = World::with_user();
+    world.sh("mkdir venv env ../packages; touch venv/pyvenv.cfg env/source.py ../packages/p; ln -s ../packages node_modules");
+    assert_eq!(
+        world.seen("commit", "ls venv/* env/* node_modules/*; git status --short"),
+        "node_modules/p\nvenv/pyvenv.cfg"
+    );
+}
+
+#[test]
+fn a_change_to_a_lent_folder_during_the_run_is_reported() {
+    let world = World::with_user();
+    world.user_commits("echo out > .gitignore; large out");
+    let task = world.implement_around(["touch b", "echo built > out/1", ""], "").ok().task();
+    assert_has(
+        &task["runs"][0]["warnings"].to_string(),
+        "you changed these lent folders meanwhile: out",
+    );
+}

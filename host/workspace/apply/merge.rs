@@ -33,6 +33,7 @@ pub struct Merger<'a> {
     pub originals: &'a Originals,
     pub parked: PathBuf,
     pub journal: &'a Journal,
+    pub marks_conflicts: bool,
 }
 
 /// One edit, and the three files that it is about.
@@ -105,7 +106,7 @@ impl Merger<'_> {
             match (edit.new, parked) {
                 (Some(_), Some(parked)) => {
                     let copy = files::make_way(&new_files, &edit.path).and_then(|_| {
-                        copy_afresh(&files::at(&self.parked, &path), &parked, &theirs)
+                        copy_afresh(&files::at(&self.parked, &path), parked.mode() & 0o777, &theirs)
                     });
                     copy.cannot_at("write", &theirs)?;
                 }
@@ -127,6 +128,7 @@ impl Merger<'_> {
         }
         self.git.write_files(theirs_from_git, Vec::new(), &new_files).await?;
         self.git.write_files(bases_from_git, Vec::new(), &bases).await?;
+        keep_modes_of_moved_files(&all)?;
         Ok(all)
     }
 
@@ -170,8 +172,13 @@ impl Merger<'_> {
             }
             let merged = self.journal.scratch().with_file_name("merged");
             private::remove_tree(&merged)?;
-            copy_afresh(ours, found, &merged).cannot_at("read", ours)?;
-            if !is_mode_only && !self.git.merge_file(&merged, base, theirs).await? {
+            copy_afresh(ours, 0o600, &merged).cannot_at("read", ours)?;
+            let conflicts = if is_mode_only {
+                Some(0)
+            } else {
+                self.git.merge_file(&merged, base, theirs).await?
+            };
+            if conflicts.is_none_or(|count| count > 0 && !self.marks_conflicts) {
                 return Ok(Outcome::Conflict);
             }
             fs::rename(&merged, theirs).cannot_at("write", theirs)?;
@@ -188,6 +195,24 @@ impl Merger<'_> {
     }
 }
 
+fn keep_modes_of_moved_files(all: &[Sides]) -> Result<()> {
+    let removed = all.iter().filter(|sides| sides.edit.new.is_none());
+    let modes: HashMap<_, _> = removed
+        .filter_map(|sides| {
+            Some((sides.edit.old?, sides.found.as_ref().filter(|found| found.is_file())?.mode()))
+        })
+        .collect();
+    for Sides { edit, theirs, .. } in all.iter().filter(|sides| sides.edit.old.is_none()) {
+        if let Some(mode) =
+            edit.new.filter(|new| new.mode.is_regular()).and_then(|new| modes.get(&new))
+        {
+            fs::set_permissions(theirs, PermissionsExt::from_mode(mode & 0o777))
+                .cannot_at("write", theirs)?;
+        }
+    }
+    Ok(())
+}
+
 /// The user's permissions, with the executable bits changed only if the agent changed them.
 fn permissions(found: &Metadata, edit: &Edit) -> u32 {
     let mode = found.mode() & 0o7777;
@@ -198,13 +223,12 @@ fn permissions(found: &Metadata, edit: &Edit) -> u32 {
     }
 }
 
-/// A copy as git would make it: dated now, so that it is built again, and with the usual permissions.
-fn copy_afresh(from: &Path, found: &Metadata, to: &Path) -> io::Result<()> {
+/// A copy that is dated now, so that it is built again.
+fn copy_afresh(from: &Path, mode: u32, to: &Path) -> io::Result<()> {
     use std::os::unix::fs::OpenOptionsExt;
-    if found.is_symlink() {
+    if from.is_symlink() {
         return std::os::unix::fs::symlink(fs::read_link(from)?, to);
     }
-    let mode = if found.mode() & 0o100 == 0 { 0o666 } else { 0o777 };
     let mut copy = fs::File::options().write(true).create_new(true).mode(mode).open(to)?;
     io::copy(&mut fs::File::open(from)?, &mut copy).map(drop)
 }

@@ -9,26 +9,21 @@ mod plan;
 
 use std::path::{Path, PathBuf};
 
-use super::{Folder, Saved, key_of};
+use super::{Delivery, key_of};
 use crate::error::Result;
 use crate::git::Git;
 use crate::private;
 use journal::Journal;
 
-pub async fn to_working_tree(
-    git: &Git,
-    saved: &Saved,
-    workspace: &Folder,
-    store: &Path,
-) -> Result<()> {
+pub async fn to_working_tree(git: &Git, delivery: &Delivery<'_>) -> Result<()> {
     let project = git.root();
     let _turn = private::lock_dir(project)?;
     let journal = Journal::of(project);
     journal.undo()?;
     let name = project.as_os_str().as_encoded_bytes();
-    let reminder = reminders(store).join(key_of(name));
+    let reminder = reminders(delivery.store).join(key_of(name));
     private::replace(&reminder, name)?;
-    let applied = match plan::steps(git, saved, workspace, &journal).await {
+    let applied = match plan::steps(git, delivery, &journal).await {
         Ok(steps) => journal.run(&steps),
         Err(error) => Err(error),
     };

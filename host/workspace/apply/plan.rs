@@ -13,7 +13,7 @@ use crate::error::{Code, IoContext, Result};
 use crate::files;
 use crate::git::{self, Git, Layout, Mode};
 use crate::workspace::originals::Originals;
-use crate::workspace::{Folder, Saved};
+use crate::workspace::{Delivery, Saved};
 
 #[derive(Default)]
 struct Plan {
@@ -24,12 +24,8 @@ struct Plan {
 }
 
 /// Writes the new files into the journal, and changes nothing else.
-pub async fn steps(
-    git: &Git,
-    saved: &Saved,
-    workspace: &Folder,
-    journal: &Journal,
-) -> Result<Vec<Step>> {
+pub async fn steps(git: &Git, delivery: &Delivery<'_>, journal: &Journal) -> Result<Vec<Step>> {
+    let Delivery { saved, folder: workspace, marks_conflicts, task_id, .. } = *delivery;
     let project = git.root();
     let originals = Originals::read(workspace);
     let mut plan = Plan::default();
@@ -61,6 +57,7 @@ pub async fn steps(
             originals: &originals,
             parked: workspace.parked(),
             journal,
+            marks_conflicts,
         };
         for (path, outcome) in merger.merge(&edits).await? {
             match outcome {
@@ -77,8 +74,7 @@ pub async fn steps(
     if !plan.conflicts.is_empty() {
         let paths = files::list(&plan.conflicts);
         return Err(
-            Code::NotApplicable.error(format!("they conflict with your own files: {paths}"))
-        );
+            Code::NotApplicable.error(format!("they conflict with your own files: {paths}")).hint(format!("`errand task apply {task_id} --markers` writes both sides where lines conflict; move any other such file away first")));
     }
     plan.into_steps(project, journal)
 }

@@ -7,10 +7,11 @@ mod new_files;
 use std::collections::HashSet;
 
 use bstr::{BString, ByteSlice};
+use walkdir::WalkDir;
 
 use super::originals::{Beginning, Original, Originals};
 use super::source::{self, Source};
-use super::{Changes, Saved, Workspace, lend, write_json};
+use super::{Changes, Saved, Workspace, lend, usual, write_json};
 use crate::error::Result;
 use crate::git::{Edit, Filters, Git, Mode, Object};
 use crate::model::Authority;
@@ -18,6 +19,8 @@ use crate::{files, private};
 use agent_history::History;
 use combine::{Combined, Combining};
 use new_files::{NewFiles, Sorting, is_ignore_file, make_safe_for_git};
+
+const MAX_KEPT_OUTPUT_BYTES: u64 = 16 << 20;
 
 /// What a save needs to know about its task.
 pub struct Saving<'a> {
@@ -46,6 +49,8 @@ pub struct Found {
     pub undoes_the_start: bool,
     /// What the agent wrote and git ignores.
     pub left_out: Vec<BString>,
+    /// Those of them that are kept when the task ends.
+    pub worth_keeping: Vec<BString>,
     /// The paths that the agent changed.
     pub changed: Vec<BString>,
     /// Kept refs from an earlier save whose work the agent has since dropped or merged.
@@ -104,7 +109,9 @@ impl Workspace {
         let earlier = std::mem::replace(&mut self.record.kept_refs, found.kept_refs.clone());
         found.dropped_refs =
             earlier.into_iter().filter(|name| !found.kept_refs.contains(name)).collect();
-        originals.left_out.clone_from(&found.left_out);
+        found.worth_keeping =
+            found.left_out.iter().filter(|path| self.is_worth_keeping(path)).cloned().collect();
+        originals.worth_keeping.clone_from(&found.worth_keeping);
         write_json(&self.folder.originals(), &originals)?;
         private::remove_tree(&self.folder.scratch())?;
         Ok(found)
@@ -135,6 +142,19 @@ impl Workspace {
             );
         }
         Ok(edited)
+    }
+
+    /// Packages and large outputs can be made again, and would fill the disk.
+    fn is_worth_keeping(&self, ignored: &[u8]) -> bool {
+        let entries =
+            WalkDir::new(files::at(&self.checkout.files(), ignored)).follow_root_links(false);
+        let sizes = entries
+            .into_iter()
+            .flatten()
+            .filter_map(|entry| entry.metadata().ok())
+            .map(|file| file.len());
+        !usual::is_in_packages(ignored)
+            && (!usual::is_output(ignored) || sizes.sum::<u64>() <= MAX_KEPT_OUTPUT_BYTES)
     }
 
     fn filters<'a>(&'a self, position: usize, staging: &'a Git) -> Filters<'a> {

@@ -4,13 +4,13 @@ use std::collections::{BTreeSet, HashSet};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use bstr::{BString, ByteSlice};
+use bstr::BString;
 
 use crate::error::{IoContext, Result};
 use crate::files;
 use crate::git::{Git, Mode};
 use crate::workspace::source::Source;
-use crate::workspace::{ALWAYS_IGNORED, Workspace, lend};
+use crate::workspace::{Workspace, lend, usual};
 
 /// Paths are as the source has them.
 #[derive(Default)]
@@ -146,7 +146,7 @@ impl Sorting<'_> {
     /// What set-up made counts only if it was written again later.
     fn is_written(&self, path: &[u8]) -> bool {
         let record = &self.workspace.record;
-        let time = |file: std::fs::Metadata| (file.mtime(), file.mtime_nsec());
+        let time = |file: std::fs::Metadata| files::modified(&file);
         let ours = files::at(self.root(), path).symlink_metadata().map(time).ok();
         let users = self.users(path).symlink_metadata().map(time).ok();
         if lend::is_among(&record.from_setup, &self.source.in_project(path)) {
@@ -179,14 +179,10 @@ impl Sorting<'_> {
     }
 
     fn is_cache(&self, path: &[u8]) -> bool {
-        let is_usual = |name: &[u8]| {
-            name != b"node_modules"
-                && ALWAYS_IGNORED.iter().any(|known| known.trim_end_matches('/').as_bytes() == name)
-        };
         let is_tagged = |folder: PathBuf| {
             folder.join("CACHEDIR.TAG").exists() && !folder.join("pyvenv.cfg").exists()
         };
-        path.split_str("/").any(is_usual)
+        usual::is_cache(path)
             || is_tagged(files::at(self.root(), path))
             || is_tagged(self.users(path))
     }

@@ -16,11 +16,14 @@ pub struct Apply {
     /// Merge them into the working tree, whatever the task's authority
     #[arg(long)]
     worktree: bool,
+    /// The same, and where lines conflict, write both sides between markers
+    #[arg(long)]
+    markers: bool,
 }
 
 impl Apply {
     pub async fn run(self, errand: &Errand, output: &Output) -> Result<()> {
-        let task = errand.apply(self.task.key(errand)?, self.worktree).await?;
+        let task = errand.apply(self.task.key(errand)?, self.worktree, self.markers).await?;
         output.result("task_apply", &json!({"task": task}), |page| render::task::work(page, &task))
     }
 }

@@ -1,0 +1,41 @@
+//! A folder outside the project that the user lends it, such as a sibling library or a build folder.
+
+use std::path::{Path, PathBuf};
+
+use super::{key_of, lend, mask};
+use crate::confine::Mount;
+use crate::error::{IoContext, Result};
+use crate::files::{self, Moment};
+use crate::hidden::Hidden;
+use crate::private;
+
+pub struct Neighbour(pub PathBuf);
+
+impl Neighbour {
+    /// Copy-on-write, and without its secret files. What commands write goes below `writes`.
+    pub fn lend(&self, writes: &Path, work: &Path) -> Result<Mount> {
+        let key = key_of(self.0.as_os_str().as_encoded_bytes());
+        let mask = work.join(format!("{key}-mask"));
+        private::remove_tree(&mask)?;
+        private::create_dir(&mask)?;
+        for item in
+            lend::walk(&self.0, &Hidden::default(), b"", false).filter(|item| item.is_concealed)
+        {
+            mask::hide(&mask, &item.path).cannot_at("lend", &self.0)?;
+        }
+        Mount::overlay(
+            vec![mask, self.0.clone()],
+            writes.join(&key),
+            work.join(&key),
+            self.0.clone(),
+        )
+    }
+
+    pub fn has_changed_since(&self, moment: Moment) -> bool {
+        // An editor's `git status` rewrites the index, which no build reads.
+        let hidden = Hidden::default();
+        let mut items = lend::walk(&self.0, &hidden, b"", false)
+            .filter(|item| !files::is_within(&item.path, b".git"));
+        items.any(|item| item.has_changed_since(moment))
+    }
+}
