@@ -29,8 +29,7 @@ impl Git {
         args: &[&str],
         input: &[u8],
     ) -> Result<(Vec<BString>, Vec<Entry>)> {
-        let folder = tempfile::tempdir().cannot("make a temporary folder")?;
-        let path = folder.path().join("index");
+        let path = tempfile::NamedTempFile::new().cannot("make a temporary file")?.into_temp_path();
         entries.sort_by(|a, b| a.path.cmp(&b.path));
         entries.dedup_by(|a, b| a.path == b.path);
         for entry in &mut entries {
@@ -72,11 +71,24 @@ impl Git {
 
     /// The ids that files would get. Nothing is stored.
     pub async fn hash_files(&self, paths: &[&[u8]]) -> Result<Vec<ObjectId>> {
+        self.hash_objects(&[], paths).await
+    }
+
+    /// Stores the bytes of files as they are, and returns their ids.
+    pub async fn store_exactly(&self, paths: &[BString]) -> Result<Vec<ObjectId>> {
+        self.hash_objects(&["-w", "--no-filters"], paths).await
+    }
+
+    async fn hash_objects(
+        &self,
+        options: &[&str],
+        paths: &[impl AsRef<[u8]>],
+    ) -> Result<Vec<ObjectId>> {
         if paths.is_empty() {
             return Ok(Vec::new());
         }
-        let input = bstr::join("\n", paths.iter().map(|path| quote(path)));
-        let args = [OWN_INDEX.as_flattened(), &["hash-object", "--stdin-paths"]].concat();
+        let input = bstr::join("\n", paths.iter().map(|path| quote(path.as_ref())));
+        let args = [OWN_INDEX.as_flattened(), &["hash-object", "--stdin-paths"], options].concat();
         let ids = self.feed(&args, &input).await?;
         Ok(ids.lines().filter_map(|id| ObjectId::from_hex(id).ok()).collect())
     }

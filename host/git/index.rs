@@ -125,7 +125,9 @@ pub fn write<'a>(
         state.dangerously_push_entry(entry.stat, entry.object.id, flags, mode, path);
     }
     let write = || {
-        let mut file = BufWriter::with_capacity(1 << 16, File::create(path)?);
+        // It is missing or empty. On ext4, truncating would have it flushed.
+        let file = File::options().write(true).create(true).truncate(false).open(path)?;
+        let mut file = BufWriter::with_capacity(1 << 16, file);
         state
             .write_to(&mut file, Default::default())
             .map_err(|error| std::io::Error::other(error.to_string()))?;

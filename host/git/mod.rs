@@ -30,6 +30,7 @@ pub use filters::Filters;
 pub use history::NewCommit;
 pub use layout::{Layout, holds_credentials, operation_in_progress};
 pub use objects::{Edit, Mode, Object};
+pub use refs::Tip;
 pub use remote::Fetched;
 pub use status::Status;
 
@@ -203,9 +204,18 @@ impl Git {
 
     /// HEAD's commit, and its branch if it is on one.
     pub async fn head(&self) -> Result<(String, Option<String>)> {
-        let (commit, name) =
-            tokio::try_join!(self.resolve("HEAD"), self.ask(&["symbolic-ref", "--quiet", "HEAD"]))?;
-        Ok((commit, name.and_then(|name| Some(name.strip_prefix("refs/heads/")?.into()))))
+        let Ok(shown) =
+            self.must(&["rev-parse", "HEAD", "--symbolic-full-name", "HEAD", "--"]).await
+        else {
+            // This says why.
+            return Ok((self.resolve("HEAD").await?, None));
+        };
+        let mut lines = shown.lines();
+        let commit = lines.next().unwrap_or_default();
+        Ok((
+            commit.into(),
+            lines.next().and_then(|name| Some(name.strip_prefix("refs/heads/")?.into())),
+        ))
     }
 
     pub async fn branch(&self) -> Result<Option<String>> {

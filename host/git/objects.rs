@@ -1,7 +1,8 @@
 //! Trees, the differences between them, and packs.
 
 use std::fs::File;
-use std::io::{Seek, Write};
+use std::io::Seek;
+use std::process::Stdio;
 
 use bstr::{BString, ByteSlice};
 use gix_hash::ObjectId;
@@ -119,6 +120,14 @@ impl Git {
         Ok(edits.collect())
     }
 
+    /// Whether two commits have different files.
+    pub async fn differ(&self, one: &str, other: &str) -> Result<bool> {
+        let trees = self
+            .must(&["rev-parse", &format!("{one}^{{tree}}"), &format!("{other}^{{tree}}")])
+            .await?;
+        Ok(trees.split_once('\n').is_none_or(|(first, second)| first != second))
+    }
+
     pub async fn tree_of(&self, commit: &str) -> Result<String> {
         self.must(&["rev-parse", "--verify", &format!("{commit}^{{tree}}")]).await
     }
@@ -163,7 +172,10 @@ impl Git {
 
     /// The same as a file, for one that may be large.
     pub(super) async fn blob_file(&self, id: ObjectId) -> Result<File> {
-        self.output_file(&["cat-file", "blob", &id.to_string()], b"").await
+        let mut file = tempfile::tempfile().cannot("make a temporary file")?;
+        let mut command = self.command(&["cat-file", "blob", &id.to_string()]);
+        super::run(command.stdout(file.try_clone().cannot("make a temporary file")?)).await?;
+        file.rewind().map(|()| file).cannot("read git's output")
     }
 
     pub async fn has_object(&self, id: &str) -> bool {
@@ -171,28 +183,25 @@ impl Git {
         git.ask(&["cat-file", "-e", id]).await.is_ok_and(|answer| answer.is_some())
     }
 
-    /// A pack of all that `tips` add to `known`.
-    pub async fn pack(&self, tips: &[String], known: &str) -> Result<File> {
+    /// Copies to `other` all that `tips` add to `known`, which checks it strictly.
+    pub async fn send_objects(&self, tips: &[String], known: &str, other: &Self) -> Result<()> {
         let revisions = format!("{}\n^{known}\n", tips.join("\n"));
-        let args =
-            ["pack-objects", "--quiet", "--revs", "--local", "--missing=allow-any", "--stdout"];
-        self.output_file(&args, revisions.as_bytes()).await
+        let (reader, writer) = std::io::pipe().cannot("make a pipe")?;
+        let pack = async {
+            let options = ["--quiet", "--revs", "--local", "--missing=allow-any", "--stdout"];
+            let mut command = self.command(&[&["pack-objects"], &options[..]].concat());
+            super::exchange(command.stdout(writer), Some(revisions.as_bytes())).await
+        };
+        let (packed, taken) = tokio::join!(pack, other.take_pack(reader, true));
+        // If the reader gives up, the writer only finds its pipe closed.
+        taken.and(packed.map(drop))
     }
 
     /// Keeps a pack's objects. With `is_strict`, they must be well formed, and all that they name must exist.
-    pub async fn take_pack(&self, pack: File, is_strict: bool) -> Result<()> {
+    pub async fn take_pack(&self, pack: impl Into<Stdio>, is_strict: bool) -> Result<()> {
         let mut command = self.command(&["index-pack", "--stdin"]);
         command.args(is_strict.then_some("--strict")).stdin(pack);
         let taken = super::run(&mut command).await?;
         taken.map(drop).ok_or_else(|| Code::Io.error("git refused the objects"))
-    }
-
-    async fn output_file(&self, args: &[&str], input: &[u8]) -> Result<File> {
-        let mut file = tempfile::tempfile().cannot("make a temporary file")?;
-        let mut command = self.command(args);
-        command.stdout(file.try_clone().cannot("make a temporary file")?);
-        super::exchange(&mut command, Some(input)).await?;
-        file.flush().and_then(|()| file.rewind()).cannot("read git's output")?;
-        Ok(file)
     }
 }

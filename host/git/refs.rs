@@ -3,10 +3,11 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use super::Git;
+use super::{Git, Layout};
 use crate::error::{Code, Result};
 
 const PUSH_TIME: Duration = Duration::from_secs(300);
+const LOCK_PATIENCE: Duration = Duration::from_secs(2);
 
 /// Deleting a ref locks the packed refs, which other runs may be doing too.
 const UPDATE_REFS: [&str; 5] =
@@ -28,8 +29,27 @@ impl Git {
             Some(commit) => format!("update {name} {commit}\n"),
             None => format!("delete {name}\n"),
         });
-        let input: String = lines.collect();
-        self.feed(&[&UPDATE_REFS[..], &["--stdin"]].concat(), input.as_bytes()).await.map(drop)
+        self.change_refs(&lines.collect::<String>()).await
+    }
+
+    /// Each line of `commands` is for one of errand's own refs.
+    async fn change_refs(&self, commands: &str) -> Result<()> {
+        let args = [&UPDATE_REFS[..], &["--stdin"]].concat();
+        let Err(error) = self.feed(&args, commands.as_bytes()).await else { return Ok(()) };
+        // A git that was killed leaves its locks. One that is alive holds them only for a moment.
+        let folder = Layout::of(&self.root).map(|layout| layout.common_dir).unwrap_or_default();
+        let locks = commands
+            .lines()
+            .filter_map(|line| Some(folder.join(format!("{}.lock", line.split(' ').nth(1)?))));
+        let locks: Vec<_> = locks.filter(|lock| lock.exists()).collect();
+        if locks.is_empty() {
+            return Err(error);
+        }
+        tokio::time::sleep(LOCK_PATIENCE).await;
+        for lock in locks {
+            let _ = std::fs::remove_file(lock);
+        }
+        self.feed(&args, commands.as_bytes()).await.map(drop)
     }
 
     /// For tidying up, where nothing can be awaited. A ref that stays does no harm.
@@ -59,10 +79,20 @@ impl Git {
         Ok(tips.collect())
     }
 
-    /// Moves a branch that stands at `from`, or makes one that does not exist.
-    pub async fn move_branch(&self, branch: &str, from: Option<&str>, to: &str) -> Result<()> {
-        let name = format!("refs/heads/{branch}");
-        self.must(&[&UPDATE_REFS[..], &[&name, to, from.unwrap_or("")]].concat()).await.map(drop)
+    /// Moves a branch that stands at `from`, or makes one that does not exist, and deletes `instead_of`.
+    pub async fn move_branch(
+        &self,
+        branch: &str,
+        from: Option<&str>,
+        to: &str,
+        instead_of: Option<&str>,
+    ) -> Result<()> {
+        let mut commands = match from {
+            Some(from) => format!("update refs/heads/{branch} {to} {from}\n"),
+            None => format!("create refs/heads/{branch} {to}\n"),
+        };
+        commands.extend(instead_of.map(|name| format!("delete {name}\n")));
+        self.change_refs(&commands).await
     }
 
     /// The first of `preferred` that exists, or else any remote.

@@ -127,6 +127,9 @@ pub struct Work {
     /// They are in the working tree.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub applied: bool,
+    /// Git was in the middle of a merge or the like when they were saved.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub unfinished: bool,
     /// They are only in the checkout.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub unsaved: bool,

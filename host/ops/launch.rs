@@ -111,15 +111,24 @@ impl Errand {
             hidden: Hidden::new(&project_file.hide)?,
             resolved,
         };
-        let Built { body, plan, files_read, log } = match body {
-            None => loaded.build(brief_request).await?,
-            Some(body) => Built {
-                body,
-                plan: Plan::declared_by(task)?,
-                files_read: Vec::new(),
-                log: String::new(),
-            },
+        // Git answers while the plugin works.
+        let head = async {
+            let is_needed = task.authority > Authority::Research && commit.is_none();
+            if is_needed { Some(head_of(&project).await) } else { None }
         };
+        let build = async {
+            match body {
+                None => loaded.build(brief_request).await,
+                Some(body) => Plan::declared_by(task).map(|plan| Built {
+                    body,
+                    plan,
+                    files_read: Vec::new(),
+                    log: String::new(),
+                }),
+            }
+        };
+        let (head, built) = tokio::join!(biased; head, build);
+        let Built { body, plan, files_read, log } = built?;
 
         let remote =
             agent.or(self.config.default_agent.clone()).filter(|agent| self.is_remote(agent));
@@ -168,7 +177,7 @@ impl Errand {
             ..Launch::default()
         };
         if remote.is_none() && launch.authority > Authority::Research {
-            prepare_for_changes(&mut launch).await?;
+            prepare_for_changes(&mut launch, head)?;
             launch.is_check_the_projects = launch.check.is_none();
             launch.setup = launch.setup.or(project_file.setup);
             launch.check = launch.check.or(project_file.check);
@@ -239,22 +248,23 @@ impl Errand {
     }
 }
 
+/// A commit, and the branch that it is the tip of.
+type Head = (String, Option<String>);
+
+async fn head_of(project: &Path) -> Result<Head> {
+    Git::at(project).map_err(|error| error.about("changing files needs git"))?.head().await
+}
+
 /// Fixes, at submission, the commit that a task which changes files starts from.
-async fn prepare_for_changes(launch: &mut Launch) -> Result<()> {
-    let git = Git::at(&launch.project)
-        .map_err(|error| error.about(format_args!("{} authority needs git", launch.authority)))?;
-    match (&launch.commit, launch.authority) {
-        (Some(_), Authority::Edit) => {
-            return Err(Code::NotApplicable
-                .error("edit authority works on your working tree, not on a pull request"));
-        }
-        (Some(_), _) => {}
-        (None, _) => {
-            let (commit, branch) = git.head().await?;
-            launch.commit = Some(commit);
-            launch.branch = branch;
-            launch.starts_from_head = launch.authority > Authority::Edit;
-        }
+/// A pull request has its own, and no `head`.
+fn prepare_for_changes(launch: &mut Launch, head: Option<Result<Head>>) -> Result<()> {
+    if let Some((commit, branch)) = head.transpose()? {
+        launch.commit = Some(commit);
+        launch.branch = branch;
+        launch.starts_from_head = launch.authority > Authority::Edit;
+    } else if launch.authority == Authority::Edit {
+        return Err(Code::NotApplicable
+            .error("edit authority works on your working tree, not on a pull request"));
     }
     Ok(())
 }

@@ -53,15 +53,16 @@ pub async fn conclude(
             }
         };
     }
-    if is_done && settlement.ruling.is_none() {
-        settlement.ruling = deliver(job, &mut settlement.facts).await?;
-    }
+    let is_delivered = is_done && settlement.ruling.is_none();
+    let delivery =
+        async { if is_delivered { deliver(job, &mut settlement.facts).await } else { Ok(None) } };
+    let task = job.store.task(job.task)?;
+    let (held, patch) = tokio::join!(delivery, saving::patch(job.store, &task));
+    settlement.ruling = settlement.ruling.or(held?);
     if let Some(Ending::Held(why)) = &mut settlement.ruling {
-        why.extend(
-            job.details()?.work.saved_ref.map(|name| format!("; its work is kept on {name}")),
-        );
+        why.extend(task.details.work.saved_ref.map(|name| format!("; its work is kept on {name}")));
     }
-    match saving::patch(job.store, &job.store.task(job.task)?).await {
+    match patch {
         Ok(patch) => settlement.patch = patch,
         Err(error) => settlement.warnings.push(error.message),
     }

@@ -10,7 +10,7 @@ use super::brief;
 use super::job::Job;
 use super::site::Site;
 use super::stage::{Script, Stage, Stop};
-use crate::error::{IoContext, Result};
+use crate::error::{Code, IoContext, Result};
 use crate::model::{Authority, Ending, EventType, Exit, Failing, Launch, ShellCommand, Snapshot};
 use crate::workspace::{InstalledCopy, Workspace, snapshot};
 use crate::{files, plugin, private};
@@ -62,7 +62,10 @@ async fn starting_point(job: &Job<'_>) -> Result<Option<Snapshot>> {
     let launch = &job.launch;
     let at = |commit| Snapshot { commit, branch: launch.branch.clone(), ..Snapshot::default() };
     // A crash has cost the task its workspace, but not the work that was saved from it.
-    if let Some(saved) = job.details()?.work.result_commit {
+    let work = job.details()?.work;
+    if work.unfinished {
+        return Err(Code::Io.error("its workspace was lost in the middle of a merge, so its saved work may have conflict markers"));
+    } else if let Some(saved) = work.result_commit {
         return Ok(Some(at(saved)));
     }
     let dependencies = job.store.dependencies(job.task)?.into_iter();

@@ -45,6 +45,7 @@ pub async fn save(
         "saved_ref": saved_ref,
         "kept_refs": kept_refs,
         "unsaved": null,
+        "unfinished": found.unfinished.map(|_| true),
         "checked_commit": null,
         "check": null,
     });

@@ -207,10 +207,13 @@ pub fn tidy_task(store: &Store, key: TaskKey) -> Result<()> {
         return Ok(());
     };
     let folder = TaskFolder::of(store, &task.id);
-    if let Some(snapshot) = folder.workspace().snapshot().or(launch.snapshot) {
-        snapshot::release(&launch.project, &snapshot, &task.id);
-    }
-    folder.clear()
+    let snapshot = folder.workspace().snapshot().or(launch.snapshot);
+    std::thread::scope(|threads| {
+        if let Some(snapshot) = &snapshot {
+            threads.spawn(|| snapshot::release(&launch.project, snapshot, &task.id));
+        }
+        folder.clear()
+    })
 }
 
 /// Starts the user's `on_settled` command with the task on its standard input, and leaves it to run.

@@ -126,7 +126,10 @@ impl Checkout {
     }
 
     pub fn write_index(&self, hash: gix_hash::Kind) -> Result<()> {
-        write_json(&self.folder.join("hash.json"), &hash)?;
+        let kind = self.folder.join("hash.json");
+        if read_json(&kind).ok() != Some(hash) {
+            write_json(&kind, &hash)?;
+        }
         // ext4 would flush a file that is written over.
         let path = self.folder.join("index");
         private::remove_tree(&path)?;

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::{Folder, Saved, apply, lend, risky, usual};
 use crate::error::{Code, Result};
 use crate::files;
-use crate::git::{Config, Edit, Git, NewCommit};
+use crate::git::{Config, Edit, Git, NewCommit, Tip};
 use crate::model::{Authority, Launch, Work};
 
 pub struct Delivery<'a> {
@@ -25,12 +25,19 @@ pub struct Delivery<'a> {
     pub marks_conflicts: bool,
 }
 
+/// The branch that a task's work goes to, and where it stands if it exists.
+struct Branch {
+    name: String,
+    tip: Option<Tip>,
+}
+
 impl Delivery<'_> {
     /// `facts` gains what was done, even if a later step fails.
     pub async fn deliver_unless_risky(&self, facts: &mut Value) -> Result<()> {
         let git = Git::at(&self.launch.project)?;
         let Saved { base, result } = self.saved;
-        let (config, edits) = tokio::try_join!(git.config(), git.edits(Some(base), result))?;
+        let (config, edits, branch) =
+            tokio::try_join!(git.config(), git.edits(Some(base), result), self.branch(&git))?;
         let risky = risky::paths(&git, &config, self.saved, &edits).await?;
         if !risky.is_empty() {
             let paths = files::list(&risky);
@@ -54,7 +61,7 @@ impl Delivery<'_> {
                 "its changes were held back, because they would replace files that you have and git does not keep: {paths}"
             )));
         }
-        self.deliver_with(&git, &config, self.launch.authority, facts).await
+        self.deliver_with(&git, &config, branch, self.launch.authority, facts).await
     }
 
     /// The new paths where the user has a file that was only lent to the agent.
@@ -79,54 +86,72 @@ impl Delivery<'_> {
     /// Doing this again changes nothing more.
     pub async fn deliver(&self, authority: Authority, facts: &mut Value) -> Result<()> {
         let git = Git::at(&self.launch.project)?;
-        self.deliver_with(&git, &git.config().await?, authority, facts).await
+        let (config, branch) = tokio::try_join!(git.config(), self.branch(&git))?;
+        self.deliver_with(&git, &config, branch, authority, facts).await
     }
 
     async fn deliver_with(
         &self,
         git: &Git,
         config: &Config,
+        branch: Branch,
         authority: Authority,
         facts: &mut Value,
     ) -> Result<()> {
+        // The ref is for work that is nowhere else.
+        let saved_ref = Saved::ref_name(self.task_id);
         if authority <= Authority::Edit {
             let applied = apply::to_working_tree(git, self).await;
             applied.map_err(|error| error.about("its changes were not applied"))?;
             facts["applied"] = true.into();
+            git.forget_ref(&saved_ref);
         } else {
-            let (branch, commit) = self
-                .make_branch(git, config)
-                .await
-                .map_err(|error| error.about("its branch was not made"))?;
-            facts["branch"] = json!(branch);
+            let is_pushed = authority == Authority::Push;
+            let made = self
+                .make_branch(git, config, &branch, Some(&*saved_ref).filter(|_| !is_pushed))
+                .await;
+            let commit = made.map_err(|error| error.about("its branch was not made"))?;
+            facts["branch"] = json!(branch.name);
             facts["branch_commit"] = json!(commit);
             // Signing gives a commit another id, and leaves its files as they are.
             facts["result_commit"] = json!(commit);
             if self.work.checked_commit.as_ref() == Some(&self.saved.result) {
                 facts["checked_commit"] = json!(commit);
             }
-            if authority == Authority::Push {
-                let remote = git.push(&branch, &commit).await;
+            if is_pushed {
+                let remote = git.push(&branch.name, &commit).await;
                 facts["pushed_to"] = remote
-                    .map_err(|error| error.about(format_args!("{branch} could not be pushed")))?
+                    .map_err(|error| {
+                        error.about(format_args!("{} could not be pushed", branch.name))
+                    })?
                     .into();
+                git.forget_ref(&saved_ref);
             }
         }
-        // The ref is for work that is nowhere else.
-        git.forget_ref(&Saved::ref_name(self.task_id));
         facts["saved_ref"] = Value::Null;
         Ok(())
     }
 
-    /// Makes the branch, or moves it on if the user has neither moved it nor checked it out.
-    async fn make_branch(&self, git: &Git, config: &Config) -> Result<(String, String)> {
+    async fn branch(&self, git: &Git) -> Result<Branch> {
         let words = self.branch_words();
         let names = [format!("errand/{words}"), format!("errand-{words}")];
         let earlier = self.work.branch.as_deref();
-        let tips = git.tips(&["errand", &names[1], earlier.unwrap_or(&names[0])]).await?;
+        // As a pattern, it does not also list every branch below `errand/`.
+        let mut tips = git.tips(&["erran[d]", &names[1], earlier.unwrap_or(&names[0])]).await?;
         // Git cannot have both a branch `errand` and branches below it.
-        let branch = earlier.unwrap_or(&names[usize::from(tips.contains_key("errand"))]);
-        let tip = tips.get(branch);
+        let name = earlier.unwrap_or(&names[usize::from(tips.contains_key("errand"))]);
+        Ok(Branch { name: name.into(), tip: tips.remove(name) })
+    }
+
+    /// Makes the branch, or moves it on if the user has neither moved it nor checked it out.
+    /// The ref `instead_of` goes in the same step. Returns the branch's commit.
+    async fn make_branch(
+        &self,
+        git: &Git,
+        config: &Config,
+        Branch { name, tip }: &Branch,
+        instead_of: Option<&str>,
+    ) -> Result<String> {
         let result = &self.saved.result;
         if let Some(tip) = tip {
             let is_earlier_work = Some(&tip.commit) == self.work.branch_commit.as_ref();
@@ -134,10 +159,14 @@ impl Delivery<'_> {
             if tip.commit == *result
                 || (!is_earlier_work && git.edits(Some(&tip.commit), result).await?.is_empty())
             {
-                return Ok((branch.into(), tip.commit.clone()));
+                if let Some(name) = instead_of {
+                    git.forget_ref(name);
+                }
+                return Ok(tip.commit.clone());
             } else if !is_earlier_work || tip.is_checked_out {
-                return Err(Code::AlreadyExists
-                    .error(format!("{branch} has been changed or is checked out")));
+                return Err(
+                    Code::AlreadyExists.error(format!("{name} has been changed or is checked out"))
+                );
             }
         }
         let commit = if config.flag("commit.gpgsign") == Some(true) {
@@ -145,8 +174,9 @@ impl Delivery<'_> {
         } else {
             result.clone()
         };
-        git.move_branch(branch, tip.map(|tip| tip.commit.as_str()), &commit).await?;
-        Ok((branch.into(), commit))
+        git.move_branch(name, tip.as_ref().map(|tip| tip.commit.as_str()), &commit, instead_of)
+            .await?;
+        Ok(commit)
     }
 
     /// Signed copies of the commits that are new to the user. Returns the result's.

@@ -8,7 +8,6 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use bstr::{BString, ByteSlice};
-use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
@@ -111,12 +110,8 @@ impl Lent {
             walk(&project.root, &project.hidden, path, false)
                 .any(|item| item.has_changed_since(moment))
         };
-        self.overlaid
-            .par_iter()
-            .filter(|_| project.can_mount)
-            .filter(has_changed)
-            .cloned()
-            .collect()
+        let overlaid = self.overlaid.iter().filter(|_| project.can_mount);
+        overlaid.filter(has_changed).cloned().collect()
     }
 }
 

@@ -8,6 +8,7 @@ mod apply;
 mod checkout;
 mod deliver;
 mod fill;
+mod filtered_files;
 mod installed_copy;
 mod lend;
 mod mask;

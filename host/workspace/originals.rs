@@ -39,7 +39,6 @@ pub enum Beginning {
 impl Originals {
     /// There are none once the task's folder is gone.
     pub fn read(folder: &Folder) -> Self {
-        let stored = read_json(&folder.originals()).ok();
-        stored.filter(|_| folder.parked_list().exists()).unwrap_or_default()
+        read_json(&folder.originals()).unwrap_or_default()
     }
 }

@@ -32,7 +32,6 @@ impl Workspace {
     /// Gives the checkout back. Any work in it must have been saved, and `changes` be all there are.
     pub fn park(self, changes: Changes) -> Result<()> {
         let folder = &self.folder;
-        write_json(&folder.record(), &self.record)?;
         for stale in [folder.parked_list(), folder.in_use_mark(), folder.parked()] {
             private::remove_tree(&stale)?;
         }

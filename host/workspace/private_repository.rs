@@ -8,7 +8,7 @@ use bstr::{BString, ByteSlice};
 use gix_hash::Kind;
 
 use super::source::{self, Source};
-use super::{Workspace, usual};
+use super::{Workspace, filtered_files, usual};
 use crate::error::{IoContext, Result};
 use crate::git::index::{self, stat_of};
 use crate::git::{Git, quote};
@@ -26,6 +26,7 @@ const SPARE_BRANCH: &str = "errand-task";
 pub fn create(
     git_dir: &Path,
     source: &Source,
+    head: &str,
     borrowed: &[PathBuf],
     more_config: &[u8],
 ) -> Result<()> {
@@ -40,16 +41,14 @@ pub fn create(
     }
     config.extend(more_config);
     let common = &source.layout.common_dir;
-    let attributes = [
-        (source.config.file("core.attributesfile", "attributes"), GLOBAL_ATTRIBUTES),
-        (common.join("info/attributes"), "info/attributes"),
-    ];
+    let attributes =
+        attributes_outside_the_tree(source).into_iter().zip([GLOBAL_ATTRIBUTES, "info/attributes"]);
     let write = || {
         for folder in ["objects/info", "refs", "info"] {
             fs::create_dir_all(git_dir.join(folder))?;
         }
         fs::write(git_dir.join("config"), config)?;
-        fs::write(git_dir.join("HEAD"), format!("ref: refs/heads/{SPARE_BRANCH}\n"))?;
+        fs::write(git_dir.join("HEAD"), format!("{head}\n"))?;
         fs::write(git_dir.join("objects/info/alternates"), lines_of(borrowed))?;
         for (users, name) in attributes {
             if let Ok(rules) = fs::read(users) {
@@ -62,6 +61,14 @@ pub fn create(
         io::Result::Ok(())
     };
     write().cannot_at("create", git_dir)
+}
+
+/// The user's global attributes file, and their repository's own.
+pub fn attributes_outside_the_tree(source: &Source) -> [PathBuf; 2] {
+    [
+        source.config.file("core.attributesfile", "attributes"),
+        source.layout.common_dir.join("info/attributes"),
+    ]
 }
 
 impl Workspace {
@@ -95,7 +102,7 @@ impl Workspace {
             b"[fastimport]\nunpackLimit = 0\n[core]\nfsync = none\nlooseCompression = 1\n".to_vec();
         config
             .extend(setting("attributesFile", &git_dir.join(GLOBAL_ATTRIBUTES).to_string_lossy()));
-        create(&git_dir, source, &source.layout.object_folders(), &config)?;
+        create(&git_dir, source, &source.commit, &source.layout.object_folders(), &config)?;
         private::write(&git_dir.join("info/exclude"), &excludes(source, &self.record.from_setup))?;
         let work_tree = files::at(&self.checkout.files(), &source.prefix);
         // Git would otherwise read the user's global ignore file again from there.
@@ -105,14 +112,22 @@ impl Workspace {
 
     pub(super) async fn add_repositories(&mut self) -> Result<()> {
         for (position, source) in self.sources.iter().enumerate() {
-            self.outwait_filtered_files(position).await?;
             let git_dir = self.git_dir(source);
+            let head = if position == 0 {
+                format!("ref: {}", self.own_branch())
+            } else {
+                source.commit.clone()
+            };
             create(
                 &git_dir,
                 source,
+                &head,
                 &source.layout.object_folders(),
                 &config_for_commands(source),
             )?;
+            let filtered = self.filtered_files(position).await?;
+            let replacements = self.replacements(position, &filtered).await?;
+            filtered_files::outwait(&filtered).await;
             let own = self
                 .checkout
                 .entries
@@ -125,7 +140,7 @@ impl Workspace {
                 Some(&source.folders),
                 source.hash(),
             )?;
-            self.write_refs(source).cannot_at("write the refs of", &git_dir)?;
+            self.write_refs(source, &replacements).cannot_at("write the refs of", &git_dir)?;
         }
         // The user's uncommitted changes show as such, staged or not.
         if let Some(staged) = &self.record.snapshot.staged {
@@ -142,28 +157,9 @@ impl Workspace {
         Ok(())
     }
 
-    /// Git reads a file again if it is of the same second as the index. This git has no filters, so it
-    /// would take a filtered one for changed.
-    async fn outwait_filtered_files(&self, position: usize) -> Result<()> {
-        let source = &self.sources[position];
-        let second = files::now().0 as u32;
-        let fresh = self.checkout.entries.iter().filter(|entry| entry.stat.mtime.secs >= second);
-        let fresh = self.own(position, fresh.map(|entry| &entry.path));
-        if fresh.is_empty() || !source.config.has_any_filter() {
-            return Ok(());
-        }
-        let rules = (self.checkout.attributes_files(&self.sources, position), source.hash());
-        let filters = source.git.attribute("filter", &Vec::from_iter(&fresh), Some(rules)).await?;
-        if filters.values().any(|name| source.config.has_filter(name)) {
-            files::outwait_this_second().await;
-        }
-        Ok(())
-    }
-
-    fn write_refs(&self, source: &Source) -> io::Result<()> {
+    fn write_refs(&self, source: &Source, replacements: &[u8]) -> io::Result<()> {
         let git_dir = self.git_dir(source);
         let mut refs = source.refs.clone();
-        let mut head = source.commit.clone();
         if source.prefix.is_empty() {
             let branch = self.own_branch();
             let is_in_the_way = |line: &[u8]| {
@@ -180,17 +176,14 @@ impl Workspace {
                 .collect();
             let commit = self.record.snapshot.head.as_ref().unwrap_or(&source.commit);
             writeln!(refs, "{commit} {branch}")?;
-            head = format!("ref: {branch}");
         }
         if source.is_sparse() {
             let cone =
                 fs::read(source.layout.git_dir.join("info/sparse-checkout")).unwrap_or_default();
             fs::write(git_dir.join("info/sparse-checkout"), cone)?;
         }
-        fs::remove_file(git_dir.join("HEAD"))?;
-        fs::write(git_dir.join("HEAD"), head + "\n")?;
         fs::write(self.first_refs(source), &refs)?;
-        fs::write(git_dir.join("packed-refs"), refs)
+        fs::write(git_dir.join("packed-refs"), [&refs, replacements].concat())
     }
 
     /// Keeps `git add --all` away from all that is not the agent's work.

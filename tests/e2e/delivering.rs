@@ -289,3 +289,24 @@ fn installed_packages_are_never_delivered_unseen_or_kept() {
     assert_has(&task["runs"][0]["warnings"].to_string(), "only packages and build outputs");
     assert!(!world.home.join("profiles/default/tasks").join(text(&task["id"])).exists());
 }
+
+#[test]
+fn the_agent_s_git_gives_back_filtered_files_as_they_looked() {
+    let world = World::with_user();
+    world.user_commits(&format!(
+        "{VAULT}; git config filter.s.clean 'sed /^OUT/d'; echo '*.nb filter=s' >> .gitattributes
+        printf 'cell\\nOUT precious\\n' > x.nb"
+    ));
+    let script = "echo more | tee -a x.nb vault/old; git diff | grep -x ' hello'; git stash -q; git stash drop -q; echo agent | tee -a x.nb vault/old";
+    assert_eq!(world.delivered(world.implement(script, ""), "vault/old"), "uryyb\nntrag");
+    world.edit(script).ok();
+    assert_eq!(world.sh("cat x.nb vault/old"), "cell\nOUT precious\nagent\nhello\nagent");
+}
+
+#[test]
+fn a_lock_that_a_killed_git_left_on_errand_s_branch_is_no_obstacle() {
+    let world = World::with_user();
+    let task = text(&world.implement("touch .envrc", "").exits(83).task()["id"]);
+    world.write(&format!(".git/refs/heads/errand/work-{}.lock", &task[..8]), "");
+    assert_eq!(world.delivered_paths(world.errand("task apply last --json")), ".envrc");
+}

@@ -146,6 +146,8 @@ fn history_that_leaves_the_start_never_undoes_it_unseen() {
     world
         .implement("rm -rf .git mine; git init -q; git add .; git commit -qm anew", "")
         .fails(83, "undoes part");
+    let amends = "echo more >> mine; git commit -qa --amend -m again";
+    assert_eq!(world.delivered(world.implement(amends, ""), "mine"), "mine\nmore");
     let task = world
         .implement("touch b; git add b; git commit -qm b; git revert --no-edit HEAD", "")
         .ok()
@@ -233,4 +235,28 @@ fn work_in_the_user_s_untracked_repository_is_held_and_can_be_applied() {
     assert_eq!(world.read("nested/f"), "mine\nmore\n");
     let task = world.edit("git -C nested commit -q --allow-empty -m empty").ok().task();
     assert_has(&task["runs"][0]["warnings"].to_string(), "nested/.git");
+}
+
+#[test]
+fn a_task_that_lost_its_workspace_goes_on_from_its_saved_work_unless_that_has_conflicts() {
+    let world = World::with_user();
+    let conflict = "git switch -qc x; echo x > a; git commit -qam x; git switch -q -; echo y > a; git commit -qam y; git merge x";
+    for (script, code) in [("touch b", 0), (conflict, 80)] {
+        let task = world
+            .bot(&format!("{script}; errand report blocked why"))
+            .errand("run implement x --agent bot --json")
+            .task();
+        std::fs::remove_dir_all(
+            world.home.join(format!("profiles/default/tasks/{}/workspace", text(&task["id"]))),
+        )
+        .unwrap();
+        let reply = world
+            .bot("touch c; errand report done ok")
+            .errand("task reply last go --json")
+            .exits(code);
+        match code {
+            0 => assert_eq!(world.delivered_paths(reply), "b c"),
+            _ => assert_has(&reply.stderr, "conflict markers"),
+        }
+    }
 }

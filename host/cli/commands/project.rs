@@ -18,7 +18,7 @@ pub enum Project {
         #[arg(default_value = ".")]
         dir: PathBuf,
     },
-    /// Remove finished checkouts and old tasks; unsaved or unapplied work stays
+    /// Remove spare checkouts and old tasks; unsaved or unapplied work stays
     #[command(after_help = "Example:\n  errand project clean --older-than 7d --dry-run")]
     Clean {
         #[arg(default_value = ".")]

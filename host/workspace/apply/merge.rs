@@ -94,14 +94,17 @@ impl Merger<'_> {
             let original = originals
                 .get(&path)
                 .filter(|original| (original.edit.old, original.edit.new) == (edit.old, edit.new));
-            let is_pristine = found
-                .as_ref()
-                .zip(original)
-                .is_some_and(|(found, original)| self.is_pristine(found, original));
-            let is_as_it_began = is_pristine || found.is_none();
             // The agent's own bytes hold what a filter drops, which the user's file may have too.
-            let parked =
-                files::look(&self.parked, &path).filter(|_| original.is_some() && is_as_it_began);
+            let parked = files::look(&self.parked, &path)
+                .filter(|parked| original.is_some() && !parked.is_dir());
+            let is_exact = |original: &Original| {
+                parked.is_some() || edit.new.is_none() || !original.is_filtered
+            };
+            let is_pristine = found.as_ref().zip(original).is_some_and(|(found, original)| {
+                is_exact(original) && self.is_pristine(found, original)
+            });
+            let is_as_it_began = is_pristine || found.is_none();
+            let parked = parked.filter(|_| is_as_it_began);
             let theirs = files::at(&new_files, &edit.path);
             match (edit.new, parked) {
                 (Some(_), Some(parked)) => {

@@ -22,6 +22,8 @@ pub struct History {
     pub has_switched: bool,
     /// The commits of the user's that `head` is built on.
     pub foundations: Vec<String>,
+    /// Whether `head` builds on an amended copy of the start.
+    pub has_amended_the_start: bool,
     /// Whether `head` is a commit of the agent's own.
     pub is_new: bool,
     /// Branches, tags, stashes and detached heads with commits that `head` lacks, each with a name.
@@ -97,6 +99,15 @@ impl Workspace {
         side_tips.retain(|(name, id)| {
             (name == "stash" || !inner.contains(id)) && seen.insert(id.clone())
         });
+        let amended = text("amended");
+        let mut copies_of_start = vec![start.as_str()];
+        for (old, new) in amended.lines().filter_map(|line| line.split_once(' ')) {
+            if copies_of_start.contains(&old) {
+                copies_of_start.push(new);
+            }
+        }
+        let has_amended_the_start =
+            reached.iter().any(|id| copies_of_start[1..].contains(&id.as_str()));
         let listing = split_fields(&read("listing"));
         let has_conflicts = !read("unmerged").is_empty();
         Ok(History {
@@ -106,6 +117,7 @@ impl Workspace {
                 .filter(|id| !parents.contains_key(id))
                 .cloned()
                 .collect(),
+            has_amended_the_start,
             is_new: parents.contains_key(&head),
             head,
             side_tips,
@@ -125,7 +137,7 @@ impl Workspace {
         let git_dir = folder.join("git");
         let users_objects = source.layout.object_folders();
         private::remove_tree(folder)?;
-        private_repository::create(&git_dir, source, &[], b"")?;
+        private_repository::create(&git_dir, source, &source.commit, &[], b"")?;
         // Pack-objects leaves out borrowed objects, so the agent's are linked as this repository's own.
         for part in ["objects", "refs", "logs", "packed-refs"] {
             private::remove_tree(&git_dir.join(part))?;

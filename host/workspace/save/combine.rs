@@ -72,8 +72,9 @@ impl Combining<'_> {
     }
 
     async fn course(&self, files: &str) -> Result<Course> {
-        let History { head, foundations, has_switched, .. } = self.history;
-        let builds_on_it = foundations.iter().any(|commit| commit == self.start);
+        let History { head, foundations, has_switched, has_amended_the_start, .. } = self.history;
+        let builds_on_it =
+            *has_amended_the_start || foundations.iter().any(|commit| commit == self.start);
         if builds_on_it || self.staging.is_ancestor(self.start, head).await? {
             return Ok(Course::KeptTheStart);
         }
@@ -106,9 +107,7 @@ impl Combining<'_> {
 
     /// A commit on `parent` that has the files of `content`, and the message of `model`.
     async fn put_on(&self, parent: &str, content: &str, model: &str) -> Result<String> {
-        let (before, after) =
-            tokio::try_join!(self.staging.tree_of(parent), self.staging.tree_of(content))?;
-        if before == after {
+        if !self.staging.differ(parent, content).await? {
             return Ok(parent.into());
         }
         self.staging.copy_commit(model, content, &[parent.into()], &self.identity, false).await

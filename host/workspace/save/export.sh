@@ -2,6 +2,7 @@
 # Runs confined. Describes an agent's repository in files of the current folder, and packs its new objects.
 # GIT_DIR is errand's own and only links to the agent's refs, so the agent's config is never read.
 set -eu
+export GIT_NO_REPLACE_OBJECTS=1
 
 read -r head <"$THEIRS/HEAD" || true
 printf '%s\n' "$head" >"$GIT_DIR/HEAD"
@@ -26,6 +27,8 @@ done >tips
 if [ -s "$THEIRS/logs/refs/stash" ]; then
     git log --walk-reflogs --format='%H stash' refs/stash -- >>tips || true
 fi
+
+sed -n 's/^\([0-9a-f]* [0-9a-f]*\) .*commit (amend): .*/\1/p' "$THEIRS/logs/HEAD" >amended 2>/dev/null || true
 
 : >staged
 if [ -f "$THEIRS/index" ]; then

@@ -98,8 +98,7 @@ impl Workspace {
         }
 
         let git = &self.sources[0].git;
-        let has_changes =
-            result != saving.base && !git.edits(Some(saving.base), &result).await?.is_empty();
+        let has_changes = result != saving.base && git.differ(saving.base, &result).await?;
         if has_changes && result == self.sources[0].commit {
             git.update_refs(&[(Saved::ref_name(saving.task_id), Some(result.clone()))]).await?;
         } else if !has_changes && result != self.sources[0].commit {
@@ -107,6 +106,9 @@ impl Workspace {
         }
         found.result = has_changes.then_some(result);
         let earlier = std::mem::replace(&mut self.record.kept_refs, found.kept_refs.clone());
+        if earlier != found.kept_refs {
+            write_json(&self.folder.record(), &self.record)?;
+        }
         found.dropped_refs =
             earlier.into_iter().filter(|name| !found.kept_refs.contains(name)).collect();
         found.worth_keeping =
@@ -352,7 +354,7 @@ impl Save<'_> {
         refs.extend((result != start).then(|| (Saved::ref_name(task), Some(result.into()))));
         let tips: Vec<_> = refs.iter().filter_map(|(_, commit)| commit.clone()).collect();
         if !tips.is_empty() {
-            git.take_pack(self.staging.pack(&tips, start).await?, true).await?;
+            self.staging.send_objects(&tips, start, git).await?;
             git.update_refs(&refs).await?;
         }
         Ok(names)
