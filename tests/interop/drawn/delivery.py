@@ -32,6 +32,8 @@ def assert_delivered(work, start, before, after):
 
     may_appear = {folder for path in [*written, *work.optional] for folder in parents(path)}
     may_vanish = {folder for path in removed for folder in parents(path)}
+    # Empty folders go with a folder that became a file or a link.
+    may_vanish |= {inner for path in written for inner in below(path, before)}
     for path in differing(before, after):
         old, new = before.get(path), after.get(path)
         if path in work.optional and new:
