@@ -35,6 +35,8 @@ def assert_delivered(work, start, before, after):
     # Empty folders go with a folder that became a file or a link.
     may_vanish |= {inner for path in written for inner in below(path, before)}
     for path in differing(before, after):
+        if path in written or path in removed:
+            continue
         old, new = before.get(path), after.get(path)
         if path in work.optional and new:
             is_expected = without(work.aside, new.content) == (old.content if old else b"")
@@ -43,7 +45,7 @@ def assert_delivered(work, start, before, after):
         elif new is None and path in may_vanish:
             is_expected = old.kind == "folder"
         else:
-            is_expected = path in written or path in removed
+            is_expected = False
         assert is_expected, f"the agent did not touch {path!r}, but {old} became {new}"
 
 
