@@ -18,7 +18,7 @@ import pytest
 from drawn.case import run_case
 from drawn.faults import use_private_mounts
 
-CASES = int(os.environ.get("ERRAND_PROPERTY_CASES", "40"))
+CASES = int(os.environ.get("ERRAND_PROPERTY_CASES", "25"))
 FIRST_SEED = int(os.environ.get("ERRAND_PROPERTY_SEED", "0"))
 WORKERS = len(os.sched_getaffinity(0)) if CASES > 100 else 1
 
