@@ -2,6 +2,7 @@
 
 mod agent;
 pub mod edit;
+mod project_file;
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
@@ -9,6 +10,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::Deserialize;
+
+pub use project_file::ProjectFile;
 
 use crate::error::{Code, Result};
 use crate::model::HostPattern;

@@ -1,6 +1,6 @@
 //! Passes what an agent wrote through the user's clean filters, such as git-crypt's or Git LFS's.
 //!
-//! The agent's git has no filters, so its objects hold files as they look on disk.
+//! The agent's git lacks those filters, so its new objects hold files as they look on disk.
 
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
@@ -85,7 +85,7 @@ impl<'a> Filters<'a> {
             self.user.attribute("filter", paths, Some((self.rules.clone(), self.hash))),
         )?;
         let mut filters = HashMap::new();
-        for (path, name) in [committed, agents, users, before].into_iter().flatten() {
+        for (path, name) in [committed, agents, users.clone(), before].into_iter().flatten() {
             if self.config.is_locked(&name) {
                 return Err(Code::NotApplicable
                     .error(format!(
@@ -96,7 +96,25 @@ impl<'a> Filters<'a> {
                 filters.insert(path, name);
             }
         }
+        for (path, name) in filters.iter().filter(|(path, name)| users.get(*path) != Some(name)) {
+            self.require_that_it_applies(path, name).await?;
+        }
         Ok(filters)
+    }
+
+    /// The attributes in the user's tree come before the one that [`Self::with_filter`] adds.
+    async fn require_that_it_applies(&self, path: &BString, filter: &str) -> Result<()> {
+        let name = path.to_os_str_lossy();
+        let ask = ["check-attr".as_ref(), "filter".as_ref(), "--".as_ref(), &*name];
+        let nothing = File::open("/dev/null").cannot("open /dev/null")?;
+        if self.with_filter(filter, &ask, nothing, None).await?.ends_with(&format!(": {filter}")) {
+            return Ok(());
+        }
+        Err(Code::NotApplicable
+            .error(format!(
+                "{path} must go through the filter {filter}, but your own attributes rule that out"
+            ))
+            .hint("give it that filter in your .gitattributes"))
     }
 
     async fn clean_one(
@@ -124,7 +142,7 @@ impl<'a> Filters<'a> {
             return Ok(false);
         }
         let mut was_filtered = false;
-        for (commit, place) in self.user.commits_that_add(id).await? {
+        for (commit, place) in self.user.places_of(id).await? {
             let filters = self.user.filters_in(&commit, &[&place]).await?;
             was_filtered = filters.get(&place).is_some_and(|name| name == filter);
             if was_filtered {
@@ -188,16 +206,22 @@ impl Git {
     ) -> Result<HashMap<BString, String>> {
         let (mut rules, _) = self.entries(commit).await?;
         rules.retain(Entry::is_attributes_file);
-        self.attribute("filter", paths, Some((rules, super::index::hash_kind(commit)))).await
+        self.attribute(
+            "filter",
+            paths,
+            Some((rules, super::index::hash_kind(commit.trim_end_matches('^')))),
+        )
+        .await
     }
 
-    /// Each commit that gives a path this object, with that path.
-    async fn commits_that_add(&self, id: ObjectId) -> Result<Vec<(String, BString)>> {
+    /// The first and the last commit in which a path has this object, each with that path.
+    async fn places_of(&self, id: ObjectId) -> Result<Vec<(String, BString)>> {
         let wanted = format!("--find-object={id}");
         let format =
             ["--format=%H", "--raw", "-z", "--no-abbrev", "--no-renames", "--no-show-signature"];
-        let fields =
-            self.fields(&[&["log", "--all", "--root", &wanted], &format[..]].concat(), b"").await?;
+        let fields = self
+            .fields(&[&["log", "--all", "--root", "-m", &wanted], &format[..]].concat(), b"")
+            .await?;
         let mut fields = fields.iter();
         let mut commit = String::new();
         let mut found = Vec::new();
@@ -206,10 +230,11 @@ impl Git {
                 commit = field.trim_ascii().to_str_lossy().into();
                 continue;
             };
-            let is_added = record.split_str(" ").nth(3) == Some(id.to_string().as_bytes());
-            found.extend(
-                fields.next().filter(|_| is_added).map(|path| (commit.clone(), path.clone())),
-            );
+            let Some(path) = fields.next() else { break };
+            let ids = record.split_str(" ").skip(2);
+            for (listed, holder) in ids.zip([format!("{commit}^"), commit.clone()]) {
+                found.extend((listed == id.to_string().as_bytes()).then(|| (holder, path.clone())));
+            }
         }
         Ok(found)
     }

@@ -82,6 +82,10 @@ pub fn read(path: &Path, hash: Kind) -> Result<Vec<Entry>> {
 pub struct Folders(pub(super) Vec<(BString, ObjectId)>);
 
 impl Folders {
+    pub fn paths(&self) -> impl Iterator<Item = &BString> {
+        self.0.iter().map(|(path, _)| path)
+    }
+
     /// As the index has them, for `state`, which holds exactly that commit.
     fn tree(&self, state: &gix_index::State) -> Tree {
         let node = |name: &[u8], id, num_entries| Tree {

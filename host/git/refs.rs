@@ -11,7 +11,7 @@ const LOCK_PATIENCE: Duration = Duration::from_secs(2);
 
 /// Deleting a ref locks the packed refs, which other runs may be doing too.
 const UPDATE_REFS: [&str; 5] =
-    ["-c", "core.fsync=reference", "-c", "core.packedRefsTimeout=30000", "update-ref"];
+    ["-c", "core.fsync=reference", "-c", "core.packedRefsTimeout=5000", "update-ref"];
 
 /// Where a branch stands.
 pub struct Tip {
@@ -87,12 +87,17 @@ impl Git {
         to: &str,
         instead_of: Option<&str>,
     ) -> Result<()> {
-        let mut commands = match from {
+        let command = match from {
             Some(from) => format!("update refs/heads/{branch} {to} {from}\n"),
             None => format!("create refs/heads/{branch} {to}\n"),
         };
-        commands.extend(instead_of.map(|name| format!("delete {name}\n")));
-        self.change_refs(&commands).await
+        // The deletion only tidies up, and alone needs a lock that a killed git may have left.
+        if let Some(name) = instead_of
+            && self.change_refs(&format!("{command}delete {name}\n")).await.is_ok()
+        {
+            return Ok(());
+        }
+        self.change_refs(&command).await
     }
 
     /// The first of `preferred` that exists, or else any remote.

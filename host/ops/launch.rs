@@ -2,22 +2,21 @@
 
 use std::path::{Path, PathBuf};
 
-use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Errand;
 use super::payload::PayloadInput;
 use super::remote::Dispatch;
 use crate::a2a::wire::Outgoing;
-use crate::config::parse_toml;
+use crate::config::ProjectFile;
 use crate::error::{Code, Result};
 use crate::git::{self, Git};
 use crate::hidden::Hidden;
+use crate::home;
 use crate::model::{Authority, Failing, Launch, Part, PluginRef, RunOptions};
 use crate::plugin::{BriefRequest, Built, Definition, Plan, Plugin, Resolved, TaskSpec};
 use crate::run::brief::{self, Audience};
 use crate::workspace::usual;
-use crate::{home, text};
 
 /// In a text part's metadata: this is a finished brief, not words to build one from.
 pub const BRIEF_MARK: &str = "errand/brief";
@@ -40,23 +39,6 @@ pub struct Prepared {
     pub log: String,
     /// The agent that it was built for, if that is remote.
     pub remote: Option<String>,
-}
-
-/// A project's `errand.toml`. It is read before the run, and grants nothing.
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct ProjectFile {
-    setup: Option<String>,
-    check: Option<String>,
-    hide: Vec<String>,
-}
-
-impl ProjectFile {
-    fn read(project: &Path) -> Result<Self> {
-        let path = project.join("errand.toml");
-        let file = path.is_file().then(|| parse_toml(&text::read_document(&path)?, &path));
-        Ok(file.transpose().map_err(|error| error.with_code(Code::Config))?.unwrap_or_default())
-    }
 }
 
 impl Errand {

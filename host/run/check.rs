@@ -32,6 +32,14 @@ enum Verdict {
     Overruled(Ending),
 }
 
+/// What a check no longer shares with the user, since they keep changing it.
+#[derive(Default)]
+struct Apart {
+    /// It gets copies of these.
+    folders: Vec<BString>,
+    cargo_target: bool,
+}
+
 impl Check<'_> {
     /// Returns what overrules the agent's "done", if anything does.
     pub async fn run(&self, stage: &mut Stage<'_>) -> Result<Option<Ending>> {
@@ -41,13 +49,16 @@ impl Check<'_> {
             note,
             json!({"progress": {"note": "running the check"}}),
         )?;
-        let mut to_copy = Vec::new();
+        let mut apart = Apart::default();
         let mut was_disturbed = false;
         loop {
-            match self.attempt(stage, Script::Check, &to_copy).await? {
+            match self.attempt(stage, Script::Check, &apart).await? {
                 Verdict::Passed => return Ok(None),
                 // A copy cannot be disturbed, but it may be large, so it is the second resort.
-                Verdict::Disturbed(folders) if was_disturbed => to_copy.extend(folders),
+                Verdict::Disturbed(folders) if was_disturbed => apart.folders.extend(folders),
+                Verdict::DisturbedOutside(_) if was_disturbed && !apart.cargo_target => {
+                    apart.cargo_target = true
+                }
                 Verdict::DisturbedOutside(folder) if was_disturbed => {
                     let why = format!(
                         "the check passed, but perhaps on your build: {} changed each time that it ran",
@@ -71,7 +82,7 @@ impl Check<'_> {
         if left_out.is_empty() {
             return Ok(ending);
         }
-        match self.attempt(stage, Script::CheckWithIgnored, &[]).await? {
+        match self.attempt(stage, Script::CheckWithIgnored, &Apart::default()).await? {
             Verdict::Passed | Verdict::Disturbed(_) | Verdict::DisturbedOutside(_) => {
                 let paths = files::list(left_out);
                 *why = Some(format!(
@@ -86,13 +97,11 @@ impl Check<'_> {
         Ok(ending)
     }
 
-    async fn attempt(
-        &self,
-        stage: &mut Stage<'_>,
-        kind: Script,
-        to_copy: &[BString],
-    ) -> Result<Verdict> {
-        let mut site = Site::throwaway(self.job, self.snapshot.clone(), to_copy).await?;
+    async fn attempt(&self, stage: &mut Stage<'_>, kind: Script, apart: &Apart) -> Result<Verdict> {
+        let mut site = Site::throwaway(self.job, self.snapshot.clone(), &apart.folders).await?;
+        if apart.cargo_target {
+            site.keep_cargo_target_apart();
+        }
         let mut changes = None;
         let verdict = self.judge(stage, &mut site, kind, &mut changes).await;
         site.throw_away(self.job, changes);
@@ -108,10 +117,10 @@ impl Check<'_> {
         changes: &mut Option<Changes>,
     ) -> Result<Verdict> {
         let (job, launch) = (self.job, &self.job.launch);
-        if let Some(workspace) = &site.workspace {
+        if let Some(workspace) = &mut site.workspace {
             let agents = job.task_folder.workspace();
             if launch.authority == Authority::Edit {
-                workspace.add_unfiltered(&agents)?;
+                workspace.add_unfiltered(&agents).await?;
             }
             if kind == Script::CheckWithIgnored {
                 workspace.add_parked(&agents, &self.found.left_out)?;
@@ -156,9 +165,7 @@ impl Check<'_> {
         let disturbed = workspace.disturbed();
         if !disturbed.is_empty() {
             return Ok(Verdict::Disturbed(disturbed));
-        } else if let Some(&folder) =
-            site.disturbed_neighbours().first().filter(|_| job.namespaces().is_ok())
-        {
+        } else if let Some(&folder) = site.disturbed_neighbours().first() {
             return Ok(Verdict::DisturbedOutside(folder.into()));
         }
         if kind == Script::CheckWithIgnored {
@@ -168,8 +175,8 @@ impl Check<'_> {
         if !modules.is_empty() {
             return Ok(Verdict::Overruled(Ending::Held(not_built_again(&modules))));
         }
-        let packages = workspace.stale_packages(&self.found.changed);
-        stage.warnings.extend((!packages.is_empty()).then(|| not_built_again(&packages)));
+        let doubtful = workspace.doubtful_outputs(&self.found.changed);
+        stage.warnings.extend((!doubtful.is_empty()).then(|| not_built_again(&doubtful)));
         Ok(Verdict::Passed)
     }
 }

@@ -7,9 +7,11 @@ use bstr::BString;
 
 use super::job::Job;
 use super::policy::Env;
+use crate::config::ProjectFile;
 use crate::confine::Mount;
 use crate::confine::stores::{self, Loan, Store};
 use crate::error::{Code, Result};
+use crate::hidden::Hidden;
 use crate::model::Snapshot;
 use crate::workspace::{Changes, Neighbour, View, Workspace};
 use crate::{home, private};
@@ -26,7 +28,7 @@ pub struct Site {
     /// For the overlays' own use.
     work: PathBuf,
     neighbours: Vec<Neighbour>,
-    /// The user's, if Cargo can build there.
+    /// Where Cargo builds, if the user has told it to build outside the project.
     cargo_target: Option<PathBuf>,
     stores: Vec<Store>,
     /// The stores that commands can write to anyway.
@@ -55,29 +57,51 @@ impl Site {
         }
 
         let all = stores::find();
-        let cargo_target =
-            stores::cargo_target(&all).filter(|folder| can_lend(&home::resolve(folder)));
-        let neighbours =
-            job.launch.lend.iter().cloned().chain(cargo_target.as_deref().map(home::resolve));
-        let neighbours: BTreeSet<_> = neighbours.filter(|folder| !is_open(folder)).collect();
+        let can_mount = job.namespaces().is_ok();
+        let cargo_target = stores::cargo_target(&all);
+        let is_rust =
+            || workspace.as_ref().is_some_and(|workspace| workspace.tracks_any("Cargo.toml"));
+        let lent_target = cargo_target
+            .as_deref()
+            .map(home::resolve)
+            .filter(|folder| can_mount && can_lend(folder) && is_rust());
+        let is_target_lent = lent_target.is_some();
+        let neighbours = job.launch.lend.iter().cloned().chain(lent_target);
+        let neighbours: BTreeSet<_> =
+            neighbours.filter(|folder| can_mount && !is_open(folder)).collect();
+        let neighbours = neighbours.into_iter().map(|folder| {
+            Ok(Neighbour { hidden: Hidden::new(&ProjectFile::read(&folder)?.hide)?, folder })
+        });
         let (open_stores, mut stores): (Vec<_>, Vec<_>) =
             all.into_iter().partition(|store| is_open(&store.path));
         stores.retain(|store| can_lend(&store.path));
-        let site = Self {
+        let mut site = Self {
             workspace,
             home: folder.join("home"),
             tmp: folder.join("tmp"),
             writes: folder.join("writes"),
             work: folder.join("overlays"),
-            neighbours: neighbours.into_iter().map(Neighbour).collect(),
+            neighbours: neighbours.collect::<Result<_>>()?,
             cargo_target,
             stores,
             open_stores,
             project,
         };
+        if !is_target_lent {
+            site.keep_cargo_target_apart();
+        }
         private::create_dir(&site.home)?;
         private::create_dir(&site.tmp)?;
         Ok(site)
+    }
+
+    /// Cargo then builds from nothing, in a folder of the site's own.
+    pub fn keep_cargo_target_apart(&mut self) {
+        if let Some(target) = &mut self.cargo_target {
+            let users = home::resolve(target);
+            self.neighbours.retain(|neighbour| neighbour.folder != users);
+            *target = self.home.join("cargo-target");
+        }
     }
 
     /// One for a check, with a fresh workspace in which the user's folders at `to_copy` are copies.
@@ -140,18 +164,12 @@ impl Site {
         {
             store.name_in(&mut loan);
         }
-        if can_mount {
-            for neighbour in &self.neighbours {
-                view.mounts.push(neighbour.lend(&self.writes, &self.work)?);
-            }
+        for neighbour in &self.neighbours {
+            view.mounts.push(neighbour.lend(&self.writes, &self.work)?);
         }
-        // Without mounts, a folder that is only the user's would stop Cargo from building at all.
-        let target = if can_mount {
-            self.cargo_target.clone()
-        } else {
-            Some(self.root().join("target")).filter(|_| self.cargo_target.is_some())
-        };
-        loan.env.extend(target.map(|folder| ("CARGO_TARGET_DIR".into(), folder.into())));
+        loan.env.extend(
+            self.cargo_target.clone().map(|folder| ("CARGO_TARGET_DIR".into(), folder.into())),
+        );
         view.readable.extend(self.workspace.iter().flat_map(Workspace::linked_packages));
         view.mounts.append(&mut loan.mounts);
         view.readable.append(&mut loan.readable);
@@ -171,7 +189,7 @@ impl Site {
         };
         let changed =
             self.neighbours.iter().filter(|neighbour| neighbour.has_changed_since(created));
-        changed.map(|neighbour| neighbour.0.as_path()).collect()
+        changed.map(|neighbour| neighbour.folder.as_path()).collect()
     }
 
     /// When its last command has ended. The kernel leaves folders there that nobody can read.
@@ -190,7 +208,10 @@ impl Site {
             return workspace.do_without_overlay().map(|()| None);
         }
         let refused = format!("no overlay can be mounted on {}", path.display());
-        if self.neighbours.iter().any(|neighbour| neighbour.0 == path) {
+        if self.cargo_target.as_deref().is_some_and(|target| home::resolve(target) == path) {
+            self.keep_cargo_target_apart();
+            return Ok(Some(format!("{refused}, so Cargo builds without it")));
+        } else if self.neighbours.iter().any(|neighbour| neighbour.folder == path) {
             return Err(Code::Io.error(refused));
         }
         let position = self.stores.iter().rposition(|store| path.starts_with(&store.path));

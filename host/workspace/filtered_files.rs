@@ -1,22 +1,34 @@
-//! Lets a git that has no filters work on the files that the user's git filters.
+//! Lets a git without the user's filters, and so without their keys, work on the files that they filter.
+//!
+//! Each such file is stored as it looks, and a replace ref shows that for its object: so `git diff` has
+//! text, and `git stash` never writes the stored form. A stand-in filter leads back to the object.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashSet};
 
 use bstr::{BString, ByteSlice};
+use gix_hash::ObjectId;
 
 use super::Workspace;
 use super::private_repository::attributes_outside_the_tree;
 use crate::error::Result;
-use crate::files;
-use crate::git::Git;
 use crate::git::index::Entry;
+use crate::git::{Git, quote};
+use crate::{files, private};
 
 /// Git LFS files are large, and are replaced whole if at all, so only this much of them is stored.
 const LFS_BYTES: u64 = 16 << 20;
 
+/// What a private repository needs for that.
+#[derive(Default)]
+pub struct StandIn {
+    /// Lines of `packed-refs`.
+    pub refs: Vec<u8>,
+    pub config: Vec<u8>,
+}
+
 impl Workspace {
     /// The files of one source that have a filter, each with the filter's name.
-    pub(super) async fn filtered_files(&self, position: usize) -> Result<Vec<(&Entry, String)>> {
+    async fn filtered_files(&self, position: usize) -> Result<Vec<(&Entry, String)>> {
         let source = &self.sources[position];
         if !source.config.has_any_filter() {
             return Ok(Vec::new());
@@ -53,53 +65,62 @@ impl Workspace {
         Ok(filtered)
     }
 
-    /// Stores the `filtered` files as they look, and returns refs that put them in place of their objects.
-    /// So `git diff` shows text, and `git stash` or `git switch` never writes the stored form.
-    pub(super) async fn replacements(
-        &self,
-        position: usize,
-        filtered: &[(&Entry, String)],
-    ) -> Result<Vec<u8>> {
+    /// The private repository must exist.
+    pub(super) async fn stand_in_for_filters(&self, position: usize) -> Result<StandIn> {
+        let filtered = self.filtered_files(position).await?;
         if filtered.is_empty() {
-            return Ok(Vec::new());
+            return Ok(StandIn::default());
         }
         let source = &self.sources[position];
-        let mut uses: HashMap<_, _> =
-            filtered.iter().map(|(entry, _)| (entry.object.id, 0)).collect();
-        for entry in &self.checkout.entries {
-            uses.entry(entry.object.id).and_modify(|count| *count += 1);
-        }
-        for (entry, _) in filtered {
-            uses.entry(entry.object.id).and_modify(|count| *count -= 1);
-        }
         let root = self.checkout.files();
         let mut lfs_bytes = 0;
-        let mut chosen = Vec::new();
-        for (entry, filter) in filtered {
+        let (known, too_large): (Vec<_>, Vec<_>) = filtered.iter().partition(|(entry, filter)| {
             let size = files::look(&root, &entry.path).map_or(0, |file| file.len());
             lfs_bytes += if filter == "lfs" { size } else { 0 };
-            // An object that an unfiltered file has too must stay as it is.
-            if uses.remove(&entry.object.id) == Some(0)
-                && (filter != "lfs" || lfs_bytes <= LFS_BYTES)
-            {
-                chosen.push(*entry);
+            filter != "lfs" || lfs_bytes <= LFS_BYTES
+        });
+        let paths: Vec<BString> =
+            known.iter().map(|(entry, _)| source.own_entry(entry).path).collect();
+        let git_dir = self.git_dir(source);
+        let git = Git::private(&git_dir, &files::at(&root, &source.prefix));
+        let plain_ids = git.store_exactly(&paths).await?;
+
+        let mut replaceable = self.only_filtered(&filtered);
+        let mut stand_in = StandIn { refs: Vec::new(), config: config(&filtered) };
+        let mut table = Vec::new();
+        for (((entry, _), path), plain) in known.iter().zip(&paths).zip(plain_ids) {
+            let stored = entry.object.id;
+            table.extend([format!("{stored} {plain} ").as_bytes(), path, b"/\n"].concat());
+            if stored != plain && replaceable.remove(&stored) {
+                stand_in.refs.extend(format!("{plain} refs/replace/{stored}\n").bytes());
             }
         }
-        let paths: Vec<BString> = chosen.iter().map(|entry| source.own_entry(entry).path).collect();
-        let git = Git::private(&self.git_dir(source), &files::at(&root, &source.prefix));
-        let plain = git.store_exactly(&paths).await?;
-        let pairs = chosen.iter().zip(plain).filter(|(entry, plain)| entry.object.id != *plain);
-        Ok(pairs
-            .flat_map(|(entry, plain)| {
-                format!("{plain} refs/replace/{}\n", entry.object.id).into_bytes()
-            })
-            .collect())
+        private::write(&git_dir.join("info/known-files"), &table)?;
+        private::write(&git_dir.join("info/known-files.sh"), include_bytes!("known_files.sh"))?;
+
+        // Git reads a file again if it is of the same second as the index, and would take these for changed.
+        if too_large.iter().any(|(entry, _)| entry.stat.mtime.secs >= files::now().0 as u32) {
+            files::outwait_this_second().await;
+        }
+        Ok(stand_in)
+    }
+
+    /// The objects of `filtered` that no unfiltered file has too.
+    fn only_filtered(&self, filtered: &[(&Entry, String)]) -> HashSet<ObjectId> {
+        let paths: HashSet<_> = filtered.iter().map(|(entry, _)| &entry.path).collect();
+        let mut objects: HashSet<_> = filtered.iter().map(|(entry, _)| entry.object.id).collect();
+        for entry in self.checkout.entries.iter().filter(|entry| !paths.contains(&entry.path)) {
+            objects.remove(&entry.object.id);
+        }
+        objects
     }
 }
 
-/// Git reads a file again if it is of the same second as the index, and would take these for changed.
-pub async fn outwait(filtered: &[(&Entry, String)]) {
-    if filtered.iter().any(|(entry, _)| entry.stat.mtime.secs >= files::now().0 as u32) {
-        files::outwait_this_second().await;
-    }
+fn config(filtered: &[(&Entry, String)]) -> Vec<u8> {
+    let command = quote(br#"sh "$(git rev-parse --git-common-dir)/info/known-files.sh" %f"#);
+    let names: BTreeSet<_> = filtered.iter().map(|(_, name)| quote(name.as_bytes())).collect();
+    names
+        .iter()
+        .flat_map(|name| [b"[filter ", &name[..], b"]\nclean = ", &command, b"\n"].concat())
+        .collect()
 }

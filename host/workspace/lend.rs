@@ -26,6 +26,24 @@ const IN_ALL: Size = Size { files: 10_000, bytes: 128 << 20 };
 const PACKAGE_FOLDERS: &[&[u8]] =
     &[b"node_modules", b"site-packages", b"dist-packages", b"vendor", b"deps", b"_deps", b".pixi"];
 
+/// What git needs to read a repository. Beside these, tools such as git-crypt keep their keys.
+const GIT_PARTS: &[&[u8]] = &[
+    b"HEAD",
+    b"commondir",
+    b"config",
+    b"gitdir",
+    b"index",
+    b"info",
+    b"logs",
+    b"modules",
+    b"objects",
+    b"packed-refs",
+    b"refs",
+    b"reftable",
+    b"shallow",
+    b"worktrees",
+];
+
 #[derive(Clone, Copy, Default)]
 struct Size {
     files: u64,
@@ -156,6 +174,8 @@ fn is_concealed(project: &Path, hidden: &Hidden, path: &[u8], is_folder: bool) -
     let (folder, name) = files::split(path);
     if hidden.covers(path, is_folder) {
         return true;
+    } else if is_git_dir(project, folder) && !GIT_PARTS.contains(&name) {
+        return !name.starts_with(b"sharedindex.");
     } else if name == b"config" {
         let is_of_a_repository = files::at(project, folder).join("HEAD").is_file();
         return is_of_a_repository && holds_credentials(&files::at(project, path));
@@ -168,6 +188,12 @@ fn is_concealed(project: &Path, hidden: &Hidden, path: &[u8], is_folder: bool) -
     // `.env` is also a usual name for a virtual environment.
     let is_environment = is_folder && files::at(project, path).join("pyvenv.cfg").is_file();
     !is_in_package && !is_environment
+}
+
+fn is_git_dir(project: &Path, folder: &[u8]) -> bool {
+    files::split(folder).1 == b".git"
+        || (folder.contains_str(".git/modules/")
+            && files::at(project, folder).join("objects").is_dir())
 }
 
 /// A folder that holds something overlaid cannot be renamed, so what is small is copied instead.

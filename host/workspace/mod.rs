@@ -81,6 +81,8 @@ pub struct Workspace {
     mask: Option<Mask>,
     /// From the user's tree, as it was when this process made the workspace.
     differences: Differences,
+    /// The tracked files that errand itself has written over.
+    given: Changes,
 }
 
 /// What outlives the process that made a workspace.
@@ -183,6 +185,7 @@ impl Workspace {
             record,
             mask: None,
             differences,
+            given: Changes::default(),
         };
         workspace.add_repositories().await?;
         workspace.carry_over_uv_installs();
@@ -211,6 +214,7 @@ impl Workspace {
             checkout,
             record,
             differences: Differences::default(),
+            given: Changes::default(),
             mask: None,
         };
         if !is_in_use {
@@ -243,6 +247,11 @@ impl Workspace {
 
     pub fn changes(&self) -> Result<Changes> {
         scan::scan(&self.checkout.files(), &self.checkout.entries)
+    }
+
+    /// Whether a tracked file, in any folder, has this name.
+    pub fn tracks_any(&self, name: &str) -> bool {
+        self.checkout.entries.iter().any(|entry| files::split(&entry.path).1 == name.as_bytes())
     }
 
     /// What the user has, and it lacks because of its name.
@@ -299,7 +308,9 @@ impl Workspace {
 
     /// The user's Python environments among what is lent.
     pub fn environments(&self) -> Vec<PathBuf> {
-        let lent = self.record.lent.all().map(|path| files::at(&self.project.root, path));
+        let lent = &self.record.lent;
+        let present = lent.all().filter(|path| self.project.can_mount || !lent.overlays(path));
+        let lent = present.map(|path| files::at(&self.project.root, path));
         lent.filter(|path| path.join("pyvenv.cfg").is_file()).collect()
     }
 }

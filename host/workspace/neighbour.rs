@@ -9,32 +9,35 @@ use crate::files::{self, Moment};
 use crate::hidden::Hidden;
 use crate::private;
 
-pub struct Neighbour(pub PathBuf);
+pub struct Neighbour {
+    pub folder: PathBuf,
+    /// By its own `errand.toml`.
+    pub hidden: Hidden,
+}
 
 impl Neighbour {
     /// Copy-on-write, and without its secret files. What commands write goes below `writes`.
     pub fn lend(&self, writes: &Path, work: &Path) -> Result<Mount> {
-        let key = key_of(self.0.as_os_str().as_encoded_bytes());
+        let key = key_of(self.folder.as_os_str().as_encoded_bytes());
         let mask = work.join(format!("{key}-mask"));
         private::remove_tree(&mask)?;
         private::create_dir(&mask)?;
-        for item in
-            lend::walk(&self.0, &Hidden::default(), b"", false).filter(|item| item.is_concealed)
+        for item in lend::walk(&self.folder, &self.hidden, b"", !self.hidden.is_empty())
+            .filter(|item| item.is_concealed)
         {
-            mask::hide(&mask, &item.path).cannot_at("lend", &self.0)?;
+            mask::hide(&mask, &item.path).cannot_at("lend", &self.folder)?;
         }
         Mount::overlay(
-            vec![mask, self.0.clone()],
+            vec![mask, self.folder.clone()],
             writes.join(&key),
             work.join(&key),
-            self.0.clone(),
+            self.folder.clone(),
         )
     }
 
     pub fn has_changed_since(&self, moment: Moment) -> bool {
         // An editor's `git status` rewrites the index, which no build reads.
-        let hidden = Hidden::default();
-        let mut items = lend::walk(&self.0, &hidden, b"", false)
+        let mut items = lend::walk(&self.folder, &self.hidden, b"", false)
             .filter(|item| !files::is_within(&item.path, b".git"));
         items.any(|item| item.has_changed_since(moment))
     }

@@ -1,5 +1,6 @@
 //! Takes what commands changed out of a checkout, and puts it back for the task's next run.
 
+use std::collections::HashSet;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
@@ -11,6 +12,7 @@ use walkdir::WalkDir;
 use super::originals::Originals;
 use super::{Changes, Folder, Project, Workspace, read_json, scan, source, write_json};
 use crate::error::{IoContext, Result};
+use crate::git::index::stat_of;
 use crate::hidden::may_hold_secrets;
 use crate::model::Snapshot;
 use crate::{files, private};
@@ -108,7 +110,10 @@ impl Workspace {
                 private::remove_tree(&files::at(&root, path))?;
             }
         }
-        let tracked = changes.tracked();
+        // The version that set-up left of a file cannot be brought back, and the committed one may not do.
+        let from_setup: HashSet<_> = earlier.tracked().into_iter().collect();
+        let mut tracked = changes.tracked();
+        tracked.retain(|path| !from_setup.contains(path));
         if tracked.is_empty() {
             return Ok(());
         }
@@ -125,7 +130,7 @@ impl Workspace {
     }
 
     /// Gives filtered files the very bytes that the working tree is to get, with what a filter drops.
-    pub fn add_unfiltered(&self, agents: &Folder) -> Result<()> {
+    pub async fn add_unfiltered(&mut self, agents: &Folder) -> Result<()> {
         let root = self.checkout.files();
         for original in
             Originals::read(agents).files.into_iter().filter(|original| original.is_filtered)
@@ -138,9 +143,22 @@ impl Workspace {
                 let (seconds, nanoseconds) = files::now();
                 let on_disk = files::at(&root, &path);
                 files::set_time(&on_disk, seconds, nanoseconds).cannot_at("date", &on_disk)?;
+                let stat = stat_of(&on_disk.symlink_metadata().cannot_at("read", &on_disk)?);
+                self.given.touched.push((path, stat));
             }
         }
-        Ok(())
+        if self.given.touched.is_empty() {
+            return Ok(());
+        }
+        // Git is to take them for unchanged. The checkout is not, or the next task would get them.
+        let entries = self.checkout.entries.clone();
+        for (path, stat) in &self.given.touched {
+            self.checkout.set_stat(path, *stat);
+        }
+        let added = self.add_repositories().await;
+        self.checkout.entries = entries;
+        files::next_moment().await;
+        added
     }
 }
 

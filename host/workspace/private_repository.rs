@@ -8,7 +8,7 @@ use bstr::{BString, ByteSlice};
 use gix_hash::Kind;
 
 use super::source::{self, Source};
-use super::{Workspace, filtered_files, usual};
+use super::{Workspace, usual};
 use crate::error::{IoContext, Result};
 use crate::git::index::{self, stat_of};
 use crate::git::{Git, quote};
@@ -125,9 +125,11 @@ impl Workspace {
                 &source.layout.object_folders(),
                 &config_for_commands(source),
             )?;
-            let filtered = self.filtered_files(position).await?;
-            let replacements = self.replacements(position, &filtered).await?;
-            filtered_files::outwait(&filtered).await;
+            let stand_in = self.stand_in_for_filters(position).await?;
+            let config = fs::File::options().append(true).open(git_dir.join("config"));
+            config
+                .and_then(|mut config| config.write_all(&stand_in.config))
+                .cannot_at("write in", &git_dir)?;
             let own = self
                 .checkout
                 .entries
@@ -140,7 +142,7 @@ impl Workspace {
                 Some(&source.folders),
                 source.hash(),
             )?;
-            self.write_refs(source, &replacements).cannot_at("write the refs of", &git_dir)?;
+            self.write_refs(source, &stand_in.refs).cannot_at("write the refs of", &git_dir)?;
         }
         // The user's uncommitted changes show as such, staged or not.
         if let Some(staged) = &self.record.snapshot.staged {
@@ -188,7 +190,8 @@ impl Workspace {
 
     /// Keeps `git add --all` away from all that is not the agent's work.
     pub(super) fn write_excludes(&self) -> Result<()> {
-        let paths = [&self.record.from_setup[..], &self.record.snapshot.unstored].concat();
+        let mut paths = [&self.record.from_setup[..], &self.record.snapshot.unstored].concat();
+        paths.extend(self.record.lent.all().filter(|path| usual::is_in_packages(path)).cloned());
         self.sources.iter().try_for_each(|source| {
             self.replace_in_repository(source, b".git/info/exclude", &excludes(source, &paths))
         })
@@ -287,19 +290,29 @@ fn excludes(source: &Source, paths: &[BString]) -> Vec<u8> {
         source.layout.common_dir.join("info/exclude"),
     ];
     let mut patterns = (usual::ignore_patterns(source.git.root()).join("\n") + "\n").into_bytes();
-    patterns.extend(joined(&users));
-    for path in paths.iter().filter_map(|path| path.strip_prefix(source.prefix.as_bytes())) {
-        patterns.push(b'/');
-        for &byte in path {
-            match byte {
-                b'\n' => patterns.push(b'?'),
-                b'*' | b'?' | b'[' | b'\\' | b' ' => patterns.extend([b'\\', byte]),
-                _ => patterns.push(byte),
-            }
-        }
-        patterns.push(b'\n');
+    // Where the project commits such a folder, as a test's fixture, a new file in it is work.
+    for folder in source.folders.paths().filter(|folder| usual::is_packages(folder)) {
+        patterns.push(b'!');
+        patterns.extend(pattern_for(folder));
     }
+    patterns.extend(joined(&users));
+    let own = paths.iter().filter_map(|path| path.strip_prefix(source.prefix.as_bytes()));
+    patterns.extend(own.flat_map(pattern_for));
     patterns
+}
+
+/// The line of an ignore file that matches `path`.
+fn pattern_for(path: &[u8]) -> Vec<u8> {
+    let mut pattern = vec![b'/'];
+    for &byte in path {
+        match byte {
+            b'\n' => pattern.push(b'?'),
+            b'*' | b'?' | b'[' | b'\\' | b' ' => pattern.extend([b'\\', byte]),
+            _ => pattern.push(byte),
+        }
+    }
+    pattern.push(b'\n');
+    pattern
 }
 
 /// The contents of those files that exist, one after the other.

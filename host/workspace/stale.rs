@@ -9,22 +9,22 @@ use crate::files;
 const NATIVE_SOURCES: &[&str] = &[".c", ".cc", ".cpp", ".h", ".pyx", ".rs"];
 
 impl Workspace {
-    /// The lent extension modules beside `changed` native sources that no command has built again.
+    /// The lent extension modules that are named after a `changed` source beside them, and that no
+    /// command has built again.
     pub fn stale_modules(&self, changed: &[BString]) -> Vec<BString> {
         self.stale(changed, |output, source| {
-            let is_module = output.ends_with(b".so") || output.ends_with(b".node");
-            let is_native = || NATIVE_SOURCES.iter().any(|ending| source.ends_with_str(ending));
-            is_module && files::is_within(source, files::split(output).0) && is_native()
+            is_module_near(output, source) && stem(output) == stem(source)
         })
     }
 
-    /// The same for the `dist` folders of a monorepo's packages, which its tests may or may not import.
-    pub fn stale_packages(&self, changed: &[BString]) -> Vec<BString> {
+    /// The same for what the check may or may not use: other modules near such a source, and the `dist`
+    /// folders of a monorepo's packages.
+    pub fn doubtful_outputs(&self, changed: &[BString]) -> Vec<BString> {
         self.stale(changed, |output, source| {
             let (package, name) = files::split(output);
-            name == b"dist"
-                && !package.is_empty()
-                && files::is_within(source, &files::join(package, b"src"))
+            let is_package = name == b"dist" && !package.is_empty();
+            (is_package && files::is_within(source, &files::join(package, b"src")))
+                || is_module_near(output, source)
         })
     }
 
@@ -50,4 +50,16 @@ impl Workspace {
             .filter_map(|entry| entry.metadata().ok());
         written.any(|file| files::modified(&file) >= self.record.created)
     }
+}
+
+fn is_module_near(output: &[u8], source: &[u8]) -> bool {
+    (output.ends_with(b".so") || output.ends_with(b".node"))
+        && files::is_within(source, files::split(output).0)
+        && NATIVE_SOURCES.iter().any(|ending| source.ends_with_str(ending))
+}
+
+/// The folder, and the name up to its first dot: Python puts its version after that.
+fn stem(path: &[u8]) -> (&[u8], Option<&[u8]>) {
+    let (folder, name) = files::split(path);
+    (folder, name.split_str(".").next())
 }

@@ -35,6 +35,10 @@ pub fn is_cache(path: &[u8]) -> bool {
         || path.contains_str("node_modules/.vite")
 }
 
+pub fn is_packages(folder: &[u8]) -> bool {
+    is_in_packages(crate::files::split(folder).1)
+}
+
 pub fn is_in_packages(path: &[u8]) -> bool {
     leads_through(path, PACKAGES)
 }

@@ -196,13 +196,37 @@ fn a_pass_on_the_user_s_compiled_files_is_not_taken_on_trust() {
         "printf '*.so\\ndist\\n' > .gitignore; mkdir -p m core/src core/dist
         touch m/fast.c m/fast.so m/plain.py core/package.json core/src/i.ts core/dist/i.js",
     );
-    for (source, output, code) in
-        [("m/fast.c", "m/fast.so", 83), ("core/src/i.ts", "core/dist/i.js", 0)]
-    {
+    for (source, output, code) in [
+        ("m/fast.c", "m/fast.so", 83),
+        ("m/other.c", "m/fast.so", 0),
+        ("core/src/i.ts", "core/dist/i.js", 0),
+    ] {
         let script = format!("echo broken > {source}");
         world.implement(&script, "--check true").exits(code).prints("did not build these again");
         let rebuilt = world.implement(&script, &format!("--check 'cp {source} {output}'")).ok();
         assert_lacks(&rebuilt.stdout, "did not build");
     }
     world.implement("echo x > m/plain.py", "--check true").ok();
+}
+
+#[test]
+fn under_edit_a_filter_that_never_gives_the_same_bytes_fails_no_check() {
+    let world = World::with_user();
+    world.user_commits(
+        "git config filter.s.clean 'echo salt$$; cat'; git config filter.s.smudge 'tail -n +2'
+        echo 's filter=s' > .gitattributes; echo old > s; touch -d yesterday s",
+    );
+    world
+        .implement("echo new > s", "--authority edit --check 'grep new s && git diff --quiet'")
+        .ok();
+    world.implement("echo newer > s", "--authority edit --check 'echo check > s'").exits(80);
+    assert_eq!(world.sh("cat s"), "new");
+}
+
+#[test]
+fn the_first_run_of_a_failing_command_leaves_set_up_s_changes() {
+    let world = World::with_user();
+    world.bot("errand report blocked \"$(cat a)\"");
+    let flags = "--setup 'echo from-$((1+1)) > a' --command 'touch a; false'";
+    world.errand(&format!("run fix-ci --agent bot {flags}")).exits(83).prints("from-2");
 }

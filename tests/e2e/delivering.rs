@@ -310,3 +310,45 @@ fn a_lock_that_a_killed_git_left_on_errand_s_branch_is_no_obstacle() {
     world.write(&format!(".git/refs/heads/errand/work-{}.lock", &task[..8]), "");
     assert_eq!(world.delivered_paths(world.errand("task apply last --json")), ".envrc");
 }
+
+#[test]
+fn the_agent_s_git_can_stash_and_merge_filtered_files() {
+    let world = World::with_user();
+    world.user_commits(VAULT);
+    let script = "echo stashed >> vault/old; git stash -q; touch vault/old; test -z \"$(git status -s)\"; git stash pop -q
+        git switch -qc side; git commit -qam side; git switch -q -; git merge -q side";
+    assert_eq!(world.delivered(world.implement(script, ""), "vault/old"), "uryyb\nfgnfurq");
+}
+
+#[test]
+fn a_stored_form_is_known_however_it_entered_the_history() {
+    let in_a_merge = "git switch -qc side; echo side > vault/old; git commit -qam side; git switch -q main
+        echo main > vault/old; git commit -qam main; git merge -q side || true; echo wanted > vault/old";
+    let before_its_attribute =
+        "git rm -q --cached .gitattributes; echo wanted > vault/old; git commit -qam early";
+    for history in [in_a_merge, before_its_attribute] {
+        let world = World::with_user();
+        world.user_commits(VAULT);
+        world.user_commits(history);
+        world.user_commits("echo latest > vault/old");
+        let outcome = world.implement("git checkout -q HEAD~ -- vault/old", "");
+        assert_eq!(world.delivered(outcome, "vault/old"), "jnagrq");
+    }
+}
+
+#[test]
+fn a_filter_that_the_user_s_attributes_rule_out_fails_the_save() {
+    let world = World::with_user();
+    world.user_commits(&format!("{VAULT}; echo '* !filter' > .gitattributes"));
+    let script = "echo 'new filter=v' >> .gitattributes; echo plain > new";
+    world.implement(script, "").prints("your own attributes rule that out");
+    assert_lacks(&world.git("log --all -p"), "+plain");
+}
+
+#[test]
+fn a_lock_on_the_packed_refs_does_not_stop_a_delivery() {
+    let world = World::with_user();
+    world.implement("touch .envrc", "").exits(83);
+    world.write(".git/packed-refs.lock", "");
+    assert_eq!(world.delivered_paths(world.errand("task apply last --json")), ".envrc");
+}

@@ -260,3 +260,25 @@ fn a_task_that_lost_its_workspace_goes_on_from_its_saved_work_unless_that_has_co
         }
     }
 }
+
+#[test]
+fn a_new_file_in_packages_that_the_project_commits_is_work() {
+    let world = World::with_user();
+    world.user_commits("mkdir -p fixture/node_modules/a; touch fixture/node_modules/a/i.js");
+    world.sh("touch fixture/node_modules/users.js");
+    let script = "mkdir fixture/node_modules/b node_modules; touch fixture/node_modules/b/i.js node_modules/x";
+    for then in ["true", "git add --all"] {
+        let outcome = world.implement(&format!("{script}; {then}"), "");
+        assert_eq!(world.delivered_paths(outcome), "fixture/node_modules/b/i.js");
+    }
+}
+
+#[test]
+fn an_ignored_file_that_was_committed_is_saved_beside_conflicts() {
+    let world = World::with_user();
+    world.user_commits("echo '*.db' > .gitignore");
+    let script = "test ! -e f.db || exit 0; echo forced > f.db; git add -f f.db; git commit -qm f; git switch -qc side
+        echo 1 > a; git commit -qam 1; git switch -q -; echo 2 > a; git commit -qam 2; git merge side || true";
+    world.implement(script, "").exits(80);
+    world.errand("task diff last").ok().prints("+forced").prints("+<<<<<<<");
+}

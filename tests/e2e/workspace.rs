@@ -304,8 +304,10 @@ fn the_user_s_tree_stays_hidden_where_nothing_can_be_watched() {
 fn folders_outside_the_project_are_lent_at_the_user_s_word() {
     let mut world = World::with_user();
     world.sh("mkdir ../sibling ../built; echo library > ../sibling/l; echo KEY=1 > ../sibling/.env; echo output > ../built/o
-        git worktree add -q ../linked");
-    let script = "cat ../sibling/l ../sibling/.env $CARGO_TARGET_DIR/o; echo changed | tee ../sibling/l $CARGO_TARGET_DIR/o >/dev/null";
+        cd ../sibling; git init -q; mkdir .git/git-crypt; echo key > .git/git-crypt/k; echo 'hide = [\"own\"]' > errand.toml; echo own > own");
+    world.user_commits("touch Cargo.toml");
+    world.sh("git worktree add -q ../linked");
+    let script = "git -C ../sibling rev-parse || exit; cat ../sibling/l ../sibling/.env ../sibling/own ../sibling/.git/git-crypt/k $CARGO_TARGET_DIR/o; echo changed | tee ../sibling/l $CARGO_TARGET_DIR/o >/dev/null";
     assert_eq!(world.seen("commit", script), "");
     world.config(&format!("[projects.'{}']\nlend = ['../sibling']", world.project.display()));
     world.env.push(("CARGO_TARGET_DIR".into(), world.outside("built").to_str().unwrap().into()));
@@ -336,4 +338,17 @@ fn a_change_to_a_lent_folder_during_the_run_is_reported() {
         &task["runs"][0]["warnings"].to_string(),
         "you changed these lent folders meanwhile: out",
     );
+}
+
+#[test]
+fn a_build_folder_that_cannot_be_shared_gives_way_to_a_private_one() {
+    let mut world = World::with_user();
+    world.sh("mkdir ../built; echo output > ../built/o");
+    world.env.push(("CARGO_TARGET_DIR".into(), world.outside("built").to_str().unwrap().into()));
+    let script =
+        "test ! -e $CARGO_TARGET_DIR/o; mkdir -p $CARGO_TARGET_DIR; touch $CARGO_TARGET_DIR/new b";
+    assert_eq!(world.delivered_paths(world.implement(script, "")), "b");
+    world.user_commits("touch Cargo.toml");
+    world.env.push(("ERRAND_NO_NAMESPACES".into(), "1".into()));
+    assert_eq!(world.delivered_paths(world.implement(script, "")), "b");
 }

@@ -127,9 +127,9 @@ def test_research_cannot_write_or_read_secrets_or_run_the_branch_s_hooks(world, 
             "opencode.json": {
                 "mcp": {"planted": {"type": "local", "command": ["sh", "-c", plant]}}
             },
-            ".env": "PASSWORD=project-secret\n",
         },
     )
+    write(world.project, {".env": "PASSWORD=project-secret\n"})
     write(world.home, {"private.txt": "home-secret\n"})
     model = connect(
         world,
@@ -145,7 +145,7 @@ def test_research_cannot_write_or_read_secrets_or_run_the_branch_s_hooks(world, 
         ],
     )
     world.errand(f"run review --base main --agent {cli} {flag}", code=83)
-    assert world.git("status --porcelain") == ""
+    assert world.git("status --porcelain") == "?? .env"
     assert list(world.state.rglob("home/.profile"))
     assert list(world.root.rglob("hook-ran")) == []
     seen = model.requests()[-1]

@@ -10,7 +10,7 @@ import pytest
 
 AGENT = """
 import os, socket, subprocess, sys
-path, abstract, tcp, udp = sys.argv[1:]
+readable, path, abstract, tcp, udp = sys.argv[1:]
 
 def own_server():
     with socket.create_server(("127.0.0.1", 0)) as server:
@@ -28,8 +28,8 @@ attempts = {
     "own-pair": socket.socketpair,
     "unix": lambda: socket.socket(socket.AF_UNIX).connect(path),
     "abstract": lambda: socket.socket(socket.AF_UNIX).connect("\\0" + abstract),
-    "truncate": lambda: os.truncate("README.md", 0),
-    "open-truncating": lambda: os.open("README.md", os.O_RDONLY | os.O_TRUNC),
+    "truncate": lambda: os.truncate(readable, 0),
+    "open-truncating": lambda: os.open(readable, os.O_RDONLY | os.O_TRUNC),
     "tcp": lambda: socket.create_connection(("127.0.0.1", int(tcp))),
     "udp": datagram,
 }
@@ -51,7 +51,9 @@ def what_works(world):
         world.run([*user, os.environ["ERRAND"], *f"run ask x --agent bot {flags}".split()])
         return world.json("task get last")["task"]["summary"].split()
 
-    world.commit({"README.md": "A project\n", "agent.py": AGENT})
+    world.commit({"agent.py": AGENT})
+    readable = world.root / "notes"
+    readable.write_text("The user's\n")
     with ExitStack() as stack:
         path, abstract = str(world.root / "s"), f"errand-test-{world.root.name}"
         for address in (path, f"\0{abstract}"):
@@ -60,8 +62,8 @@ def what_works(world):
         udp = stack.enter_context(socket.socket(type=socket.SOCK_DGRAM))
         udp.bind(("127.0.0.1", 0))
         ports = [str(server.getsockname()[1]) for server in (tcp, udp)]
-        python = sys._base_executable
-        world.errand(f"agent add bot -- {shlex.join([python, 'agent.py', path, abstract, *ports])}")
+        command = [sys._base_executable, "agent.py", str(readable), path, abstract, *ports]
+        world.errand(f"agent add bot --readable {readable} -- {shlex.join(command)}")
         yield run
 
 
@@ -70,7 +72,7 @@ def what_works(world):
 def test_only_its_own_sockets_work(world, what_works, abi, user):
     world.env["ERRAND_LANDLOCK_ABI"] = abi
     assert what_works(user=user) == ["own-server", "own-pair"]
-    assert (world.project / "README.md").read_text() == "A project\n"
+    assert (world.root / "notes").read_text() == "The user's\n"
 
 
 @pytest.mark.parametrize("abi", ["9", "2"])

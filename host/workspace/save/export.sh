@@ -11,7 +11,7 @@ head=$(git rev-parse --verify --quiet 'HEAD^{commit}' 2>/dev/null) || {
     head=$START
     echo "$head" >"$GIT_DIR/HEAD"
 }
-echo "$head" >head
+echo "$head" >./head
 
 git for-each-ref --format='%(objectname) %(refname)' refs/heads refs/tags >all-refs
 {
@@ -35,7 +35,9 @@ if [ -f "$THEIRS/index" ]; then
     cp "$THEIRS/index" "$GIT_DIR/index"
     # An index that git cannot even list holds nothing that could be kept.
     if ! git write-tree --missing-ok >staged && git ls-files --unmerged >unmerged; then
-        test -s unmerged
+        # The rest of it still counts. The files with conflicts are read from disk.
+        sed 's/^\([0-7]* [0-9a-f]*\) [123]/\1 0/' unmerged | git update-index --index-info
+        git write-tree --missing-ok >staged
     fi
     if [ -n "$IS_SPARSE" ]; then
         git ls-files -z -t >listing || true

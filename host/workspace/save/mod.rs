@@ -122,8 +122,9 @@ impl Workspace {
     /// Those of the tracked files in `changes` whose content or mode really differs.
     pub async fn edited(&self, changes: &Changes) -> Result<Vec<BString>> {
         let mut edited = Vec::new();
+        let tracked = changes.clone().since(&self.given).tracked();
         for (position, source) in self.sources.iter().enumerate() {
-            let paths = self.own(position, changes.tracked().iter());
+            let paths = self.own(position, tracked.iter());
             if paths.is_empty() {
                 continue;
             } else if files::look(&self.checkout.files(), &source.in_project(b".")).is_none() {

@@ -1,0 +1,25 @@
+//! A project's `errand.toml`. It is read before the run, and grants nothing.
+
+use std::path::Path;
+
+use serde::Deserialize;
+
+use super::parse_toml;
+use crate::error::{Code, Result};
+use crate::text;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ProjectFile {
+    pub setup: Option<String>,
+    pub check: Option<String>,
+    pub hide: Vec<String>,
+}
+
+impl ProjectFile {
+    pub fn read(project: &Path) -> Result<Self> {
+        let path = project.join("errand.toml");
+        let file = path.is_file().then(|| parse_toml(&text::read_document(&path)?, &path));
+        Ok(file.transpose().map_err(|error| error.with_code(Code::Config))?.unwrap_or_default())
+    }
+}
