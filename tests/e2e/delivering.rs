@@ -352,3 +352,11 @@ fn a_lock_on_the_packed_refs_does_not_stop_a_delivery() {
     world.write(".git/packed-refs.lock", "");
     assert_eq!(world.delivered_paths(world.errand("task apply last --json")), ".envrc");
 }
+
+#[test]
+fn line_ends_change_only_where_git_would_store_the_change() {
+    let world = World::with_user();
+    world.user_commits("echo 'text text' > .gitattributes; printf 'a\\r\\n' | tee text exact");
+    world.edit("rm text; git checkout -q text; echo b >> text; printf 'a\\nb\\n' > exact").ok();
+    assert_eq!(world.sh("cat -A text exact"), "a^M$\nb^M$\na$\nb$");
+}

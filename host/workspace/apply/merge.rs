@@ -160,6 +160,8 @@ impl Merger<'_> {
         let is_mergeable = found.is_file() && found.len() <= MAX_MERGED_BYTES;
         if is_mergeable && !sides.is_pristine {
             match_line_ends(ours, base, theirs).cannot_at("read", ours)?;
+        } else if is_mergeable {
+            self.keep_line_ends(sides).await?;
         }
         let is_as_it_began = sides.is_pristine || (edit.old.is_some() && is_same(ours, base)?);
         let Some(new) = edit.new else {
@@ -195,6 +197,20 @@ impl Merger<'_> {
         }
         let is_done = mode == found.mode() & 0o7777 && is_same(ours, theirs)?;
         Ok(if is_done { Outcome::Unchanged } else { Outcome::Write(Some(version)) })
+    }
+
+    /// The agent's git may have rewritten the file with other line ends. Only a stored change is meant.
+    async fn keep_line_ends(&self, Sides { edit, ours, theirs, .. }: &Sides<'_>) -> Result<()> {
+        let Some((old, new)) = edit.old.zip(edit.new) else { return Ok(()) };
+        let read = |path| read_if_mergeable(path).cannot_at("read", path);
+        let Some((users, agents)) = read(ours)?.zip(read(theirs)?) else { return Ok(()) };
+        let ends = line_end(&agents).zip(line_end(&users));
+        let Some((from, to)) = ends.filter(|(from, to)| from != to) else { return Ok(()) };
+        let before = line_end(&self.git.blob(old.id).await?);
+        if before.is_some() && before == line_end(&self.git.blob(new.id).await?) {
+            fs::write(theirs, agents.replace(from, to)).cannot_at("write", theirs)?;
+        }
+        Ok(())
     }
 }
 
@@ -238,21 +254,26 @@ fn copy_afresh(from: &Path, mode: u32, to: &Path) -> io::Result<()> {
 
 /// Git stores LF for a text file that the user saves with CRLF, and may give it back as either.
 fn match_line_ends(ours: &Path, base: &Path, theirs: &Path) -> io::Result<()> {
-    let read = |path: &Path| match path.symlink_metadata() {
-        Ok(found) if found.is_file() && found.len() <= MAX_MERGED_BYTES => fs::read(path).map(Some),
-        _ => Ok(None),
+    let (Some(users), Some(common)) = (read_if_mergeable(ours)?, read_if_mergeable(base)?) else {
+        return Ok(());
     };
-    let (Some(users), Some(common)) = (read(ours)?, read(base)?) else { return Ok(()) };
     let (from, to) = match (line_end(&common), line_end(&users)) {
         (Some(from), Some(to)) if from != to => (from, to),
         _ => return Ok(()),
     };
     fs::write(base, common.replace(from, to))?;
-    match read(theirs)? {
+    match read_if_mergeable(theirs)? {
         Some(agents) if line_end(&agents) == Some(from) => {
             fs::write(theirs, agents.replace(from, to))
         }
         _ => Ok(()),
+    }
+}
+
+fn read_if_mergeable(path: &Path) -> io::Result<Option<Vec<u8>>> {
+    match path.symlink_metadata() {
+        Ok(found) if found.is_file() && found.len() <= MAX_MERGED_BYTES => fs::read(path).map(Some),
+        _ => Ok(None),
     }
 }
 

@@ -19,7 +19,7 @@ def assert_delivered(work, start, before, after):
     """
     written, removed = work.written(), work.removed()
     for path, file in written.items():
-        assert_written(path, file, before, after.get(path))
+        assert_written(path, file, start, before, after.get(path))
         if file.origin != path and path in before and before[path].kind != "folder":
             assert path in work.start, f"the user's {path!r} was overwritten"
 
@@ -49,7 +49,7 @@ def assert_delivered(work, start, before, after):
         assert is_expected, f"the agent did not touch {path!r}, but {old} became {new}"
 
 
-def assert_written(path, file, before, new):
+def assert_written(path, file, start, before, new):
     kind = "link" if file.is_link else "file"
     assert new and new.kind == kind, f"{path!r} should be a {kind}, and is {new}"
     for marker in file.markers:
@@ -65,7 +65,11 @@ def assert_written(path, file, before, new):
         change = f"{file.origin!r}, {old}, became {path!r}, {new}"
         assert without(file.markers, new.content) == old.content, f"bytes changed: {change}"
         kept_bits = 0o777 if file.executable is None else 0o666
-        assert new.mode & kept_bits == old.mode & kept_bits, f"a mode changed: {change}"
+        # Moved and edited, it is a new file to git, and has the mode of the agent's copy.
+        is_new = file.origin != path and file.markers
+        modes = [old.mode, start[file.origin].mode] if is_new else [old.mode]
+        kept = [mode & kept_bits for mode in modes]
+        assert new.mode & kept_bits in kept, f"a mode changed: {change}"
 
 
 def is_in_the_way(work, start, before):

@@ -110,8 +110,15 @@ class Task:
             self.assert_whole_or_nothing()
         self.account.errand("task", "apply", self.id, check=False)
         is_delivered = self.assert_whole_or_nothing()
-        assert is_delivered or self.doubts - SETTLED_BY_APPLY, "`task apply` delivered nothing"
+        may_refuse = self.doubts - SETTLED_BY_APPLY or self.would_delete_unstored_lines()
+        assert is_delivered or may_refuse, "`task apply` delivered nothing"
         return is_delivered
+
+    def would_delete_unstored_lines(self):
+        """Once a task has ended, nothing shows that its agent saw the lines that a filter drops."""
+        has_ended = self.state["state"] != "input-required"
+        deletes_notebook = any(path.endswith(".nb") for path in self.work.removed())
+        return self.authority == "edit" and has_ended and deletes_notebook
 
     def assert_git_untouched(self):
         changed = differing(self.git_state, read_git_state(self.account))
