@@ -57,7 +57,7 @@ impl Git {
 
     /// Adds to `file` the patch that `git apply` takes, with `prefix` before each path.
     pub async fn write_patch(&self, from: &str, to: &str, prefix: &str, file: File) -> Result<()> {
-        let mut command = self.command(&["diff-tree", "--binary", from, to]);
+        let mut command = self.without_index().command(&["diff-tree", "--binary", from, to]);
         super::run(command.args(patch_options(prefix)).stdout(file)).await.map(drop)
     }
 

@@ -1,5 +1,6 @@
 //! Index files: lists of paths, each with its object and the state of its file on disk.
 
+use std::borrow::Borrow;
 use std::fs::{File, Metadata};
 use std::io::{BufWriter, Write};
 use std::os::unix::fs::MetadataExt;
@@ -64,10 +65,18 @@ pub fn hash_kind(id: &str) -> Kind {
 ///
 /// A folder that a sparse index holds as one entry is given as an omitted file whose path ends in `/`.
 pub fn read(path: &Path, hash: Kind) -> Result<Vec<Entry>> {
+    read_where(path, hash, |_| true)
+}
+
+/// The same, for only those of some modes.
+pub fn read_where(path: &Path, hash: Kind, is_wanted: impl Fn(Mode) -> bool) -> Result<Vec<Entry>> {
     let index = gix_index::File::at_or_default(path, hash, true, Default::default())
         .map_err(|error| Code::Io.error(format!("cannot read {}: {error}", path.display())))?;
-    let entries =
-        index.entries().iter().filter(|entry| entry.stage_raw() == 0).map(|entry| Entry {
+    let entries = index
+        .entries()
+        .iter()
+        .filter(|entry| entry.stage_raw() == 0 && is_wanted(Mode::from_bits(entry.mode.bits())))
+        .map(|entry| Entry {
             path: entry.path(&index).into(),
             object: Object { mode: Mode::from_bits(entry.mode.bits()), id: entry.id },
             stat: Stat { dev: 0, ..entry.stat },
@@ -113,15 +122,16 @@ impl Folders {
 }
 
 /// Writes `entries`, which are sorted, without the first `prefix` bytes of each path.
-pub fn write<'a>(
+pub fn write(
     path: &Path,
-    entries: impl IntoIterator<Item = &'a Entry>,
+    entries: impl IntoIterator<Item = impl Borrow<Entry>>,
     prefix: usize,
     folders: Option<&Folders>,
     hash: Kind,
 ) -> Result<()> {
     let mut state = gix_index::State::new(hash);
     for entry in entries {
+        let entry = entry.borrow();
         let flags =
             if entry.is_omitted { Flags::EXTENDED | Flags::SKIP_WORKTREE } else { Flags::empty() };
         let mode = gix_index::entry::Mode::from_bits_retain(entry.object.mode as u32);

@@ -106,6 +106,11 @@ impl Git {
         git
     }
 
+    /// `diff-tree` reads the index, however large, though it compares only trees.
+    fn without_index(&self) -> Self {
+        self.with("GIT_INDEX_FILE", "")
+    }
+
     pub fn root(&self) -> &Path {
         &self.root
     }

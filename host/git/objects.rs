@@ -13,6 +13,8 @@ use super::index::{Entry, Folders};
 use super::{Git, quote};
 use crate::error::{Code, IoContext, Result};
 
+const MIN_FILES_IN_PACK: usize = 30;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Mode {
     File = 0o100644,
@@ -107,7 +109,7 @@ impl Git {
         let options =
             ["-r", "-z", "--raw", "--no-renames", "--no-commit-id", "--ignore-submodules=none"];
         let args = [&["diff-tree"], &options[..], &[from.unwrap_or("--root"), to]].concat();
-        let fields = self.fields(&args, b"").await?;
+        let fields = self.without_index().fields(&args, b"").await?;
         let edits = fields.as_chunks().0.iter().filter_map(|[record, path]| {
             let words: Vec<_> = record[1..].split_str(" ").collect();
             let [old_mode, new_mode, old, new, _] = words[..] else { return None };
@@ -183,8 +185,20 @@ impl Git {
         git.ask(&["cat-file", "-e", id]).await.is_ok_and(|answer| answer.is_some())
     }
 
-    /// Copies to `other` all that `tips` add to `known`, which checks it strictly.
-    pub async fn send_objects(&self, tips: &[String], known: &str, other: &Self) -> Result<()> {
+    /// Copies to `other` all that `tips` add to `known`. It must be well formed, and all that it names must exist.
+    /// `files` is about how many that is. A few stay loose, since every pack slows each later git command.
+    pub async fn send_objects(
+        &self,
+        tips: &[String],
+        known: &str,
+        other: &Self,
+        files: usize,
+    ) -> Result<()> {
+        let take: &[&str] = if files < MIN_FILES_IN_PACK {
+            &["-c", "core.fsync=loose-object", "unpack-objects", "-q", "--strict"]
+        } else {
+            &["index-pack", "--stdin", "--strict"]
+        };
         let revisions = format!("{}\n^{known}\n", tips.join("\n"));
         let (reader, writer) = std::io::pipe().cannot("make a pipe")?;
         let pack = async {
@@ -192,16 +206,18 @@ impl Git {
             let mut command = self.command(&[&["pack-objects"], &options[..]].concat());
             super::exchange(command.stdout(writer), Some(revisions.as_bytes())).await
         };
-        let (packed, taken) = tokio::join!(pack, other.take_pack(reader, true));
+        let (packed, taken) = tokio::join!(pack, other.read_pack(take, reader));
         // If the reader gives up, the writer only finds its pipe closed.
         taken.and(packed.map(drop))
     }
 
-    /// Keeps a pack's objects. With `is_strict`, they must be well formed, and all that they name must exist.
-    pub async fn take_pack(&self, pack: impl Into<Stdio>, is_strict: bool) -> Result<()> {
-        let mut command = self.command(&["index-pack", "--stdin"]);
-        command.args(is_strict.then_some("--strict")).stdin(pack);
-        let taken = super::run(&mut command).await?;
+    /// Keeps a pack's objects, unchecked.
+    pub async fn take_pack(&self, pack: File) -> Result<()> {
+        self.read_pack(&["index-pack", "--stdin"], pack).await
+    }
+
+    async fn read_pack(&self, args: &[&str], pack: impl Into<Stdio>) -> Result<()> {
+        let taken = super::run(self.command(args).stdin(pack)).await?;
         taken.map(drop).ok_or_else(|| Code::Io.error("git refused the objects"))
     }
 }

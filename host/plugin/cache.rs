@@ -3,13 +3,12 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::PathBuf;
 
-use sha2::{Digest, Sha256};
 use wasmtime::Engine;
 use wasmtime::component::Component;
 
 use crate::private;
 
-const SEAL_BYTES: usize = 32;
+const SEAL_BYTES: usize = 4;
 
 pub struct Cache {
     dir: PathBuf,
@@ -47,6 +46,10 @@ impl Cache {
     }
 }
 
+/// It is against accidents: whoever can write an entry could make any seal.
 fn seal(digest: &str, code: &[u8]) -> [u8; SEAL_BYTES] {
-    Sha256::new().chain_update(digest).chain_update(code).finalize().into()
+    let mut checksum = crc32fast::Hasher::new();
+    checksum.update(digest.as_bytes());
+    checksum.update(code);
+    checksum.finalize().to_le_bytes()
 }

@@ -33,8 +33,7 @@ pub async fn save(
         message: crate::text::printable(&message).into(),
         named: &launch.named_files,
     };
-    let changes = workspace.changes()?;
-    let found = workspace.save(&changes, &saving).await?;
+    let (found, changes) = workspace.save(&saving).await?;
 
     let mut kept_refs = work.kept_refs.clone();
     kept_refs.retain(|name| !found.dropped_refs.contains(name) && !found.kept_refs.contains(name));

@@ -91,13 +91,9 @@ impl Checkout {
     /// Notes that these entries have no file.
     pub fn forget(&mut self, paths: &[BString]) {
         for path in paths {
-            self.set_stat(path, Stat::default());
-        }
-    }
-
-    pub fn set_stat(&mut self, path: &BString, stat: Stat) {
-        if let Ok(at) = self.entries.binary_search_by(|entry| entry.path.cmp(path)) {
-            self.entries[at].stat = stat;
+            if let Ok(at) = self.entries.binary_search_by(|entry| entry.path.cmp(path)) {
+                self.entries[at].stat = Stat::default();
+            }
         }
     }
 

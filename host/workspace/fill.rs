@@ -36,7 +36,7 @@ pub struct Differences {
 }
 
 impl Checkout {
-    /// Fills every entry.
+    /// Fills every entry. The index is then out of date.
     pub async fn fill(&mut self, project: &Path, sources: &[Source]) -> Result<Differences> {
         let compared = scan::compare_with_users(project, &self.entries)?;
         let has_other_files = self.fill_paths(project, sources, &compared.tracked()).await?;
@@ -73,14 +73,18 @@ impl Checkout {
             differs |= !from_git.is_empty();
             self.write_from_git(sources, position, &from_git).await?;
         }
-        self.write_index(sources[0].hash()).map(|()| differs)
+        Ok(differs)
     }
 
     /// Finds which of the user's files hold their entry's object.
     async fn compare(&self, source: &Source, pending: &mut [Pending]) -> Result<()> {
         let indexed =
             source.layout.index().metadata().map(|index| stat_of(&index).mtime).unwrap_or_default();
-        let users_index = source.users_index()?;
+        let bytes: u64 =
+            pending.iter().filter_map(|pending| pending.users.as_ref()).map(Metadata::len).sum();
+        let is_hashing_faster =
+            self.entries.len() > 20_000 && pending.len() < 100 && bytes < 1 << 20;
+        let users_index = if is_hashing_faster { Vec::new() } else { source.users_index()? };
         let mut unknown = Vec::new();
         for pending in pending {
             let entry = &self.entries[pending.position];

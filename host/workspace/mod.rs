@@ -205,6 +205,7 @@ impl Workspace {
         } else {
             let (sources, mut checkout) = arrange_checkout(project, folder, commit).await?;
             checkout.fill(&project.root, &sources).await?;
+            checkout.write_index(sources[0].hash())?;
             (sources, checkout)
         };
         let workspace = Self {

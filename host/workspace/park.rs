@@ -121,7 +121,8 @@ impl Workspace {
             files::make_way(&root, path).cannot_at("restore", files::at(&root, path))?;
         }
         self.checkout.forget(&tracked);
-        self.checkout.fill_paths(&self.project.root, &self.sources, &tracked).await.map(drop)
+        self.checkout.fill_paths(&self.project.root, &self.sources, &tracked).await?;
+        self.checkout.write_index(self.sources[0].hash())
     }
 
     /// Copies in what the agent left at `paths`, of those files that are parked in `agents`.
@@ -150,15 +151,10 @@ impl Workspace {
         if self.given.touched.is_empty() {
             return Ok(());
         }
-        // Git is to take them for unchanged. The checkout is not, or the next task would get them.
-        let entries = self.checkout.entries.clone();
-        for (path, stat) in &self.given.touched {
-            self.checkout.set_stat(path, *stat);
-        }
-        let added = self.add_repositories().await;
-        self.checkout.entries = entries;
+        self.add_repositories().await?;
+        // A write in the same tick of the clock would not show.
         files::next_moment().await;
-        added
+        Ok(())
     }
 }
 

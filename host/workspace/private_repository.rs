@@ -1,5 +1,7 @@
 //! Repositories that borrow the user's objects, and have none of their credentials, hooks or filters.
 
+use std::borrow::Cow;
+use std::collections::HashMap;
 use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -10,7 +12,7 @@ use gix_hash::Kind;
 use super::source::{self, Source};
 use super::{Workspace, usual};
 use crate::error::{IoContext, Result};
-use crate::git::index::{self, stat_of};
+use crate::git::index::{self, Entry, stat_of};
 use crate::git::{Git, quote};
 use crate::{files, private};
 
@@ -130,20 +132,9 @@ impl Workspace {
             config
                 .and_then(|mut config| config.write_all(&stand_in.config))
                 .cannot_at("write in", &git_dir)?;
-            let own = self
-                .checkout
-                .entries
-                .iter()
-                .filter(|entry| source::owner(&self.sources, &entry.path) == position);
-            index::write(
-                &git_dir.join("index"),
-                own,
-                source.prefix.len(),
-                Some(&source.folders),
-                source.hash(),
-            )?;
             self.write_refs(source, &stand_in.refs).cannot_at("write the refs of", &git_dir)?;
         }
+        self.write_indexes()?;
         // The user's uncommitted changes show as such, staged or not.
         if let Some(staged) = &self.record.snapshot.staged {
             let git = Git::private(&self.git_dir(&self.sources[0]), &self.checkout.files());
@@ -157,6 +148,29 @@ impl Workspace {
             .map(|source| (source.key(), self.state_of_repository(source)))
             .collect();
         Ok(())
+    }
+
+    /// The checkout's own, and one for each repository. In a large project each takes a while.
+    fn write_indexes(&self) -> Result<()> {
+        std::thread::scope(|threads| {
+            let own = threads.spawn(|| self.checkout.write_index(self.sources[0].hash()));
+            (0..self.sources.len()).try_for_each(|position| self.write_index_of(position))?;
+            own.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })
+    }
+
+    /// Git is to take what errand has written over for unchanged. The checkout is not, or the next task would get it.
+    fn write_index_of(&self, position: usize) -> Result<()> {
+        let source = &self.sources[position];
+        let given: HashMap<_, _> = self.given.touched.iter().cloned().collect();
+        let entries = self.checkout.entries.iter();
+        let own = entries.filter(|entry| source::owner(&self.sources, &entry.path) == position);
+        let own = own.map(|entry| match given.get(&entry.path) {
+            Some(&stat) => Cow::Owned(Entry { stat, ..entry.clone() }),
+            None => Cow::Borrowed(entry),
+        });
+        let file = self.git_dir(source).join("index");
+        index::write(&file, own, source.prefix.len(), Some(&source.folders), source.hash())
     }
 
     fn write_refs(&self, source: &Source, replacements: &[u8]) -> io::Result<()> {

@@ -69,10 +69,10 @@ impl<'a> RunsByItself<'a> {
         found.add_hooks(&hooks.unwrap_or(layout.common_dir.join("hooks")));
 
         // A link with a name such as CLAUDE.md makes whatever it leads to the same thing.
-        let tracked = index::read(&layout.index(), index::hash_kind(commit))?;
-        let links = tracked.iter().filter(|entry| {
-            entry.object.mode == Mode::Link && has_risky_name(&entry.path.to_str_lossy())
-        });
+        let tracked = index::read_where(&layout.index(), index::hash_kind(commit), |mode| {
+            mode == Mode::Link
+        })?;
+        let links = tracked.iter().filter(|entry| has_risky_name(&entry.path.to_str_lossy()));
         let at_top = std::fs::read_dir(project).into_iter().flatten().flatten();
         let at_top = at_top.filter(|entry| {
             entry.file_name() != ".git" && has_risky_name(&entry.file_name().to_string_lossy())

@@ -282,3 +282,14 @@ fn an_ignored_file_that_was_committed_is_saved_beside_conflicts() {
     world.implement(script, "").exits(80);
     world.errand("task diff last").ok().prints("+forced").prints("+<<<<<<<");
 }
+
+#[test]
+fn only_a_large_change_adds_a_pack_to_the_user_s_repository() {
+    let world = World::with_user();
+    for (script, packs) in
+        [("echo two > a", "packs: 0"), ("for n in $(seq 50); do echo $n > $n; done", "packs: 1")]
+    {
+        world.implement(script, "").ok();
+        assert_eq!(world.sh("git fsck --no-dangling; git count-objects -v | grep ^packs"), packs);
+    }
+}

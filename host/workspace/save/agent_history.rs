@@ -4,7 +4,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use bstr::BString;
 
@@ -38,29 +38,43 @@ pub struct History {
 }
 
 impl Workspace {
+    /// For each source, the folder that describes its history, unless no command has used git there.
+    pub(super) async fn export_histories(&self) -> Result<Vec<Option<PathBuf>>> {
+        let mut folders = Vec::new();
+        for source in &self.sources {
+            let folder = self
+                .is_repository_touched(source)
+                .then(|| self.folder.scratch().join(format!("history-{}", source.key())));
+            if let Some(folder) = &folder {
+                self.export(source, folder)
+                    .await
+                    .map_err(|error| error.about("its repository cannot be read"))?;
+            }
+            folders.push(folder);
+        }
+        Ok(folders)
+    }
+
     /// Its objects go to `staging`.
     pub(super) async fn read_history(
         &self,
         source: &Source,
+        exported: Option<&Path>,
         staging: &Git,
         staging_dir: &Path,
     ) -> Result<History> {
         let start = &source.commit;
-        if !self.is_repository_touched(source) {
+        let Some(folder) = exported else {
             return Ok(History {
                 head: start.clone(),
                 foundations: vec![start.clone()],
                 ..History::default()
             });
-        }
-        let folder = self.folder.scratch().join("history");
-        self.export(source, &folder)
-            .await
-            .map_err(|error| error.about("its repository cannot be read"))?;
+        };
         let read = |name: &str| fs::read(folder.join(name)).unwrap_or_default();
         let text = |name: &str| String::from_utf8_lossy(&read(name)).trim().to_owned();
         staging
-            .take_pack(File::open(folder.join("pack")).cannot("read the agent's commits")?, false)
+            .take_pack(File::open(folder.join("pack")).cannot("read the agent's commits")?)
             .await?;
 
         let head = checked_id(&text("head"))?;

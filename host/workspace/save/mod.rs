@@ -69,7 +69,10 @@ struct Save<'a> {
 
 impl Workspace {
     /// It can be called again, after a failure too.
-    pub async fn save(&mut self, changes: &Changes, saving: &Saving<'_>) -> Result<Found> {
+    pub async fn save(&mut self, saving: &Saving<'_>) -> Result<(Found, Changes)> {
+        // The files are scanned while git works.
+        let (exports, changes) =
+            tokio::try_join!(biased; self.export_histories(), async { self.changes() })?;
         let mut found = Found::default();
         let mut originals = Originals { copied: self.record.created, ..Originals::default() };
         // A submodule's result is a change to the repository that holds it, so that comes later.
@@ -82,23 +85,28 @@ impl Workspace {
             let is_untouched = submodules.is_empty()
                 && self.own(position, changes.tracked().iter()).is_empty()
                 && self.own(position, changes.added.iter()).iter().all(|path| path == ".git")
-                && !self.is_repository_touched(source);
+                && exports[position].is_none();
             result.clone_from(&source.commit);
             if is_removed || is_untouched {
                 continue;
             }
             let (staging, staging_dir) = self.staging(source)?;
-            let history = self.read_history(source, &staging, &staging_dir).await?;
+            let history = self
+                .read_history(source, exports[position].as_deref(), &staging, &staging_dir)
+                .await?;
             let save =
                 Save { workspace: self, position, source, saving, staging: &staging, history };
-            result = save.run(changes, &moved_submodules, &mut found, &mut originals).await?;
+            result = save.run(&changes, &moved_submodules, &mut found, &mut originals).await?;
             if position > 0 && result != source.commit {
                 moved_submodules.push((path.into(), result.clone()));
             }
         }
 
         let git = &self.sources[0].git;
-        let has_changes = result != saving.base && git.differ(saving.base, &result).await?;
+        let has_edited_the_base =
+            saving.base == self.sources[0].commit && !found.changed.is_empty();
+        let has_changes = result != saving.base
+            && (has_edited_the_base || git.differ(saving.base, &result).await?);
         if has_changes && result == self.sources[0].commit {
             git.update_refs(&[(Saved::ref_name(saving.task_id), Some(result.clone()))]).await?;
         } else if !has_changes && result != self.sources[0].commit {
@@ -116,7 +124,7 @@ impl Workspace {
         originals.worth_keeping.clone_from(&found.worth_keeping);
         write_json(&self.folder.originals(), &originals)?;
         private::remove_tree(&self.folder.scratch())?;
-        Ok(found)
+        Ok((found, changes))
     }
 
     /// Those of the tracked files in `changes` whose content or mode really differs.
@@ -238,7 +246,7 @@ impl Save<'_> {
                     .await?,
             ));
         }
-        found.kept_refs.extend(self.import(&result, kept).await?);
+        found.kept_refs.extend(self.import(&result, kept, edits.len()).await?);
         found.unfinished = found.unfinished.or(self.history.unfinished);
         found.left_out.extend(left_out.iter().map(|path| source.in_project(path)));
         found.changed.extend(edits.iter().map(|edit| source.in_project(&edit.path)));
@@ -338,7 +346,12 @@ impl Save<'_> {
     }
 
     /// Copies the commits to the user's repository, which checks them like a stranger's. Returns the kept refs.
-    async fn import(&self, result: &str, kept: Vec<(String, String)>) -> Result<Vec<String>> {
+    async fn import(
+        &self,
+        result: &str,
+        kept: Vec<(String, String)>,
+        files: usize,
+    ) -> Result<Vec<String>> {
         let Source { git, commit: start, prefix, .. } = self.source;
         let task = self.saving.task_id;
         let mut refs: Vec<_> = kept
@@ -355,7 +368,7 @@ impl Save<'_> {
         refs.extend((result != start).then(|| (Saved::ref_name(task), Some(result.into()))));
         let tips: Vec<_> = refs.iter().filter_map(|(_, commit)| commit.clone()).collect();
         if !tips.is_empty() {
-            self.staging.send_objects(&tips, start, git).await?;
+            self.staging.send_objects(&tips, start, git, files).await?;
             git.update_refs(&refs).await?;
         }
         Ok(names)
