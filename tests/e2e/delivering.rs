@@ -360,3 +360,16 @@ fn line_ends_change_only_where_git_would_store_the_change() {
     world.edit("rm text; git checkout -q text; echo b >> text; printf 'a\\nb\\n' > exact").ok();
     assert_eq!(world.sh("cat -A text exact"), "a^M$\nb^M$\na$\nb$");
 }
+
+#[test]
+fn a_filtered_file_that_was_only_moved_and_put_back_is_no_conflict() {
+    let world = World::with_user();
+    world.user_commits(
+        "git config filter.s.clean 'sed /^OUT/d'; echo 'n filter=s' > .gitattributes; printf 'a\\nOUT 1\\n' > n",
+    );
+    world
+        .implement_around(["rm n", "sed -i s/1/2/ n", "true"], "--authority edit")
+        .fails(83, "conflict");
+    world.implement_around(["rm n", "mv n away; mv away n", "true"], "--authority edit").ok();
+    assert!(!world.project.join("n").exists());
+}

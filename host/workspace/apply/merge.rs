@@ -100,9 +100,12 @@ impl Merger<'_> {
             let is_exact = |original: &Original| {
                 parked.is_some() || edit.new.is_none() || !original.is_filtered
             };
-            let is_pristine = found.as_ref().zip(original).is_some_and(|(found, original)| {
-                is_exact(original) && self.is_pristine(found, original)
-            });
+            let is_pristine = match found.as_ref().zip(original) {
+                Some((found, original)) if is_exact(original) => {
+                    self.is_pristine(found, edit, original).await
+                }
+                _ => false,
+            };
             let is_as_it_began = is_pristine || found.is_none();
             let parked = parked.filter(|_| is_as_it_began);
             let theirs = files::at(&new_files, &edit.path);
@@ -135,7 +138,7 @@ impl Merger<'_> {
         Ok(all)
     }
 
-    fn is_pristine(&self, found: &Metadata, original: &Original) -> bool {
+    async fn is_pristine(&self, found: &Metadata, edit: &Edit, original: &Original) -> bool {
         let stat = stat_of(found);
         let is_same_file = match original.began_as {
             Beginning::Nothing => false,
@@ -144,7 +147,12 @@ impl Merger<'_> {
                 (size, time) == (stat.size, (stat.mtime.secs, stat.mtime.nsecs))
             }
         };
-        is_same_file && !files::has_changed_since(found, self.originals.copied)
+        if !is_same_file || !files::has_changed_since(found, self.originals.copied) {
+            return is_same_file;
+        }
+        // A delivery that was taken back has moved it twice, and git's copy lacks what a filter drops.
+        let Some(old) = edit.old else { return false };
+        self.git.hash_files(&[&edit.path]).await.is_ok_and(|ids| ids == [old.id])
     }
 
     async fn decide(&self, sides: &Sides<'_>, is_text: bool) -> Result<Outcome> {

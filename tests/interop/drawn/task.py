@@ -42,6 +42,10 @@ class Task:
         self.user_applies = self.fault_in == "apply" or random.random() < 0.6
         self.agent = ScriptAgent(account, f"agent{number}", "\n".join(self.work.script))
         self.doubts = self.work.doubts
+        # The snapshot lacks a change that the user keeps from git, so removing its file conflicts.
+        has_unseen_change = self.authority == "edit" and "assumed unchanged" in features
+        if has_unseen_change and "top.txt" in self.work.removed():
+            self.doubts.add(Doubt.IN_THE_WAY)
         self.start_commit = account.git("rev-parse", "HEAD")
         self.start_tree = self.tree = read_tree(account.project)
         self.git_state = read_git_state(account)
