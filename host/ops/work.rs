@@ -11,17 +11,18 @@ use crate::workspace::{Delivery, Saved};
 use crate::{confine, private};
 
 impl Errand {
-    pub(crate) fn patch_of(&self, task: &Task) -> Result<Content> {
+    pub(crate) async fn patch_of(&self, task: &Task) -> Result<Content> {
         let store = self.store()?;
-        let patch = store
-            .artifact(task.key, Artifact::PATCH)?
-            .filter(|_| task.is_remote() || task.details.work.has_changes());
-        store.content(
-            &patch
-                .and_then(|patch| patch.parts.into_iter().next())
-                .ok_or_else(|| no_changes(task))?
-                .body,
-        )
+        let stored = store.artifact(task.key, Artifact::PATCH)?;
+        let patch = match stored.filter(|_| task.is_remote() || task.details.work.has_changes()) {
+            // A full disk can keep the patch from being stored, though the work is saved.
+            None if task.state.is_at_rest() && !task.is_remote() => {
+                saving::patch(store, task).await?
+            }
+            stored => stored,
+        };
+        let part = patch.and_then(|patch| patch.parts.into_iter().next());
+        store.content(&part.ok_or_else(|| no_changes(task))?.body)
     }
 
     /// Does what the task's completion would have done, or with `worktree`, merges its changes there.

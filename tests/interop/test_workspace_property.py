@@ -20,6 +20,9 @@ from drawn.faults import use_private_mounts
 
 CASES = int(os.environ.get("ERRAND_PROPERTY_CASES", "25"))
 FIRST_SEED = int(os.environ.get("ERRAND_PROPERTY_SEED", "0"))
+# These reach rare faults, for as long as the draws stay the same.
+KNOWN_SEEDS = [] if "ERRAND_PROPERTY_SEED" in os.environ else [3220, 3321, 3863]
+SEEDS = sorted({*range(FIRST_SEED, FIRST_SEED + CASES), *KNOWN_SEEDS})
 WORKERS = len(os.sched_getaffinity(0)) if CASES > 100 else 1
 
 
@@ -38,7 +41,7 @@ def results(request, tmp_path_factory):
     print(f"\nTasks by outcome: {dict(sorted(tally.items()))}")
 
 
-@pytest.mark.parametrize("seed", range(FIRST_SEED, FIRST_SEED + CASES))
+@pytest.mark.parametrize("seed", SEEDS)
 def test_nothing_is_lost_or_harmed(results, seed):
     if failure := results[seed].result().failure:
         pytest.fail(failure, pytrace=False)

@@ -18,9 +18,9 @@ pub struct Diff {
 }
 
 impl Diff {
-    pub fn run(self, errand: &Errand, output: &Output) -> Result<()> {
+    pub async fn run(self, errand: &Errand, output: &Output) -> Result<()> {
         let task = self.task.load(errand)?;
-        let patch = errand.patch_of(&task)?.read(0, u64::MAX).cannot("read the patch")?;
+        let patch = errand.patch_of(&task).await?.read(0, u64::MAX).cannot("read the patch")?;
         let text = String::from_utf8_lossy(&patch);
         // A pipe gets the exact bytes, for `git apply`, unless a pager could pass an escape on.
         let has_escapes =

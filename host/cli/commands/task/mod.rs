@@ -47,7 +47,7 @@ impl Task {
             Self::Cancel(command) => command.run(errand, output).await,
             Self::Retry(command) => command.run(errand, output).await,
             Self::Logs(command) => command.run(errand, output).await,
-            Self::Diff(command) => command.run(errand, output),
+            Self::Diff(command) => command.run(errand, output).await,
             Self::Apply(command) => command.run(errand, output).await,
             Self::Artifact(command) => command.run(errand, output).await,
         }
