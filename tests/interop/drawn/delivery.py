@@ -65,8 +65,9 @@ def assert_written(path, file, start, before, new):
         change = f"{file.origin!r}, {old}, became {path!r}, {new}"
         assert without(file.markers, new.content) == old.content, f"bytes changed: {change}"
         kept_bits = 0o777 if file.executable is None else 0o666
-        # Moved and edited, it is a new file to git, and has the mode of the agent's copy.
-        is_new = file.origin != path and file.markers
+        # Moved and stored as other bytes, it is a new file to git, with the agent's copy's mode.
+        changes_filter = path.startswith("vault/") != file.origin.startswith("vault/")
+        is_new = file.origin != path and (file.markers or changes_filter)
         modes = [old.mode, start[file.origin].mode] if is_new else [old.mode]
         kept = [mode & kept_bits for mode in modes]
         assert new.mode & kept_bits in kept, f"a mode changed: {change}"

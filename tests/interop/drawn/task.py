@@ -42,6 +42,8 @@ class Task:
         self.user_applies = self.fault_in == "apply" or random.random() < 0.6
         self.agent = ScriptAgent(account, f"agent{number}", "\n".join(self.work.script))
         self.doubts = self.work.doubts
+        if self.check and not self.starts_with_readme():
+            self.doubts.add(Doubt.FAILING_CHECK)
         # The snapshot lacks a change that the user keeps from git, so removing its file conflicts.
         has_unseen_change = self.authority == "edit" and "assumed unchanged" in features
         if has_unseen_change and "top.txt" in self.work.removed():
@@ -49,6 +51,12 @@ class Task:
         self.start_commit = account.git("rev-parse", "HEAD")
         self.start_tree = self.tree = read_tree(account.project)
         self.git_state = read_git_state(account)
+
+    def starts_with_readme(self):
+        """Every check needs it, and the user may have deleted it during an earlier task."""
+        if self.authority == "edit":
+            return (self.account.project / "README").exists()
+        return bool(self.account.git("ls-tree", "HEAD", "README"))
 
     def play(self):
         self.run()
