@@ -149,8 +149,7 @@ impl Errand {
         let (title, authority) =
             (text::one_line(&definition.spec.label, 100), definition.spec.authority);
         let RunRequest { definition, text, options, .. } = request;
-        let typed_in =
-            home::resolve(&request.dir).strip_prefix(&project).unwrap_or(Path::new("")).into();
+        let typed_in = super::launch::place_in(&project, &request.dir);
         Ok(Launch {
             typed_in,
             definition,

@@ -121,8 +121,7 @@ impl Errand {
         let failing = named_check
             .filter(|(_, field)| field["failing"] == true)
             .map(|(command, _)| Failing { command: command.into(), has_other_evidence: has_a_log });
-        let typed_in =
-            home::resolve(&dir).strip_prefix(&project).unwrap_or(Path::new("")).to_owned();
+        let typed_in = place_in(&project, &dir);
         let builtin = matches!(definition.plugin, Plugin::Builtin { .. });
         let grants = self.config.project(&project);
         let mut launch = Launch {
@@ -228,6 +227,11 @@ impl Errand {
         dispatch.launch = Some(launch);
         Ok(dispatch)
     }
+}
+
+/// Where `dir` lies in `project`. It is empty for the root, and for a folder outside.
+pub(super) fn place_in(project: &Path, dir: &Path) -> PathBuf {
+    home::resolve(dir).strip_prefix(project).unwrap_or(Path::new("")).into()
 }
 
 /// A commit, and the branch that it is the tip of.

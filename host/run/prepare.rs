@@ -11,7 +11,9 @@ use super::job::Job;
 use super::site::Site;
 use super::stage::{Script, Stage, Stop};
 use crate::error::{Code, IoContext, Result};
-use crate::model::{Authority, Ending, EventType, Exit, Failing, Launch, ShellCommand, Snapshot};
+use crate::model::{
+    Authority, Ending, EventType, Exit, Failing, Launch, ShellCommand, Snapshot, Work,
+};
 use crate::workspace::{InstalledCopy, Workspace, snapshot};
 use crate::{files, plugin, private};
 
@@ -38,7 +40,7 @@ pub async fn prepare(
         return Ok(None);
     }
 
-    let snapshot = starting_point(job).await?;
+    let snapshot = starting_point(job, &work).await?;
     if let Some(ending) = try_check(job, stage, &snapshot, deadline).await? {
         return Ok(Some(ending));
     }
@@ -58,14 +60,13 @@ pub async fn prepare(
         .await
 }
 
-async fn starting_point(job: &Job<'_>) -> Result<Option<Snapshot>> {
+async fn starting_point(job: &Job<'_>, work: &Work) -> Result<Option<Snapshot>> {
     let launch = &job.launch;
     let at = |commit| Snapshot { commit, branch: launch.branch.clone(), ..Snapshot::default() };
     // A crash has cost the task its workspace, but not the work that was saved from it.
-    let work = job.details()?.work;
     if work.unfinished {
         return Err(Code::Io.error("its workspace was lost in the middle of a merge, so its saved work may have conflict markers"));
-    } else if let Some(saved) = work.result_commit {
+    } else if let Some(saved) = work.result_commit.clone() {
         return Ok(Some(at(saved)));
     }
     let dependencies = job.store.dependencies(job.task)?.into_iter();
