@@ -9,9 +9,9 @@ use url::Url;
 
 use super::transport::{Request, Transport};
 use super::{Failure, FailureKind, Version};
+use crate::base::error::{Code, Result};
+use crate::base::text::one_line;
 use crate::config::{Binding, web_url};
-use crate::error::{Code, Result};
-use crate::text::one_line;
 
 /// How long a card is trusted when its server does not say.
 const DEFAULT_FRESHNESS: SignedDuration = SignedDuration::from_mins(5);
@@ -79,7 +79,7 @@ impl Card {
                 found => return found,
             }
         }
-        let why = first_failure.map(|failure| failure.error.message).unwrap_or_default();
+        let why = first_failure.map(|failure| failure.error.to_string()).unwrap_or_default();
         let error = Code::Protocol.error(format!("there is no agent card at {agent_url}: {why}"));
         Err(FailureKind::Local
             .with(error.hint("give the agent's base URL, or the full URL of its card")))

@@ -15,10 +15,10 @@ use super::credentials::header_value;
 use super::transport::{Request, Transport};
 use super::wire::{self, Frame, Outgoing, Page, Snapshot, without_empty};
 use super::{Failure, FailureKind, FrameStream, Operation, Version};
+use crate::base::error::{Code, Result};
+use crate::base::text::one_line;
 use crate::config::{AgentConfig, Binding};
-use crate::error::{Code, Result};
 use crate::model::State;
-use crate::text::one_line;
 
 const PATH_ESCAPES: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
@@ -41,7 +41,7 @@ pub struct ListQuery {
 }
 
 /// A message that is ready to go and within the size limit.
-pub struct Prepared {
+pub struct EncodedMessage {
     request: Request,
     /// The message as it will travel.
     pub message: Box<RawValue>,
@@ -70,14 +70,14 @@ impl Client {
         })
     }
 
-    pub fn prepare(&self, operation: Operation, message: &Outgoing) -> Result<Prepared> {
+    pub fn prepare(&self, operation: Operation, message: &Outgoing) -> Result<EncodedMessage> {
         let params = message.params(self.interface.version, &self.extensions)?;
         let message = serde_json::value::to_raw_value(&params["message"]).unwrap_or_default();
-        Ok(Prepared { request: self.request(operation, params)?, message })
+        Ok(EncodedMessage { request: self.request(operation, params)?, message })
     }
 
     /// The answer to either kind of send, as frames. A plain send has one.
-    pub async fn send(&self, prepared: Prepared) -> Result<FrameStream, Failure> {
+    pub async fn send(&self, prepared: EncodedMessage) -> Result<FrameStream, Failure> {
         self.frames(self.transport.exchange(prepared.request).await?).await
     }
 

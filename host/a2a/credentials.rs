@@ -4,9 +4,9 @@ use reqwest::header::{AUTHORIZATION, COOKIE, HeaderMap, HeaderName, HeaderValue}
 use url::{Origin, Url};
 
 use super::card::KeyPlace;
+use crate::base::error::{Code, Result};
+use crate::base::secrets::{Secrets, is_secret_name};
 use crate::config::{AgentConfig, web_url};
-use crate::error::{Code, Result};
-use crate::secrets::{Secrets, is_secret_name};
 
 /// What one command adds to its calls.
 #[derive(Clone, Default)]

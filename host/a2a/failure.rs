@@ -6,8 +6,8 @@ use reqwest::StatusCode;
 use serde_json::Value;
 use strum::{EnumIter, IntoEnumIterator, IntoStaticStr};
 
-use crate::error::{Code, Error};
-use crate::text::one_line;
+use crate::base::error::{Code, Error};
+use crate::base::text::one_line;
 
 #[derive(Clone, Debug)]
 pub struct Failure {

@@ -11,9 +11,10 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 
 use super::settings::{self, Found};
 use super::{Placeholders, search_path};
-use crate::error::{Code, IoContext, Result};
+use crate::base::error::{Code, IoContext, Result};
+use crate::base::text;
+use crate::disk::private;
 use crate::model::{self, HomeFile, Recipe, Renewal};
-use crate::{private, text};
 
 /// When the CLIs themselves take a login for due. Later, the agent would try to renew its copy.
 const RENEW_MARGIN_MS: i64 = 300_000;
@@ -146,7 +147,7 @@ impl AgentHome {
         if after == before {
             Ok(())
         } else {
-            private::replace(&crate::home::resolve(source), format!("{after:#}").as_bytes())
+            private::replace(&crate::disk::home::resolve(source), format!("{after:#}").as_bytes())
         }
     }
 

@@ -8,17 +8,16 @@ pub mod transcript;
 
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
-use crate::config::{AgentConfig, Config};
-use crate::error::{Code, Result};
-use crate::model::Recipe;
-use crate::secrets::is_secret_name;
-use crate::text::matches_name;
-
 pub use home::AgentHome;
 pub use placeholders::Placeholders;
 pub use program::{locate, search_path, version};
+use serde::{Deserialize, Serialize};
+
+use crate::base::error::{Code, Result};
+use crate::base::secrets::is_secret_name;
+use crate::base::text::matches_name;
+use crate::config::{AgentConfig, Config};
+use crate::model::Recipe;
 
 const COMMAND_LINGER: Duration = Duration::from_secs(2);
 
@@ -73,8 +72,8 @@ pub fn find(config: &Config, name: &str) -> Result<Recipe> {
     if let Some(agent) = added {
         recipe.env.extend(agent.env.clone());
         recipe.hosts.extend(agent.hosts.clone());
-        recipe.readable.extend(agent.readable.iter().map(|path| crate::home::expand(path)));
-        recipe.writable.extend(agent.writable.iter().map(|path| crate::home::expand(path)));
+        recipe.readable.extend(agent.readable.iter().map(|path| crate::disk::home::expand(path)));
+        recipe.writable.extend(agent.writable.iter().map(|path| crate::disk::home::expand(path)));
     }
     Ok(recipe)
 }

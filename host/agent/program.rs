@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
+use crate::base::text::one_line;
 use crate::model::Recipe;
-use crate::text::one_line;
 
 const VERSION_TIME: Duration = Duration::from_secs(10);
 
@@ -21,7 +21,7 @@ pub fn locate(recipe: &Recipe) -> Option<PathBuf> {
         path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
     };
     match recipe.command.first()?.as_str() {
-        "{{errand}}" => crate::process::own_program().ok(),
+        "{{errand}}" => crate::sys::process::own_program().ok(),
         program => search_path().iter().map(|dir| dir.join(program)).find(runs),
     }
 }

@@ -4,10 +4,11 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use crate::error::{Code, Result};
+use crate::base::error::{Code, Result};
+use crate::base::secrets::is_secret_name;
+use crate::base::text;
+use crate::disk::home;
 use crate::model::{HomeFile, HostPattern};
-use crate::secrets::is_secret_name;
-use crate::{home, text};
 
 /// What the carried settings point to.
 #[derive(Default)]

@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
+use crate::base::text::one_line;
 use crate::model::{LineRule, Usage};
-use crate::text::one_line;
 
 /// Tool output can be as long as a file, and `--raw` has all of it.
 const MAX_DETAIL_CHARS: usize = 300;
@@ -46,7 +46,7 @@ pub fn readable(rules: &[LineRule], lines: String) -> String {
             shown.extend(texts.map(|text| text.trim_end().to_owned() + "\n"));
         }
     }
-    crate::text::printable(&shown).into_owned()
+    crate::base::text::printable(&shown).into_owned()
 }
 
 /// A template that is only a pointer shows prose, whole. Anything else is a detail, and is cut.
@@ -77,10 +77,9 @@ impl Tally {
                 let session =
                     rule.session.as_ref().and_then(|pointer| line.pointer(pointer)?.as_str());
                 // It will be an argument, so it must not be able to pass for a flag.
-                self.session = self
-                    .session
-                    .take()
-                    .or(session.filter(|id| crate::text::is_simple_name(id)).map(String::from));
+                self.session = self.session.take().or(session
+                    .filter(|id| crate::base::text::is_simple_name(id))
+                    .map(String::from));
                 let sum = |pointers: &[String]| {
                     pointers
                         .iter()

@@ -5,10 +5,10 @@ use std::time::Duration;
 use clap::Args;
 
 use crate::a2a::CallOptions;
-use crate::duration;
-use crate::error::{Code, Result};
+use crate::app::Errand;
+use crate::base::duration;
+use crate::base::error::{Code, Result};
 use crate::model::{Task, TaskKey};
-use crate::ops::Errand;
 use crate::store::TaskFilter;
 
 #[derive(Args)]
@@ -91,7 +91,7 @@ impl TasksArg {
 
 #[derive(Args)]
 pub struct Timeout {
-    /// Stop following after this long; the task goes on
+    /// Raced following after this long; the task goes on
     #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
     pub timeout: Option<Duration>,
 }

@@ -6,7 +6,7 @@ use clap::error::ErrorKind;
 use clap::{Command, CommandFactory};
 
 use super::{Cli, fields};
-use crate::error::Code;
+use crate::base::error::Code;
 
 /// Checks each line that starts with `errand`, and returns how many there were.
 fn check(text: &str, place: &str) -> usize {

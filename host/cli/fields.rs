@@ -7,10 +7,10 @@ use serde_json::Value;
 
 use super::Parsed;
 use super::commands::Run;
-use crate::error::Result;
-use crate::home::Home;
+use crate::base::error::Result;
+use crate::base::text::{one_line, printable};
+use crate::disk::home::Home;
 use crate::plugin::{Catalog, TaskSpec};
-use crate::text::{one_line, printable};
 
 const ID_PREFIX: &str = "field:";
 
@@ -116,7 +116,7 @@ fn argument(name: &str, flag: &str, field: &Value) -> Arg {
     let kind = field["format"]
         .as_str()
         .or(field["type"].as_str())
-        .filter(|kind| crate::text::is_simple_name(kind));
+        .filter(|kind| crate::base::text::is_simple_name(kind));
     let value_name = kind.unwrap_or("value").to_uppercase();
     argument
         .value_name(value_name)

@@ -5,18 +5,19 @@ use std::time::Duration;
 use serde::Serialize;
 use serde_json::json;
 
-use super::interrupts::{Interrupts, Stop};
-use super::live;
+use super::interrupts::{Interrupts, Raced};
 use super::output::{Mode, Output};
 use super::page::DIM;
-use super::render;
 use super::updates::Updates;
-use crate::duration;
-use crate::error::{Code, Error, Result};
+use super::{live, render};
+use crate::app::Errand;
+use crate::base::duration;
+use crate::base::error::{Code, Error, Result};
+use crate::base::text::shell_word;
 use crate::model::{State, Task, TaskKey};
-use crate::ops::remote::{Dispatch, Reply};
-use crate::ops::{Errand, Follower, Started, TaskResult, Waiting, verdict};
-use crate::text::shell_word;
+use crate::remote::{Dispatch, Reply};
+use crate::submit::Started;
+use crate::tasks::{Follower, TaskResult, Waiting, verdict};
 
 /// What a person is shown on the way.
 #[derive(Clone, Copy, PartialEq)]
@@ -53,10 +54,10 @@ impl<'a> Following<'a> {
 
     pub async fn deliver(mut self, dispatch: &Dispatch, detach: bool) -> Result<()> {
         match self.interrupts.race(self.timeout, self.errand.deliver(dispatch)).await? {
-            Stop::Done(Started::Task(follower)) => self.follow(follower, detach).await,
-            Stop::Done(Started::Reply(reply)) => self.print_reply(&reply),
-            Stop::TimedOut => Err(dispatch.unanswered("timed out before the agent named a task")),
-            Stop::Interrupted => Err(dispatch
+            Raced::Done(Started::Task(follower)) => self.follow(follower, detach).await,
+            Raced::Done(Started::Reply(reply)) => self.print_reply(&reply),
+            Raced::TimedOut => Err(dispatch.unanswered("timed out before the agent named a task")),
+            Raced::Interrupted => Err(dispatch
                 .unanswered("interrupted before the agent named a task")
                 .with_code(Code::Interrupted)),
         }
@@ -83,14 +84,14 @@ impl<'a> Following<'a> {
             }
         };
         let mut stop = self.interrupts.race(self.timeout, following).await?;
-        let timed_out = matches!(stop, Stop::TimedOut) && self.owns_task;
-        if self.owns_task && !matches!(stop, Stop::Done(())) {
+        let timed_out = matches!(stop, Raced::TimedOut) && self.owns_task;
+        if self.owns_task && !matches!(stop, Raced::Done(())) {
             // A second Ctrl-C stops waiting for this.
             stop = self.interrupts.race(None, errand.cancel(&[key], false)).await?.map(drop);
         }
         follower.catch_up(&mut show)?;
         let result = errand.result_of(key)?;
-        if matches!(stop, Stop::Interrupted) {
+        if matches!(stop, Raced::Interrupted) {
             return Err(stopped_following(&result.task));
         }
         let (timeout, id) = (self.timeout.unwrap_or_default(), shell_word(&result.task.id));
@@ -112,7 +113,7 @@ impl<'a> Following<'a> {
         detach: bool,
     ) -> Result<()> {
         let (errand, store) = (self.errand, self.errand.store()?);
-        let mut stop = Stop::Done(());
+        let mut stop = Raced::Done(());
         if !detach {
             let bar = live::bar(keys.len(), self.output.shows_progress());
             let ended = |key| {
@@ -123,12 +124,12 @@ impl<'a> Following<'a> {
                 .interrupts
                 .race(None, errand.wait_each(keys, Waiting::default(), ended))
                 .await?;
-            if self.owns_task && matches!(stop, Stop::Interrupted) {
+            if self.owns_task && matches!(stop, Raced::Interrupted) {
                 stop = self.interrupts.race(None, errand.cancel(keys, false)).await?.map(drop);
             }
         }
         let tasks = keys.iter().map(|&key| store.task(key)).collect::<Result<Vec<_>>>()?;
-        if let (Stop::Interrupted, Some(task)) =
+        if let (Raced::Interrupted, Some(task)) =
             (stop, tasks.iter().find(|task| !task.state.is_at_rest()))
         {
             return Err(stopped_following(task));

@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::time::Instant;
 
-use crate::error::{IoContext, Result};
+use crate::base::error::{IoContext, Result};
 
 /// Ctrl-C, caught from the moment that this is made. A timeout counts from then too.
 pub struct Interrupts {
@@ -13,18 +13,18 @@ pub struct Interrupts {
     since: Instant,
 }
 
-pub enum Stop<T> {
+pub enum Raced<T> {
     Done(T),
     TimedOut,
     Interrupted,
 }
 
-impl<T> Stop<T> {
-    pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> Stop<U> {
+impl<T> Raced<T> {
+    pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> Raced<U> {
         match self {
-            Self::Done(value) => Stop::Done(convert(value)),
-            Self::TimedOut => Stop::TimedOut,
-            Self::Interrupted => Stop::Interrupted,
+            Self::Done(value) => Raced::Done(convert(value)),
+            Self::TimedOut => Raced::TimedOut,
+            Self::Interrupted => Raced::Interrupted,
         }
     }
 }
@@ -42,14 +42,14 @@ impl Interrupts {
         &mut self,
         timeout: Option<Duration>,
         work: impl Future<Output = Result<T>>,
-    ) -> Result<Stop<T>> {
+    ) -> Result<Raced<T>> {
         let left =
             timeout.map_or(Duration::MAX, |timeout| timeout.saturating_sub(self.since.elapsed()));
         tokio::select! {
             biased;
-            _ = self.signal.recv() => Ok(Stop::Interrupted),
-            done = work => done.map(Stop::Done),
-            () = tokio::time::sleep(left) => Ok(Stop::TimedOut),
+            _ = self.signal.recv() => Ok(Raced::Interrupted),
+            done = work => done.map(Raced::Done),
+            () = tokio::time::sleep(left) => Ok(Raced::TimedOut),
         }
     }
 }

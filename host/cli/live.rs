@@ -7,10 +7,10 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::page::{BOLD, CYAN, DIM, GREEN, Page};
-use crate::error::Result;
+use crate::app::Errand;
+use crate::base::error::Result;
+use crate::base::text::{one_line, printable};
 use crate::model::{Task, TaskKey};
-use crate::ops::Errand;
-use crate::text::{one_line, printable};
 
 /// How often the agent's latest line of output is looked at.
 const ACTIVITY_POLL: Duration = Duration::from_millis(250);

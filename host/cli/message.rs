@@ -4,7 +4,7 @@ use clap::error::ErrorKind;
 use clap::{ArgMatches, Args, Command, FromArgMatches};
 
 use super::args::key_value;
-use crate::ops::{MessageRequest, PartInput};
+use crate::submit::{MessageRequest, PartInput};
 
 #[derive(Args)]
 #[command(next_help_heading = "Message")]

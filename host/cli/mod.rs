@@ -20,12 +20,12 @@ use std::process::ExitCode;
 
 use clap::error::ErrorKind;
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser};
-
-use crate::error::{Code, Error, IoContext, Result};
-use crate::home::Home;
-use crate::ops::Errand;
 use commands::Command;
 use output::{Mode, Output};
+
+use crate::app::Errand;
+use crate::base::error::{Code, Error, IoContext, Result};
+use crate::disk::home::Home;
 
 #[derive(Parser)]
 #[command(

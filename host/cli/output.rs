@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::page::{DIM, Page, RED};
-use crate::error::{Code, Error, IoContext, Result};
+use crate::base::error::{Code, Error, IoContext, Result};
 
 const SCHEMA: u32 = 1;
 const WRITE_BYTES: usize = 64 * 1024;
@@ -117,14 +117,14 @@ impl Output {
     pub fn error(&self, error: &Error) {
         if self.mode == Mode::Human {
             return self.aside(|page| {
-                page.styled(RED.bold(), "error: ").line(&error.message);
+                page.styled(RED.bold(), "error: ").line(&error.to_string());
                 if let Some(hint) = &error.hint {
                     page.styled(DIM, "hint: ").line(&hint.replace('\n', "\n      "));
                 }
             });
         }
         let (code, exit_code) = (error.code, error.code.exit_code());
-        let mut data = json!({"code": code, "message": error.message, "hint": error.hint, "exit_code": exit_code});
+        let mut data = json!({"code": code, "message": error.to_string(), "hint": error.hint, "exit_code": exit_code});
         if let Some(id) = &error.message_id {
             data["message_id"] = id.as_str().into();
         }

@@ -7,7 +7,7 @@ use anstream::{AutoStream, ColorChoice};
 use anstyle::{AnsiColor, Style};
 use unicode_width::UnicodeWidthStr;
 
-use crate::text::printable;
+use crate::base::text::printable;
 
 pub const PLAIN: Style = Style::new();
 pub const BOLD: Style = Style::new().bold();

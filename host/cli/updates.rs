@@ -10,9 +10,9 @@ use super::output::{Mode, Output};
 use super::page::{BOLD, DIM, Page};
 use super::render;
 use crate::a2a::wire::{self, Frame, Status};
-use crate::error::Result;
+use crate::base::error::Result;
+use crate::base::text::one_line;
 use crate::model::{Artifact, Body, Event, EventType, PartKind, Task};
-use crate::text::one_line;
 
 #[derive(Serialize)]
 struct StreamEvent<'a> {

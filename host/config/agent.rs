@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use crate::error::{Code, Result};
+use crate::base::error::{Code, Result};
+use crate::base::text;
 use crate::model::{HostPattern, Recipe};
-use crate::text;
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]

@@ -5,8 +5,8 @@ use std::path::Path;
 use toml_edit::{DocumentMut, Item, Table, TableLike};
 
 use super::{AgentConfig, Config};
-use crate::error::{Code, Result};
-use crate::{home, private};
+use crate::base::error::{Code, Result};
+use crate::disk::{home, private};
 
 pub fn add_agent(path: &Path, name: &str, agent: &AgentConfig, replace: bool) -> Result<()> {
     agent.check(name)?;

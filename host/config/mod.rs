@@ -9,15 +9,14 @@ use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+pub use agent::{AgentConfig, Binding, web_url};
+pub use project_file::ProjectFile;
 use serde::Deserialize;
 
-pub use project_file::ProjectFile;
-
-use crate::error::{Code, Result};
+use crate::base::error::{Code, Result};
+use crate::base::text;
+use crate::disk::home;
 use crate::model::HostPattern;
-use crate::{home, text};
-
-pub use agent::{AgentConfig, Binding, web_url};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -64,16 +63,16 @@ impl Script {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct RemoteLimits {
-    #[serde(with = "crate::duration")]
+    #[serde(with = "crate::base::duration")]
     pub connect_time: Duration,
     /// For a call that only asks. A message has no limit, since giving up could lose its task.
-    #[serde(with = "crate::duration")]
+    #[serde(with = "crate::base::duration")]
     pub request_time: Duration,
     /// A stream that is silent for this long is opened again.
-    #[serde(with = "crate::duration")]
+    #[serde(with = "crate::base::duration")]
     pub idle_time: Duration,
     /// How long a wait outlasts an agent that has stopped answering.
-    #[serde(with = "crate::duration")]
+    #[serde(with = "crate::base::duration")]
     pub outage_time: Duration,
     pub request_mib: Mib,
     /// For one response, or one event of a stream.
@@ -97,11 +96,11 @@ impl Default for RemoteLimits {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
-    #[serde(with = "crate::duration")]
+    #[serde(with = "crate::base::duration")]
     pub brief_time: Duration,
-    #[serde(with = "crate::duration")]
+    #[serde(with = "crate::base::duration")]
     pub export_time: Duration,
-    #[serde(with = "crate::duration")]
+    #[serde(with = "crate::base::duration")]
     pub compile_time: Duration,
     pub memory_mib: Mib,
     pub brief_mib: Mib,
@@ -187,7 +186,7 @@ impl Config {
             }
             Ok(config)
         };
-        check().map_err(|error: crate::error::Error| error.with_code(Code::Config))
+        check().map_err(|error: crate::base::error::Error| error.with_code(Code::Config))
     }
 }
 

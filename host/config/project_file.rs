@@ -5,8 +5,8 @@ use std::path::Path;
 use serde::Deserialize;
 
 use super::parse_toml;
-use crate::error::{Code, Result};
-use crate::text;
+use crate::base::error::{Code, Result};
+use crate::base::text;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]

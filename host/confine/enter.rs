@@ -10,7 +10,7 @@ use rustix::thread::{self, CapabilitySet, CapabilitySets};
 use super::handoff::{FAILED, NO_OVERLAY, Order, Parent, READY};
 use super::mounts::{self, Failure};
 use super::{Confinement, files, namespaces, seccomp};
-use crate::error::{IoContext, Result};
+use crate::base::error::{IoContext, Result};
 
 /// Returns only if the command was not started. The parent is told why.
 pub fn enter(socket: RawFd) -> Result<()> {
@@ -48,13 +48,14 @@ fn confine(confinement: &Confinement) -> Result<Vec<OwnedFd>, (u8, String)> {
         .map_err(failed)?;
     let mut descriptors = Vec::new();
     if confinement.namespaces {
-        namespaces::enter(confinement).map_err(|error| (FAILED, error.message))?;
+        namespaces::enter(confinement).map_err(|error| (FAILED, error.to_string()))?;
         let grants = rules.as_ref().map(|rules| &rules.grants[..]);
         mounts::arrange(&confinement.mounts, grants).map_err(|failure| match failure {
             Failure::Overlay(path) => (NO_OVERLAY, path.to_string_lossy().into_owned()),
             Failure::Other(error) => (FAILED, format!("cannot mount in a namespace: {error}")),
         })?;
-        descriptors = namespaces::furnish(confinement).map_err(|error| (FAILED, error.message))?;
+        descriptors =
+            namespaces::furnish(confinement).map_err(|error| (FAILED, error.to_string()))?;
     }
     if let Some(rules) = rules {
         let restrict = || {

@@ -19,7 +19,7 @@ use rustix::net::{
 use serde::{Deserialize, Serialize};
 
 use super::Confinement;
-use crate::error::{Code, IoContext, Result};
+use crate::base::error::{Code, IoContext, Result};
 
 pub(super) const READY: u8 = b'R';
 pub(super) const NO_OVERLAY: u8 = b'O';
@@ -56,7 +56,7 @@ impl Handoff {
     /// The helper. Give it the environment and standard streams that the command should have.
     pub fn command(&self) -> Result<Command> {
         let socket = self.theirs.as_raw_fd();
-        let mut command = Command::new(crate::process::own_program()?);
+        let mut command = Command::new(crate::sys::process::own_program()?);
         command.args(["internal", "confine", &socket.to_string()]);
         // SAFETY: the hook makes one system call, on a descriptor that `self` keeps open.
         unsafe {

@@ -18,8 +18,6 @@ pub mod toolchains;
 
 use std::path::PathBuf;
 
-use serde::{Deserialize, Serialize};
-
 pub use enter::enter;
 pub use handoff::{Entered, Handoff};
 pub use machine::{Machine, landlock_abi};
@@ -27,6 +25,7 @@ pub use mounts::Mount;
 pub use namespaces::has_namespaces;
 pub use proxy::Proxy;
 pub use script::run_script;
+use serde::{Deserialize, Serialize};
 pub use signals::referee_signals;
 
 /// Where the proxy listens, inside the run's own network.

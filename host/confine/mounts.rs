@@ -11,8 +11,8 @@ use rustix::mount::{
 use serde::{Deserialize, Serialize};
 
 use super::files::Grant;
-use crate::error::Result;
-use crate::{files, private};
+use crate::base::error::Result;
+use crate::disk::{files, private};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Mount {
@@ -35,7 +35,7 @@ enum Source {
 
 impl Mount {
     pub fn read_only(source: PathBuf, target: PathBuf) -> Self {
-        Self { target: crate::home::resolve(&target), source: Source::ReadOnly(source) }
+        Self { target: crate::disk::home::resolve(&target), source: Source::ReadOnly(source) }
     }
 
     pub fn writable(source: PathBuf, target: PathBuf) -> Self {

@@ -14,7 +14,7 @@ use rustix::process::{getegid, geteuid};
 use rustix::thread::{UnshareFlags, unshare_unsafe};
 
 use super::Confinement;
-use crate::error::{IoContext, Result};
+use crate::base::error::{IoContext, Result};
 
 /// Each run gets empty ones: the machine's hold the user's terminals and shared memory.
 const PRIVATE_MOUNTS: &[(&str, &str, &CStr)] =

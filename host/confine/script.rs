@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use super::toolchains::Toolchains;
 use super::{Confinement, Handoff, landlock_abi};
-use crate::error::{Code, IoContext, Result};
-use crate::text::one_line;
+use crate::base::error::{Code, IoContext, Result};
+use crate::base::text::one_line;
 
 const TIME: Duration = Duration::from_secs(600);
 

@@ -5,7 +5,7 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::{Pid, getpgid, getpid};
 
-use crate::process::{parent_of, with_descendants};
+use crate::sys::process::{parent_of, with_descendants};
 
 /// Answers on a thread of its own, until the last confined process has gone.
 pub fn referee_signals(listener: OwnedFd) {

@@ -5,9 +5,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::Mount;
-use crate::error::{IoContext, Result};
-use crate::secrets::is_secret_name;
-use crate::{home, private};
+use crate::base::error::{IoContext, Result};
+use crate::base::secrets::is_secret_name;
+use crate::disk::{home, private};
 
 struct Kind {
     /// Names its folder, to the user's tools and to the run's.
@@ -147,7 +147,7 @@ impl Store {
     }
 
     fn read(&self, name: &str) -> Option<String> {
-        crate::text::read_document(&self.path.join(name)).ok()
+        crate::base::text::read_document(&self.path.join(name)).ok()
     }
 
     fn cargo_config(&self) -> Option<toml::Table> {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use bstr::ByteSlice;
 
 use super::{Git, split_fields};
-use crate::error::Result;
+use crate::base::error::Result;
 
 pub struct Setting {
     /// The file that sets it.
@@ -45,10 +45,10 @@ impl Config {
     /// The file that `key` names, or else git's own of that name, such as `ignore`.
     pub fn file(&self, key: &str, usual_name: &str) -> PathBuf {
         match self.get(key) {
-            Some(path) => crate::home::expand(Path::new(path)),
-            None => {
-                crate::home::xdg_folder("XDG_CONFIG_HOME", ".config").join("git").join(usual_name)
-            }
+            Some(path) => crate::disk::home::expand(Path::new(path)),
+            None => crate::disk::home::xdg_folder("XDG_CONFIG_HOME", ".config")
+                .join("git")
+                .join(usual_name),
         }
     }
 

@@ -7,7 +7,7 @@ use std::io::{self, BufRead, BufReader, Read, Seek};
 use serde::Serialize;
 
 use super::Git;
-use crate::error::{Code, IoContext, Result};
+use crate::base::error::{Code, IoContext, Result};
 
 /// Longer than any header: two quoted paths of 4,096 bytes.
 const MAX_HEADER_BYTES: u64 = 64 * 1024;

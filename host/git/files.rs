@@ -8,8 +8,8 @@ use gix_hash::{Kind, ObjectId};
 
 use super::index::{self, Entry, Stat};
 use super::{Edit, Git, join_fields, quote};
-use crate::error::{Code, IoContext, Result};
-use crate::files;
+use crate::base::error::{Code, IoContext, Result};
+use crate::disk::files;
 
 /// These would tie errand's index to the user's, or refuse what git only warns of.
 const OWN_INDEX: [[&str; 2]; 5] = [

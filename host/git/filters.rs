@@ -11,7 +11,7 @@ use gix_hash::{Kind, ObjectId};
 
 use super::index::Entry;
 use super::{Config, Edit, Git};
-use crate::error::{Code, IoContext, Result};
+use crate::base::error::{Code, IoContext, Result};
 
 pub struct Filters<'a> {
     user: &'a Git,

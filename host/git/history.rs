@@ -4,7 +4,7 @@ use bstr::ByteSlice;
 
 use super::Git;
 use super::config::Identity;
-use crate::error::{Code, Result};
+use crate::base::error::{Code, Result};
 
 pub struct NewCommit {
     pub id: String,

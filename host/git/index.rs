@@ -14,8 +14,8 @@ pub use gix_index::entry::stat::Time;
 use gix_index::extension::Tree;
 
 use super::{Mode, Object};
-use crate::error::{Code, IoContext, Result};
-use crate::files;
+use crate::base::error::{Code, IoContext, Result};
+use crate::disk::files;
 
 #[derive(Clone)]
 pub struct Entry {

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::home::resolve;
+use crate::disk::home::resolve;
 
 #[derive(Clone)]
 pub struct Layout {

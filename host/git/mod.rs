@@ -17,13 +17,6 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use bstr::{BString, ByteSlice};
-use serde::Serialize;
-use tokio::io::AsyncWriteExt;
-use tokio::process::Command;
-
-use crate::error::{Code, IoContext, Result};
-use crate::text::one_line;
-
 pub use config::{Config, Identity};
 pub use diff::{ChangedFile, Diff};
 pub use filters::Filters;
@@ -32,7 +25,13 @@ pub use layout::{Layout, holds_credentials, operation_in_progress};
 pub use objects::{Edit, Mode, Object};
 pub use refs::Tip;
 pub use remote::Fetched;
+use serde::Serialize;
 pub use status::Status;
+use tokio::io::AsyncWriteExt;
+use tokio::process::Command;
+
+use crate::base::error::{Code, IoContext, Result};
+use crate::base::text::one_line;
 
 /// Set when errand is started by a git hook, and they would point git at the wrong place.
 const INHERITED_VARIABLES: &[&str] = &[
@@ -288,7 +287,7 @@ impl Git {
     }
 }
 
-fn no_commit_yet() -> crate::error::Error {
+fn no_commit_yet() -> crate::base::error::Error {
     Code::NotApplicable.error("the repository has no commit yet").hint("make a first commit")
 }
 

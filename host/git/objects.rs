@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::config::Identity;
 use super::index::{Entry, Folders};
 use super::{Git, quote};
-use crate::error::{Code, IoContext, Result};
+use crate::base::error::{Code, IoContext, Result};
 
 const MIN_FILES_IN_PACK: usize = 30;
 

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use super::{Git, Layout};
-use crate::error::{Code, Result};
+use crate::base::error::{Code, Result};
 
 const PUSH_TIME: Duration = Duration::from_secs(300);
 const LOCK_PATIENCE: Duration = Duration::from_secs(2);

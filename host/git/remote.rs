@@ -3,7 +3,7 @@
 use tempfile::TempDir;
 
 use super::Git;
-use crate::error::{Code, IoContext, Result};
+use crate::base::error::{Code, IoContext, Result};
 
 pub struct Fetched {
     git: Git,

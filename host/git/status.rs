@@ -3,7 +3,7 @@
 use bstr::{BString, ByteSlice};
 
 use super::{Edit, Git, Object};
-use crate::error::Result;
+use crate::base::error::Result;
 
 #[derive(Default)]
 pub struct Status {

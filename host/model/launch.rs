@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Authority, HostPattern, Network, Recipe, Step};
-use crate::home::Home;
+use crate::disk::home::Home;
 
 /// All that a task was started with. It is stored once and never changes.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -134,7 +134,7 @@ impl Launch {
 #[serde(default)]
 pub struct RunOptions {
     pub model: Option<String>,
-    #[serde(with = "crate::duration")]
+    #[serde(with = "crate::base::duration")]
     pub timeout: Duration,
     pub authority: Option<Authority>,
     pub network: Option<Network>,

@@ -8,8 +8,8 @@ mod message;
 mod network;
 mod recipe;
 mod run;
-mod standing;
 mod state;
+mod sync_state;
 mod task;
 mod update;
 
@@ -23,8 +23,8 @@ pub use message::Message;
 pub use network::{HostPattern, Network};
 pub use recipe::{HomeFile, LineRule, Recipe, Renewal};
 pub use run::{Ending, Exit, Outcome, Run, Settled};
-pub use standing::Standing;
 pub use state::State;
+pub use sync_state::SyncState;
 pub use task::{Details, Naming, Progress, Step, Task, TaskKey, Usage, Work};
 pub use update::{Change, Entries, Update};
 

@@ -30,7 +30,7 @@ pub struct Recipe {
     pub has_model: bool,
     /// The user's own commands are run as written, braces and all.
     pub placeholders: bool,
-    #[serde(with = "crate::duration")]
+    #[serde(with = "crate::base::duration")]
     pub linger: Duration,
 }
 

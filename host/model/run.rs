@@ -160,7 +160,7 @@ impl Ending {
             Self::Held(why) => why.clone(),
             Self::Skipped(why) => format!("it never started: {why}"),
             Self::TimedOut(limit) => {
-                format!("the run timed out after {}", crate::duration::show(*limit))
+                format!("the run timed out after {}", crate::base::duration::show(*limit))
             }
             Self::Lost(cause) => format!("the run was lost: {cause}"),
         }

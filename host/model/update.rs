@@ -4,7 +4,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::{
-    Artifact, Ending, EventType, Message, Naming, Progress, RunSpec, Settled, Standing, State,
+    Artifact, Ending, EventType, Message, Naming, Progress, RunSpec, Settled, State, SyncState,
 };
 
 /// Something that happened to a task. Its changes and its journal entries are stored together.
@@ -61,7 +61,7 @@ pub enum Change {
     Context(String),
     /// The whole task, as its agent sent it.
     Raw(Box<RawValue>),
-    Standing(Standing),
+    SyncState(SyncState),
     RunQueued {
         run: String,
         spec: Box<RunSpec>,

@@ -14,8 +14,8 @@ use super::manifest::{Manifest, TaskSpec};
 use super::plan::Plan;
 use super::runtime::{Loaded, TimeLimit, fault};
 use super::workspace::Workspace;
-use crate::error::{Code, Result};
-use crate::hidden::Hidden;
+use crate::base::error::{Code, Result};
+use crate::disk::hidden::Hidden;
 use crate::model::Authority;
 use crate::store::Content;
 

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use wasmtime::Engine;
 use wasmtime::component::Component;
 
-use crate::private;
+use crate::disk::private;
 
 const SEAL_BYTES: usize = 4;
 

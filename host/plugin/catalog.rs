@@ -8,7 +8,7 @@ use super::installed::Installed;
 use super::manifest::{ExporterSpec, Manifest, TaskSpec};
 use super::package::{Package, declared};
 use super::source::Source;
-use crate::error::{Code, Result};
+use crate::base::error::{Code, Result};
 
 /// Rebuilt by `plugins/build.sh`.
 const BUILTIN: &[&[u8]] = &[

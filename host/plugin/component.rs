@@ -7,9 +7,9 @@ use wasmtime::wasmparser::{BinaryReader, Parser};
 
 use super::manifest::Manifest;
 use super::package::Package;
+use crate::base::error::{Code, Error, Result};
+use crate::base::text;
 use crate::config::Limits;
-use crate::error::{Code, Error, Result};
-use crate::text;
 
 const SECTION_NAME: &str = "errand-manifest";
 const HEADER_BYTES: usize = 8;

@@ -9,7 +9,7 @@ use super::bindings::{Answer, artifacts, exporter};
 use super::guest::{Guest, Job};
 use super::runtime::{Loaded, TimeLimit, fault};
 use super::staging::{Sink, Staging};
-use crate::error::{Code, IoContext, Result};
+use crate::base::error::{Code, IoContext, Result};
 use crate::model::Body;
 use crate::store::Content;
 

@@ -1,8 +1,8 @@
 //! Errors on their way into a plugin and back out.
 
 use super::bindings::types::Failure;
-use crate::error::{Code, Error};
-use crate::text::one_line;
+use crate::base::error::{Code, Error};
+use crate::base::text::one_line;
 
 const MAX_MESSAGE_CHARS: usize = 2000;
 
@@ -19,7 +19,7 @@ impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         let code =
             CODES.iter().find(|(_, code)| *code == error.code).map_or("io", |(name, _)| name);
-        Self { code: code.into(), message: error.message, hint: error.hint }
+        Self { code: code.into(), message: error.to_string(), hint: error.hint }
     }
 }
 
@@ -29,7 +29,10 @@ impl From<Failure> for Error {
         let error = code
             .map_or(Code::PluginFault, |(_, code)| *code)
             .error(one_line(&failure.message, MAX_MESSAGE_CHARS));
-        Self { hint: failure.hint.map(|hint| one_line(&hint, MAX_MESSAGE_CHARS)), ..error }
+        match failure.hint {
+            Some(hint) => error.hint(one_line(&hint, MAX_MESSAGE_CHARS)),
+            None => error,
+        }
     }
 }
 

@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use crate::error::{Code, Result};
-use crate::schema::Schema;
-use crate::text::check_name;
+use crate::base::error::{Code, Result};
+use crate::base::schema::Schema;
+use crate::base::text::check_name;
 
 /// JSON Schema properties. Each is required unless it has a default.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use globset::{Glob, GlobBuilder, GlobSet};
 
-use crate::error::{Code, Result};
-use crate::hidden::{Hidden, may_hold_secrets};
+use crate::base::error::{Code, Result};
+use crate::disk::hidden::{Hidden, may_hold_secrets};
 
 pub struct Grants {
     reads: Vec<String>,
@@ -63,7 +63,7 @@ pub fn glob(pattern: &str) -> Result<Glob> {
     if pattern.len() > 512 || pattern.split('/').any(|name| matches!(name, "" | "." | "..")) {
         return Err(invalid(format!(
             "{:?} is not a relative glob",
-            crate::text::one_line(pattern, 80)
+            crate::base::text::one_line(pattern, 80)
         )));
     }
     GlobBuilder::new(pattern)

@@ -12,8 +12,8 @@ use super::brief::Briefing;
 use super::clock::Clock;
 use super::export::Exporting;
 use super::failure::over_limit;
+use crate::base::error::{Code, IoContext, Result};
 use crate::config::Mib;
-use crate::error::{Code, IoContext, Result};
 use crate::store::Content;
 
 /// Most handles hold a file open, and a process is commonly allowed 1,024.

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::manifest::Manifest;
 use super::package::Package;
 use super::source::Source;
-use crate::error::{Code, IoContext, Result};
-use crate::private;
+use crate::base::error::{Code, IoContext, Result};
+use crate::disk::private;
 
 const INDEX: &str = "index.json";
 

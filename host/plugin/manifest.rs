@@ -9,11 +9,11 @@ use serde_json::Value;
 use super::fields::Fields;
 use super::path::PluginPath;
 use super::{grants, plan};
+use crate::base::error::{Code, Error, Result};
+use crate::base::schema::Schema;
+use crate::base::text::check_name;
 use crate::config::parse_toml;
-use crate::error::{Code, Error, Result};
 use crate::model::{Authority, Network};
-use crate::schema::Schema;
-use crate::text::check_name;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]

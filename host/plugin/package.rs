@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 use super::component;
 use super::manifest::Manifest;
 use super::task_file::TaskFile;
-use crate::error::Result;
+use crate::base::error::Result;
 
 const RENDERER: &[u8] = include_bytes!("../builtin/template.wasm");
 

@@ -1,7 +1,7 @@
 //! The paths that a plugin may name.
 
-use crate::error::{Code, Result};
-use crate::text::one_line;
+use crate::base::error::{Code, Result};
+use crate::base::text::one_line;
 
 const MAX_PATH_BYTES: usize = 4096;
 

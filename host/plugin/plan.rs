@@ -9,9 +9,9 @@ use super::brief::Briefing;
 use super::guest::Guest;
 use super::manifest::TaskSpec;
 use super::path::PluginPath;
-use crate::error::{Code, Result};
+use crate::base::error::{Code, Result};
+use crate::base::text::{check_name, one_line};
 use crate::model::{Authority, Step};
-use crate::text::{check_name, one_line};
 
 pub const MAX_TITLE_CHARS: usize = 120;
 const MAX_DONE_WHEN_CHARS: usize = 2000;

@@ -9,10 +9,10 @@ use wasmtime::component::Resource;
 use super::bindings::{Answer, repository};
 use super::brief::Briefing;
 use super::guest::Guest;
-use crate::error::{Code, Result};
+use crate::base::error::{Code, Result};
+use crate::base::text::one_line;
 use crate::git::{ChangedFile, Diff, Git};
 use crate::store::Content;
-use crate::text::one_line;
 
 const MAX_COMMITS: u32 = 1000;
 

@@ -6,16 +6,17 @@ use std::time::Duration;
 use wasmtime::component::{Component, HasSelf, Instance, InstancePre, Linker};
 use wasmtime::{Engine, Store, Trap};
 
-use super::bindings::{self, types::Failure};
+use super::bindings::types::Failure;
+use super::bindings::{self};
 use super::cache::Cache;
 use super::clock::Clock;
 use super::failure::over_limit;
 use super::guest::{Guest, Job, MAX_HANDLES};
 use super::package::Package;
+use crate::base::duration;
+use crate::base::error::{Code, Error, Result};
+use crate::base::text::one_line;
 use crate::config::Limits;
-use crate::duration;
-use crate::error::{Code, Error, Result};
-use crate::text::one_line;
 
 /// The version of `wit/plugin.wit`.
 const INTERFACE: [u64; 3] = [0, 1, 0];
@@ -170,7 +171,8 @@ impl Loaded {
         // The end of the log is where a panic leaves its message.
         if !log.is_empty() {
             let end = &log[log.ceil_char_boundary(log.len().saturating_sub(2000))..];
-            error.message += &format!("\nits log ends:\n{}", end.trim_end());
+            let text = format!("{error}\nits log ends:\n{}", end.trim_end());
+            error = error.reworded(text);
         }
         Err(error.about(format_args!("plugin {}", self.name)))
     }

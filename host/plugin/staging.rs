@@ -12,8 +12,8 @@ use rustix::fs::{RenameFlags, renameat_with};
 use super::failure::over_limit;
 use super::path::PluginPath;
 use super::workspace::descend;
+use crate::base::error::{Code, Error, IoContext, Result};
 use crate::config::Limits;
-use crate::error::{Code, Error, IoContext, Result};
 use crate::model;
 
 const MAX_DEPTH: usize = 16;

@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use super::manifest::Manifest;
-use crate::error::{Code, Result};
-use crate::text;
+use crate::base::error::{Code, Result};
+use crate::base::text;
 
 const FENCE: &str = "+++";
 

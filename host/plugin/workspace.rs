@@ -12,7 +12,7 @@ use super::bindings::{Answer, workspace};
 use super::grants::{self, Grants};
 use super::guest::Guest;
 use super::path::PluginPath;
-use crate::error::{Code, Error, IoContext, Result};
+use crate::base::error::{Code, Error, IoContext, Result};
 use crate::store::Content;
 
 const PAGE_SIZE: usize = 1000;

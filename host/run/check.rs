@@ -6,17 +6,17 @@ use bstr::BString;
 use serde_json::json;
 use tokio::time::Instant;
 
-use super::job::Job;
+use super::context::RunContext;
+use super::executor::{Executor, Script};
 use super::prepare;
-use super::site::Site;
-use super::stage::{Script, Stage};
-use crate::error::Result;
-use crate::files;
+use super::sandbox::Sandbox;
+use crate::base::error::Result;
+use crate::disk::files;
 use crate::model::{Authority, Ending, EventType, ShellCommand, Snapshot};
 use crate::workspace::{Changes, Found, InstalledCopy};
 
 pub struct Check<'a> {
-    pub job: &'a Job<'a>,
+    pub run: &'a RunContext<'a>,
     pub script: ShellCommand,
     /// `None` for research that read the project's folder as it is.
     pub snapshot: Option<Snapshot>,
@@ -42,9 +42,9 @@ struct Apart {
 
 impl Check<'_> {
     /// Returns what overrules the agent's "done", if anything does.
-    pub async fn run(&self, stage: &mut Stage<'_>) -> Result<Option<Ending>> {
-        let note = json!({"note": stage.secrets.hide(&self.script.command)});
-        self.job.note(
+    pub async fn run(&self, executor: &mut Executor<'_>) -> Result<Option<Ending>> {
+        let note = json!({"note": executor.secrets.hide(&self.script.command)});
+        self.run.note(
             EventType::RunChecking,
             note,
             json!({"progress": {"note": "running the check"}}),
@@ -52,7 +52,7 @@ impl Check<'_> {
         let mut apart = Apart::default();
         let mut was_disturbed = false;
         loop {
-            match self.attempt(stage, Script::Check, &apart).await? {
+            match self.attempt(executor, Script::Check, &apart).await? {
                 Verdict::Passed => return Ok(None),
                 // A copy cannot be disturbed, but it may be large, so it is the second resort.
                 Verdict::Disturbed(folders) if was_disturbed => apart.folders.extend(folders),
@@ -67,22 +67,24 @@ impl Check<'_> {
                     return Ok(Some(Ending::Held(why)));
                 }
                 Verdict::Disturbed(_) | Verdict::DisturbedOutside(_) => was_disturbed = true,
-                Verdict::Overruled(ending) => return self.explain(stage, ending).await.map(Some),
+                Verdict::Overruled(ending) => {
+                    return self.explain(executor, ending).await.map(Some);
+                }
             }
         }
     }
 
     /// Says so if the check failed only for want of what git ignores.
-    async fn explain(&self, stage: &mut Stage<'_>, mut ending: Ending) -> Result<Ending> {
+    async fn explain(&self, executor: &mut Executor<'_>, mut ending: Ending) -> Result<Ending> {
         let left_out = &self.found.left_out;
         let Ending::CheckFailed { why: why @ None, exit, .. } = &mut ending else {
             return Ok(ending);
         };
-        prepare::forget_that_it_started(self.job, &self.script, *exit)?;
+        prepare::forget_that_it_started(self.run, &self.script, *exit)?;
         if left_out.is_empty() {
             return Ok(ending);
         }
-        match self.attempt(stage, Script::CheckWithIgnored, &Apart::default()).await? {
+        match self.attempt(executor, Script::CheckWithIgnored, &Apart::default()).await? {
             Verdict::Passed | Verdict::Disturbed(_) | Verdict::DisturbedOutside(_) => {
                 let paths = files::list(left_out);
                 *why = Some(format!(
@@ -97,28 +99,34 @@ impl Check<'_> {
         Ok(ending)
     }
 
-    async fn attempt(&self, stage: &mut Stage<'_>, kind: Script, apart: &Apart) -> Result<Verdict> {
-        let mut site = Site::throwaway(self.job, self.snapshot.clone(), &apart.folders).await?;
+    async fn attempt(
+        &self,
+        executor: &mut Executor<'_>,
+        kind: Script,
+        apart: &Apart,
+    ) -> Result<Verdict> {
+        let mut sandbox =
+            Sandbox::throwaway(self.run, self.snapshot.clone(), &apart.folders).await?;
         if apart.cargo_target {
-            site.keep_cargo_target_apart();
+            sandbox.keep_cargo_target_apart();
         }
         let mut changes = None;
-        let verdict = self.judge(stage, &mut site, kind, &mut changes).await;
-        site.throw_away(self.job, changes);
+        let verdict = self.judge(executor, &mut sandbox, kind, &mut changes).await;
+        sandbox.throw_away(self.run, changes);
         verdict
     }
 
     /// `changes` gets those of the workspace, if they had to be found.
     async fn judge(
         &self,
-        stage: &mut Stage<'_>,
-        site: &mut Site,
+        executor: &mut Executor<'_>,
+        sandbox: &mut Sandbox,
         kind: Script,
         changes: &mut Option<Changes>,
     ) -> Result<Verdict> {
-        let (job, launch) = (self.job, &self.job.launch);
-        if let Some(workspace) = &mut site.workspace {
-            let agents = job.task_folder.workspace();
+        let (run, launch) = (self.run, &self.run.launch);
+        if let Some(workspace) = &mut sandbox.workspace {
+            let agents = run.task_folder.workspace();
             if launch.authority == Authority::Edit {
                 workspace.add_unfiltered(&agents).await?;
             }
@@ -129,17 +137,18 @@ impl Check<'_> {
         let deadline = Instant::now() + launch.options.timeout;
         let failed = |exit, output, why| Ending::CheckFailed { exit, output, why };
         if let Some(setup) = launch.setup_script() {
-            let (stop, output) = stage.run_script(site, Script::Setup, &setup, deadline).await?;
+            let (stop, output) =
+                executor.run_script(sandbox, Script::Setup, &setup, deadline).await?;
             if !stop.is_success() {
                 let why = Some("it was the set-up before it that failed".into());
-                return Ok(Verdict::Overruled(stop.ending(job, |exit| failed(exit, output, why))));
+                return Ok(Verdict::Overruled(stop.ending(run, |exit| failed(exit, output, why))));
             }
         }
-        let (stop, output) = stage.run_script(site, kind, &self.script, deadline).await?;
+        let (stop, output) = executor.run_script(sandbox, kind, &self.script, deadline).await?;
         if !stop.is_success() {
-            return Ok(Verdict::Overruled(stop.ending(job, |exit| failed(exit, output, None))));
+            return Ok(Verdict::Overruled(stop.ending(run, |exit| failed(exit, output, None))));
         }
-        let Some(workspace) = &site.workspace else { return Ok(Verdict::Passed) };
+        let Some(workspace) = &sandbox.workspace else { return Ok(Verdict::Passed) };
 
         let edited = workspace.edited(changes.insert(workspace.changes()?)).await?;
         if !edited.is_empty() {
@@ -149,7 +158,7 @@ impl Check<'_> {
                 "{who} changed tracked files, so it did not pass on what would be delivered: {paths}"
             );
             return Ok(Verdict::Overruled(
-                stop.ending(job, |exit| failed(exit, output, Some(why))),
+                stop.ending(run, |exit| failed(exit, output, Some(why))),
             ));
         }
         let copies = InstalledCopy::find(&launch.project, workspace.environments());
@@ -165,7 +174,7 @@ impl Check<'_> {
         let disturbed = workspace.disturbed();
         if !disturbed.is_empty() {
             return Ok(Verdict::Disturbed(disturbed));
-        } else if let Some(&folder) = site.disturbed_neighbours().first() {
+        } else if let Some(&folder) = sandbox.disturbed_neighbours().first() {
             return Ok(Verdict::DisturbedOutside(folder.into()));
         }
         if kind == Script::CheckWithIgnored {
@@ -176,7 +185,7 @@ impl Check<'_> {
             return Ok(Verdict::Overruled(Ending::Held(not_built_again(&modules))));
         }
         let doubtful = workspace.doubtful_outputs(&self.found.changed);
-        stage.warnings.extend((!doubtful.is_empty()).then(|| not_built_again(&doubtful)));
+        executor.warnings.extend((!doubtful.is_empty()).then(|| not_built_again(&doubtful)));
         Ok(Verdict::Passed)
     }
 }

@@ -2,28 +2,29 @@
 
 use std::path::Path;
 
-use super::job::Job;
+use super::brief;
+use super::context::RunContext;
 use super::policy::{self, Env};
-use super::{brief, channel};
 use crate::agent::{self, AgentHome, Placeholders};
+use crate::base::error::{Code, IoContext, Result};
 use crate::confine::toolchains::installation;
-use crate::error::{Code, IoContext, Result};
+use crate::disk::private;
 use crate::model::{Authority, Details};
-use crate::private;
+use crate::report::channel;
 
-pub fn placeholders(job: &Job, details: &Details) -> Result<Placeholders> {
+pub fn placeholders(run: &RunContext, details: &Details) -> Result<Placeholders> {
     let text = |path: &Path| {
         let text = path.to_str().map(String::from);
         text.ok_or_else(|| Code::Config.error(format!("the path {} is not UTF-8", path.display())))
     };
-    let program = agent::locate(&job.spec.recipe).and_then(|program| program.canonicalize().ok());
+    let program = agent::locate(&run.spec.recipe).and_then(|program| program.canonicalize().ok());
     Ok(Placeholders(vec![
         ("installation", installation(&program.unwrap_or_default()).to_string_lossy().into()),
-        ("errand", text(&job.folder.channel().join("errand"))?),
-        ("channel", text(&job.folder.channel())?),
-        ("home", text(&job.task_folder.home())?),
-        ("tmp", text(&job.task_folder.tmp())?),
-        ("model", job.launch.options.model.clone().unwrap_or_default()),
+        ("errand", text(&run.folder.channel().join("errand"))?),
+        ("channel", text(&run.folder.channel())?),
+        ("home", text(&run.task_folder.home())?),
+        ("tmp", text(&run.task_folder.tmp())?),
+        ("model", run.launch.options.model.clone().unwrap_or_default()),
         ("session", details.session.clone().unwrap_or_default()),
     ]))
 }
@@ -36,25 +37,25 @@ pub struct AgentCommand {
 
 impl AgentCommand {
     /// Also writes the brief, and the link through which the agent finds `errand`.
-    pub fn prepare(job: &Job, details: &Details, home: &AgentHome) -> Result<Self> {
-        let (recipe, launch, channel) = (&job.spec.recipe, &job.launch, job.folder.channel());
+    pub fn prepare(run: &RunContext, details: &Details, home: &AgentHome) -> Result<Self> {
+        let (recipe, launch, channel) = (&run.spec.recipe, &run.launch, run.folder.channel());
         let errand = channel.join("errand");
-        std::os::unix::fs::symlink(crate::process::own_program()?, &errand)
+        std::os::unix::fs::symlink(crate::sys::process::own_program()?, &errand)
             .cannot_at("create", &errand)?;
 
-        let resumes = job.spec.message.is_some()
+        let resumes = run.spec.message.is_some()
             && details.session.is_some()
             && !recipe.resume_args.is_empty();
-        let prompt = match &job.spec.message {
+        let prompt = match &run.spec.message {
             Some(message) if resumes => brief::reminder(message),
             _ => {
                 let findings =
-                    std::fs::read_to_string(job.task_folder.findings()).unwrap_or_default();
+                    std::fs::read_to_string(run.task_folder.findings()).unwrap_or_default();
                 let brief = launch.brief.clone() + &findings;
-                brief::with_conversation(&brief, &job.store.history(job.task, None)?)
+                brief::with_conversation(&brief, &run.store.history(run.task, None)?)
             }
         };
-        private::write(&job.folder.brief(), prompt.as_bytes())?;
+        private::write(&run.folder.brief(), prompt.as_bytes())?;
 
         let only_flags_hold_it =
             launch.options.unconfined && launch.authority == Authority::Research;
@@ -65,7 +66,7 @@ impl AgentCommand {
             (&recipe.resume_args, resumes),
             (&recipe.last_args, true),
         ];
-        let placeholders = placeholders(job, details)?;
+        let placeholders = placeholders(run, details)?;
         let fill = |text: &String| {
             if recipe.placeholders { placeholders.fill(text) } else { text.clone() }
         };
@@ -81,8 +82,8 @@ impl AgentCommand {
         env.extend(launch.options.model.iter().map(|model| ("ERRAND_MODEL".into(), model.into())));
         env.extend(launch.vars.iter().map(|(name, value)| (name.into(), value.into())));
         let paths = [
-            ("ERRAND_BRIEF", job.folder.brief()),
-            ("ERRAND_OUTPUT", job.folder.output()),
+            ("ERRAND_BRIEF", run.folder.brief()),
+            ("ERRAND_OUTPUT", run.folder.output()),
             (channel::VARIABLE, channel),
         ];
         env.extend(paths.map(|(name, path)| (name.into(), path.into())));

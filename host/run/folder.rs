@@ -3,9 +3,9 @@
 use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
 
-use crate::error::{IoContext, Result};
+use crate::base::error::{IoContext, Result};
+use crate::disk::private;
 use crate::model::{Snapshot, Work};
-use crate::private;
 use crate::store::Store;
 use crate::workspace::{Folder, Project, Workspace};
 
@@ -48,7 +48,10 @@ impl Lifeline {
 
     /// Why the process is gone, as far as can be told.
     pub fn cause_of_loss(&self, who: &str) -> String {
-        match crate::text::one_line(&std::fs::read_to_string(&self.0).unwrap_or_default(), 500) {
+        match crate::base::text::one_line(
+            &std::fs::read_to_string(&self.0).unwrap_or_default(),
+            500,
+        ) {
             said if said.is_empty() => format!("{who} was killed, or the machine stopped"),
             said => format!("{who} failed: {said}"),
         }

@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use crate::error::{IoContext, Result};
+use crate::base::error::{IoContext, Result};
 use crate::model::{Artifact, Body, Part, PartKind};
 use crate::store::Store;
 
@@ -43,7 +43,7 @@ pub fn collect(store: &Store, root: &Path) -> Outputs {
         };
         if let Err(error) = taken {
             outputs.all_taken = false;
-            outputs.warnings.insert(0, error.message);
+            outputs.warnings.insert(0, error.to_string());
         }
         outputs.warnings.truncate(MAX_WARNINGS);
     }

@@ -3,17 +3,18 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use super::channel;
-use super::job::Job;
-use super::site::Site;
+use super::context::RunContext;
+use super::sandbox::Sandbox;
+use crate::base::error::{Code, Result};
+use crate::base::text::matches_name;
 use crate::confine::toolchains::Toolchains;
 use crate::confine::{Confinement, Machine, PROXY_PORT, landlock_abi};
-use crate::error::{Code, Result};
-use crate::hidden::Hidden;
+use crate::disk::hidden::Hidden;
+use crate::disk::home;
 use crate::model::{HostPattern, Network};
-use crate::text::matches_name;
+use crate::report::channel;
 use crate::workspace::{View, concealed_in};
-use crate::{agent, git, home};
+use crate::{agent, git};
 
 /// Marks a run's processes, so that they can be found if their supervisor is killed.
 pub const RUN_VARIABLE: &str = "ERRAND_RUN";
@@ -71,11 +72,13 @@ pub struct Terms {
 
 impl Policy {
     /// `model_hosts` are those that the agent's settings name.
-    pub fn new(job: &Job, model_hosts: &[HostPattern]) -> Result<Self> {
-        let (launch, recipe) = (&job.launch, &job.spec.recipe);
+    pub fn new(run: &RunContext, model_hosts: &[HostPattern]) -> Result<Self> {
+        let (launch, recipe) = (&run.launch, &run.spec.recipe);
         let search_path = agent::search_path();
         let mut toolchains = Toolchains::find(&home::expand("~".as_ref()), &search_path);
-        for program in agent::locate(recipe).into_iter().chain([crate::process::own_program()?]) {
+        for program in
+            agent::locate(recipe).into_iter().chain([crate::sys::process::own_program()?])
+        {
             toolchains.add_program(&program);
         }
 
@@ -87,7 +90,7 @@ impl Policy {
         }
         // Only a stranger's brief is refused an open network that it did not ask for.
         if let Some(why) =
-            job.namespaces().as_ref().err().filter(|_| is_limited && !launch.plugin.builtin)
+            run.namespaces().as_ref().err().filter(|_| is_limited && !launch.plugin.builtin)
         {
             return Err(Code::Denied.error(format!("its network cannot be limited: {why}")));
         }
@@ -102,11 +105,11 @@ impl Policy {
         Ok(Self {
             is_confined,
             hosts: is_limited.then(|| hosts.collect()),
-            can_mount: job.namespaces().is_ok(),
+            can_mount: run.namespaces().is_ok(),
             has_more_hosts: !is_limited
                 || !launch.network.hosts().is_empty()
                 || agent::has_added_hosts(recipe),
-            env: environment(job, &search_path, std::mem::take(&mut toolchains.env))?,
+            env: environment(run, &search_path, std::mem::take(&mut toolchains.env))?,
             toolchains,
         })
     }
@@ -116,17 +119,22 @@ impl Policy {
         self.hosts.is_some() && !self.can_mount
     }
 
-    /// For the next command at `site`, which may also reach `more_hosts`. Its ports are still to be set.
-    pub fn terms(&self, job: &Job, site: &mut Site, more_hosts: &[HostPattern]) -> Result<Terms> {
+    /// For the next command at `sandbox`, which may also reach `more_hosts`. Its ports are still to be set.
+    pub fn terms(
+        &self,
+        run: &RunContext,
+        sandbox: &mut Sandbox,
+        more_hosts: &[HostPattern],
+    ) -> Result<Terms> {
         let is_offline = !self.has_more_hosts && more_hosts.is_empty();
-        let (view, lent) = site.view(self.can_mount, is_offline)?;
+        let (view, lent) = sandbox.view(self.can_mount, is_offline)?;
         let hosts = self
             .hosts
             .as_ref()
             .filter(|_| self.can_mount)
             .map(|hosts| [hosts, more_hosts].concat());
         let mut confinement = if self.is_confined {
-            self.confinement(job, site, view)?
+            self.confinement(run, sandbox, view)?
         } else {
             Confinement {
                 namespaces: self.can_mount,
@@ -139,9 +147,9 @@ impl Policy {
             .iter()
             .chain(&confinement.writable)
             .any(|path| Path::new("/tmp").starts_with(path));
-        let mut tmp = site.tmp.clone();
+        let mut tmp = sandbox.tmp.clone();
         if self.is_confined && self.can_mount && !is_tmp_granted {
-            confinement.mounts.push(site.private_tmp());
+            confinement.mounts.push(sandbox.private_tmp());
             tmp = "/tmp".into();
         }
 
@@ -154,22 +162,22 @@ impl Policy {
         );
         env.push((
             "JAVA_TOOL_OPTIONS".into(),
-            java_options(&site.home, &tmp, hosts.is_some()).into(),
+            java_options(&sandbox.home, &tmp, hosts.is_some()).into(),
         ));
-        env.extend([("HOME".into(), site.home.clone().into()), ("TMPDIR".into(), tmp.into())]);
+        env.extend([("HOME".into(), sandbox.home.clone().into()), ("TMPDIR".into(), tmp.into())]);
         let is_needed = self.is_confined || !confinement.mounts.is_empty();
         Ok(Terms { confinement: is_needed.then_some(confinement), hosts, env })
     }
 
-    fn confinement(&self, job: &Job, site: &Site, view: View) -> Result<Confinement> {
+    fn confinement(&self, run: &RunContext, sandbox: &Sandbox, view: View) -> Result<Confinement> {
         let View { mounts, mut readable, mut writable } = view;
         let (project, recipe, channel) =
-            (&job.launch.project, &job.spec.recipe, job.folder.channel());
-        writable.push(job.folder.output());
+            (&run.launch.project, &run.spec.recipe, run.folder.channel());
+        writable.push(run.folder.output());
         writable.extend(channel::fifos(&channel));
         writable.extend(recipe.writable.clone());
         let mut environments = Toolchains::default();
-        for environment in site.workspace.iter().flat_map(|workspace| workspace.environments()) {
+        for environment in sandbox.workspace.iter().flat_map(|workspace| workspace.environments()) {
             environments.add_environment(&environment);
         }
         readable.extend(self.toolchains.readable.iter().chain(&recipe.readable).cloned());
@@ -184,7 +192,7 @@ impl Policy {
         );
 
         // These can lie below something granted, such as /opt or a folder on PATH.
-        let mut closed = job.spec.settings.home.folders();
+        let mut closed = run.spec.settings.home.folders();
         let user_home = home::resolve(&home::expand("~".as_ref()));
         let is_granted = |path: &Path| {
             recipe
@@ -197,12 +205,12 @@ impl Policy {
             closed.push(user_home);
         }
         let repository = git::Layout::of(project);
-        if site.workspace.is_none() {
+        if sandbox.workspace.is_none() {
             readable
                 .extend(repository.iter().flat_map(git::Layout::folders).chain([project.clone()]));
         }
-        if site.workspace.is_none() || (!self.can_mount && is_granted(project)) {
-            closed.extend(concealed_in(project, &Hidden::new(&job.launch.hide)?));
+        if sandbox.workspace.is_none() || (!self.can_mount && is_granted(project)) {
+            closed.extend(concealed_in(project, &Hidden::new(&run.launch.hide)?));
             closed.extend(repository.and_then(|layout| layout.config_with_credentials()));
         } else {
             closed.push(project.clone());
@@ -220,8 +228,8 @@ impl Policy {
     }
 }
 
-fn environment(job: &Job, search_path: &[PathBuf], toolchains: Env) -> Result<Env> {
-    let path = std::env::join_paths(std::iter::once(&job.folder.channel()).chain(search_path));
+fn environment(run: &RunContext, search_path: &[PathBuf], toolchains: Env) -> Result<Env> {
+    let path = std::env::join_paths(std::iter::once(&run.folder.channel()).chain(search_path));
     let path = path.map_err(|_| {
         Code::Config.error("the path of errand's state has a ':', which PATH cannot hold")
     })?;
@@ -232,7 +240,7 @@ fn environment(job: &Job, search_path: &[PathBuf], toolchains: Env) -> Result<En
         // Nobody is there to page or to edit.
         ("PAGER", "cat".into()),
         ("GIT_EDITOR", "true".into()),
-        (RUN_VARIABLE, job.run.as_str().into()),
+        (RUN_VARIABLE, run.id.as_str().into()),
     ];
     let mut env = inherited(&[USUAL_VARIABLES, &BUILD_VARIABLES.concat()].concat());
     env.extend(toolchains.into_iter().chain(own.map(|(name, value)| (name.into(), value))));

@@ -7,61 +7,67 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use super::brief;
-use super::job::Job;
-use super::site::Site;
-use super::stage::{Script, Stage, Stop};
-use crate::error::{Code, IoContext, Result};
+use super::context::RunContext;
+use super::executor::{CommandEnd, Executor, Script};
+use super::sandbox::Sandbox;
+use crate::base::error::{Code, IoContext, Result};
+use crate::disk::{files, private};
 use crate::model::{
     Authority, Ending, EventType, Exit, Failing, Launch, ShellCommand, Snapshot, Work,
 };
+use crate::plugin;
 use crate::workspace::{InstalledCopy, Workspace, snapshot};
-use crate::{files, plugin, private};
 
 /// How long a check is watched for failing to start: the first time, and once it has started before.
 const FIRST_TRIAL: Duration = Duration::from_secs(3);
 const LATER_TRIAL: Duration = Duration::from_millis(50);
 
-/// Readies `site` for the agent: as an earlier run left it, or else anew.
+/// Readies `sandbox` for the agent: as an earlier run left it, or else anew.
 /// Returns the run's ending if the agent is not to start.
 pub async fn prepare(
-    job: &Job<'_>,
-    stage: &mut Stage<'_>,
-    site: &mut Option<Site>,
+    run: &RunContext<'_>,
+    executor: &mut Executor<'_>,
+    sandbox: &mut Option<Sandbox>,
     deadline: Instant,
 ) -> Result<Option<Ending>> {
-    let (project, work) = (job.workspace_project()?, job.details()?.work);
-    if job.task_folder.old_checkout().is_some() {
+    let (project, work) = (run.workspace_project()?, run.details()?.work);
+    if run.task_folder.old_checkout().is_some() {
         // Agents keep a conversation under the path that they worked at, which is now another.
         let note = json!({"note": "the checkout of an earlier errand is taken over"});
-        job.note(EventType::RunNoted, note, json!({"session": null}))?;
+        run.note(EventType::RunNoted, note, json!({"session": null}))?;
     }
-    if let Some(workspace) = job.task_folder.reopen(&project, &work).await? {
-        *site = Some(Site::new(job, job.task_folder.path(), Some(workspace))?);
+    if let Some(workspace) = run.task_folder.reopen(&project, &work).await? {
+        *sandbox = Some(Sandbox::new(run, run.task_folder.path(), Some(workspace))?);
         return Ok(None);
     }
 
-    let snapshot = starting_point(job, &work).await?;
-    if let Some(ending) = try_check(job, stage, &snapshot, deadline).await? {
+    let snapshot = starting_point(run, &work).await?;
+    if let Some(ending) = try_check(run, executor, &snapshot, deadline).await? {
         return Ok(Some(ending));
     }
     let mut workspace = None;
     if let Some(snapshot) = snapshot {
         let start = snapshot.commit.clone();
-        let base = work.base_commit.or(job.launch.base.clone()).unwrap_or(start.clone());
+        let base = work.base_commit.or(run.launch.base.clone()).unwrap_or(start.clone());
         workspace =
-            Some(Workspace::create(&project, &job.task_folder.workspace(), snapshot, &[]).await?);
-        job.note(
+            Some(Workspace::create(&project, &run.task_folder.workspace(), snapshot, &[]).await?);
+        run.note(
             EventType::RunCheckedOut,
             json!({"commit": start}),
             json!({"start_commit": start, "base_commit": base}),
         )?;
     }
-    furnish(job, stage, site.insert(Site::new(job, job.task_folder.path(), workspace)?), deadline)
-        .await
+    furnish(
+        run,
+        executor,
+        sandbox.insert(Sandbox::new(run, run.task_folder.path(), workspace)?),
+        deadline,
+    )
+    .await
 }
 
-async fn starting_point(job: &Job<'_>, work: &Work) -> Result<Option<Snapshot>> {
-    let launch = &job.launch;
+async fn starting_point(run: &RunContext<'_>, work: &Work) -> Result<Option<Snapshot>> {
+    let launch = &run.launch;
     let at = |commit| Snapshot { commit, branch: launch.branch.clone(), ..Snapshot::default() };
     // A crash has cost the task its workspace, but not the work that was saved from it.
     if work.unfinished {
@@ -69,7 +75,7 @@ async fn starting_point(job: &Job<'_>, work: &Work) -> Result<Option<Snapshot>> 
     } else if let Some(saved) = work.result_commit.clone() {
         return Ok(Some(at(saved)));
     }
-    let dependencies = job.store.dependencies(job.task)?.into_iter();
+    let dependencies = run.store.dependencies(run.task)?.into_iter();
     let earlier = dependencies.filter(|task| task.project.as_ref() == Some(&launch.project));
     let builds_on_them = launch.authority > Authority::Edit && launch.base.is_none();
     let snapshot = match earlier.filter_map(|task| task.details.work.branch_commit).next_back() {
@@ -78,51 +84,53 @@ async fn starting_point(job: &Job<'_>, work: &Work) -> Result<Option<Snapshot>> 
         _ => snapshot::take(launch).await?,
     };
     if let Some(snapshot) = &snapshot {
-        snapshot::hold(&launch.project, snapshot, &[&job.task_id]).await?;
+        snapshot::hold(&launch.project, snapshot, &[&run.task_id]).await?;
     }
     Ok(snapshot)
 }
 
 async fn furnish(
-    job: &Job<'_>,
-    stage: &mut Stage<'_>,
-    site: &mut Site,
+    run: &RunContext<'_>,
+    executor: &mut Executor<'_>,
+    sandbox: &mut Sandbox,
     deadline: Instant,
 ) -> Result<Option<Ending>> {
-    if let Some(ending) = set_up(job, stage, site, deadline).await? {
+    if let Some(ending) = set_up(run, executor, sandbox, deadline).await? {
         return Ok(Some(ending));
-    } else if let Some(workspace) = site.workspace.as_mut().filter(|_| job.launch.setup.is_some()) {
+    } else if let Some(workspace) =
+        sandbox.workspace.as_mut().filter(|_| run.launch.setup.is_some())
+    {
         workspace.note_setup().await?;
     }
-    let mut findings = brief::workspace_notes(&add_notes(job, site)?);
-    if let Some(failing) = &job.launch.failing {
-        match reproduce(job, stage, site, failing, deadline).await? {
+    let mut findings = brief::workspace_notes(&add_notes(run, sandbox)?);
+    if let Some(failing) = &run.launch.failing {
+        match reproduce(run, executor, sandbox, failing, deadline).await? {
             Ok(finding) => findings += &finding,
             Err(ending) => return Ok(Some(ending)),
         }
     }
     if !findings.is_empty() {
-        let path = job.task_folder.findings();
+        let path = run.task_folder.findings();
         std::fs::write(&path, findings).cannot_at("write", &path)?;
     }
-    site.workspace.as_ref().map(Workspace::mark_in_use).transpose().map(|_| None)
+    sandbox.workspace.as_ref().map(Workspace::mark_in_use).transpose().map(|_| None)
 }
 
 async fn set_up(
-    job: &Job<'_>,
-    stage: &mut Stage<'_>,
-    site: &mut Site,
+    run: &RunContext<'_>,
+    executor: &mut Executor<'_>,
+    sandbox: &mut Sandbox,
     deadline: Instant,
 ) -> Result<Option<Ending>> {
-    let Some(setup) = job.launch.setup_script() else { return Ok(None) };
-    let (stop, _) = stage.run_script(site, Script::Setup, &setup, deadline).await?;
-    Ok((!stop.is_success()).then(|| stop.ending(job, Ending::SetupFailed)))
+    let Some(setup) = run.launch.setup_script() else { return Ok(None) };
+    let (stop, _) = executor.run_script(sandbox, Script::Setup, &setup, deadline).await?;
+    Ok((!stop.is_success()).then(|| stop.ending(run, Ending::SetupFailed)))
 }
 
 /// Tells the user how the workspace differs from their tree. Returns what the agent should know of it.
-fn add_notes(job: &Job, site: &Site) -> Result<Vec<String>> {
-    let launch = &job.launch;
-    let Some(workspace) = &site.workspace else { return Ok(Vec::new()) };
+fn add_notes(run: &RunContext, sandbox: &Sandbox) -> Result<Vec<String>> {
+    let launch = &run.launch;
+    let Some(workspace) = &sandbox.workspace else { return Ok(Vec::new()) };
     let mut about_the_check = Vec::new();
     if launch.check.is_some() && launch.setup.is_none() {
         let copies = InstalledCopy::find(&launch.project, workspace.environments());
@@ -142,7 +150,7 @@ fn add_notes(job: &Job, site: &Site) -> Result<Vec<String>> {
     let notes: Vec<_> = left_out.into_iter().chain(about_the_check.clone()).collect();
     if !notes.is_empty() {
         let all = [&launch.notes[..], &notes].concat();
-        job.note(EventType::RunNoted, json!({"note": notes.join("; ")}), json!({"notes": all}))?;
+        run.note(EventType::RunNoted, json!({"note": notes.join("; ")}), json!({"notes": all}))?;
     }
     Ok(about_the_check)
 }
@@ -150,87 +158,89 @@ fn add_notes(job: &Job, site: &Site) -> Result<Vec<String>> {
 /// Runs the command that is to be fixed, and returns what the brief should say of it.
 /// What it builds stays for the agent, as if the agent had run it.
 async fn reproduce(
-    job: &Job<'_>,
-    stage: &mut Stage<'_>,
-    site: &mut Site,
+    run: &RunContext<'_>,
+    executor: &mut Executor<'_>,
+    sandbox: &mut Sandbox,
     failing: &Failing,
     deadline: Instant,
 ) -> Result<Result<String, Ending>> {
-    let note = json!({"note": stage.secrets.hide(&failing.command)});
-    job.note(
+    let note = json!({"note": executor.secrets.hide(&failing.command)});
+    run.note(
         EventType::RunReproducing,
         note,
         json!({"progress": {"note": "running the failing command"}}),
     )?;
-    let before = site.workspace.as_ref().map(Workspace::changes).transpose()?;
+    let before = sandbox.workspace.as_ref().map(Workspace::changes).transpose()?;
     // A command that hangs is a failure too, and the agent must have time left to fix it.
     let patience = Instant::now() + (deadline - Instant::now()) / 2;
-    let script = job.launch.as_typed(&failing.command);
-    let (stop, output) = stage.run_script(site, Script::Failing, &script, patience).await?;
+    let script = run.launch.as_typed(&failing.command);
+    let (stop, output) = executor.run_script(sandbox, Script::Failing, &script, patience).await?;
     let outcome = match stop {
-        Stop::Exited(exit) if cannot_start(exit) => return Ok(Err(unstartable(exit, &output))),
+        CommandEnd::Exited(exit) if cannot_start(exit) => {
+            return Ok(Err(unstartable(exit, &output)));
+        }
         _ if stop.is_success() && !failing.has_other_evidence => {
             return Ok(Err(Ending::NothingToFix));
         }
-        Stop::Exited(exit) => exit.to_string(),
-        Stop::TimedOut => "was stopped after half of the run's time".into(),
-        stop => return Ok(Err(stop.ending(job, Ending::SetupFailed))),
+        CommandEnd::Exited(exit) => exit.to_string(),
+        CommandEnd::TimedOut => "was stopped after half of the run's time".into(),
+        stop => return Ok(Err(stop.ending(run, Ending::SetupFailed))),
     };
-    if let Some((workspace, before)) = site.workspace.as_mut().zip(before) {
+    if let Some((workspace, before)) = sandbox.workspace.as_mut().zip(before) {
         workspace.undo_since(&before).await?;
     }
     Ok(Ok(brief::first_run(&outcome, &output)))
 }
 
-/// Finds a check that cannot start, before an agent is paid. It is cut short, so it gets its own site.
+/// Finds a check that cannot start, before an agent is paid. It is cut short, so it gets its own sandbox.
 async fn try_check(
-    job: &Job<'_>,
-    stage: &mut Stage<'_>,
+    run: &RunContext<'_>,
+    executor: &mut Executor<'_>,
     snapshot: &Option<Snapshot>,
     deadline: Instant,
 ) -> Result<Option<Ending>> {
-    let launch = &job.launch;
+    let launch = &run.launch;
     let is_run_anyway =
         launch.failing.as_ref().map(|failing| &failing.command) == launch.check.as_ref();
     let Some(check) = launch.check_script().filter(|_| !is_run_anyway) else { return Ok(None) };
-    let has_started = started_mark(job, &check)?;
+    let has_started = started_mark(run, &check)?;
     let patience = match (has_started.exists(), &launch.setup) {
         (false, _) => FIRST_TRIAL,
         (true, None) => LATER_TRIAL,
         // That would cost a whole set-up each time.
         (true, Some(_)) => return Ok(None),
     };
-    let mut site = Site::throwaway(job, snapshot.clone(), &[]).await?;
+    let mut sandbox = Sandbox::throwaway(run, snapshot.clone(), &[]).await?;
     let trial = async {
-        if let Some(ending) = set_up(job, stage, &mut site, deadline).await? {
+        if let Some(ending) = set_up(run, executor, &mut sandbox, deadline).await? {
             return Ok(Some(ending));
         }
         let limit = deadline.min(Instant::now() + patience);
-        match stage.run_script(&mut site, Script::Trial, &check, limit).await? {
-            (Stop::Exited(exit), output) if cannot_start(exit) => {
+        match executor.run_script(&mut sandbox, Script::Trial, &check, limit).await? {
+            (CommandEnd::Exited(exit), output) if cannot_start(exit) => {
                 private::remove_tree(&has_started).map(|()| Some(unstartable(exit, &output)))
             }
-            (Stop::Exited(_) | Stop::TimedOut, _) => {
+            (CommandEnd::Exited(_) | CommandEnd::TimedOut, _) => {
                 private::write(&has_started, b"").map(|()| None)
             }
-            (stop, _) => Ok(Some(stop.ending(job, Ending::SetupFailed))),
+            (stop, _) => Ok(Some(stop.ending(run, Ending::SetupFailed))),
         }
     };
     let ending = trial.await;
-    site.throw_away(job, None);
+    sandbox.throw_away(run, None);
     ending
 }
 
 /// A file that exists once this check has been seen to start in this project.
-fn started_mark(job: &Job, check: &ShellCommand) -> Result<PathBuf> {
-    let launch = &job.launch;
+fn started_mark(run: &RunContext, check: &ShellCommand) -> Result<PathBuf> {
+    let launch = &run.launch;
     let known = format!("{:?}", (&launch.project, &launch.setup, &check.command, &check.folder));
-    Ok(job.store.folder("started-checks")?.join(&plugin::digest(known.as_bytes())[..32]))
+    Ok(run.store.folder("started-checks")?.join(&plugin::digest(known.as_bytes())[..32]))
 }
 
 /// For a check that has just failed to start after all, so that the next task tries it first.
-pub fn forget_that_it_started(job: &Job, check: &ShellCommand, exit: Exit) -> Result<()> {
-    if cannot_start(exit) { private::remove_tree(&started_mark(job, check)?) } else { Ok(()) }
+pub fn forget_that_it_started(run: &RunContext, check: &ShellCommand, exit: Exit) -> Result<()> {
+    if cannot_start(exit) { private::remove_tree(&started_mark(run, check)?) } else { Ok(()) }
 }
 
 /// A shell's codes for a program that it may not run, and one that it cannot find.
@@ -243,5 +253,5 @@ fn unstartable(exit: Exit, output: &str) -> Ending {
         .lines()
         .rfind(|line| line.contains(|c: char| c.is_ascii_alphabetic()))
         .unwrap_or_default();
-    Ending::CheckCannotStart { exit, said: crate::text::one_line(said, 300) }
+    Ending::CheckCannotStart { exit, said: crate::base::text::one_line(said, 300) }
 }

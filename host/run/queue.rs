@@ -9,14 +9,14 @@ use std::fs::File;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
+use super::context::RunContext;
 use super::folder::{Lifeline, RunFolder};
-use super::job::Job;
 use super::settle::{self, Settlement};
-use crate::error::{Code, IoContext, Result};
+use crate::base::error::{Code, IoContext, Result};
+use crate::disk::private;
 use crate::model::{self, Ending, Settings};
-use crate::private;
-use crate::process::own_program;
 use crate::store::{Store, Survives, Writer};
+use crate::sys::process::own_program;
 
 thread_local! {
 /// A server submits again and again, always with the same environment, and needs only one.
@@ -105,7 +105,7 @@ fn background(arguments: &[&OsStr], lock: &File) -> std::io::Result<Command> {
         .stdout(Stdio::null())
         .stderr(lock.try_clone()?);
     // SAFETY: the hook makes two system calls and allocates nothing.
-    unsafe { command.pre_exec(crate::process::detach) };
+    unsafe { command.pre_exec(crate::sys::process::detach) };
     Ok(command)
 }
 
@@ -116,9 +116,9 @@ fn spawn(command: std::io::Result<Command>) -> std::io::Result<()> {
 
 /// Settles a run that no supervisor ever had. An ending that it already has stands.
 pub fn settle_unstarted(store: &Store, run: &str, ending: Ending) -> Result<()> {
-    let Some(job) = Job::load(store, run)? else { return Ok(()) };
-    settle::end(store, job.task, run, ending)?;
-    settle::settle(&job, Settlement::default())
+    let Some(run) = RunContext::load(store, run)? else { return Ok(()) };
+    settle::end(store, run.task, &run.id, ending)?;
+    settle::settle(&run, Settlement::default())
 }
 
 /// Settles every run whose supervisor or waiter is gone. Returns false if the disk would not take

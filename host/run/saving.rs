@@ -3,10 +3,10 @@
 use serde_json::json;
 
 use super::TaskFolder;
-use crate::error::Result;
+use crate::base::error::Result;
+use crate::disk::private;
 use crate::git::Git;
 use crate::model::{Artifact, Change, EventType, Launch, Task, Update};
-use crate::private;
 use crate::store::{Store, Survives};
 use crate::workspace::{Found, Saved, Saving, Workspace};
 
@@ -30,7 +30,7 @@ pub async fn save(
         task_id: &task.id,
         authority: launch.authority,
         base: work.base_commit.as_deref().unwrap_or_default(),
-        message: crate::text::printable(&message).into(),
+        message: crate::base::text::printable(&message).into(),
         named: &launch.named_files,
     };
     let (found, changes) = workspace.save(&saving).await?;

@@ -7,19 +7,20 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::job::Job;
-use super::log::LogReader;
-use super::report::ending_update;
-use super::{TaskFolder, brief, outputs, plain, queue};
+use super::context::RunContext;
+use super::{TaskFolder, brief, outputs, queue};
 use crate::agent::transcript::Tally;
-use crate::error::Result;
+use crate::base::error::Result;
+use crate::base::text::one_line;
+use crate::disk::private;
 use crate::model::{
     self, Artifact, Change, Ending, EventType, Exit, Message, Outcome, Part, RunSpec, Settled,
     State, TaskKey, Update,
 };
-use crate::private;
+use crate::report::contract::ending_update;
 use crate::store::{Store, Survives};
-use crate::text::one_line;
+use crate::terminal::log::LogReader;
+use crate::terminal::plain;
 use crate::workspace::{Pool, snapshot};
 
 /// How many times a failed check goes back to the agent.
@@ -47,27 +48,27 @@ pub fn end(store: &Store, task: TaskKey, run: &str, ending: Ending) -> Result<()
 
 /// Stores a run's outcome, artifacts and last output in one transaction, with the task's next run
 /// if it gets one. The run's processes are gone.
-pub fn settle(job: &Job, settlement: Settlement) -> Result<()> {
+pub fn settle(run: &RunContext, settlement: Settlement) -> Result<()> {
     let Settlement { ruling, exit, mut warnings, facts, patch, may_go_on } = settlement;
-    let Some(reported) = job.store.live_run(&job.run)?.and_then(|live| live.ending) else {
+    let Some(reported) = run.store.live_run(&run.id)?.and_then(|live| live.ending) else {
         return Ok(());
     };
     let ending = ruling.as_ref().unwrap_or(&reported);
-    let next = next_run(job, ending).filter(|_| may_go_on);
+    let next = next_run(run, ending).filter(|_| may_go_on);
     let (outcome, state) = ending.outcome();
     let state = if next.is_some() { State::Working } else { state };
 
-    let outputs = outputs::collect(job.store, &job.folder.output());
+    let outputs = outputs::collect(run.store, &run.folder.output());
     warnings.extend(outputs.warnings);
     let mut summary = ending.summary();
-    let mut changes = vec![Change::Facts(facts), Change::Facts(tally(job)?)];
+    let mut changes = vec![Change::Facts(facts), Change::Facts(tally(run)?)];
     if let Ending::Done { summary: said, url, result }
     | Ending::Blocker { summary: said, url, result } = &reported
     {
         summary.extend(ruling.as_ref().map(|_| format!(".\n\nThe agent said: {said}")));
         changes.push(Change::Message(Message::local("agent", said)));
         changes.extend(url.as_ref().map(|url| Change::Facts(json!({"url": url}))));
-        let is_expected = job.launch.result_schema.is_some() && job.spec.recipe.has_model;
+        let is_expected = run.launch.result_schema.is_some() && run.spec.recipe.has_model;
         if is_expected && result.is_none() && outcome == Outcome::Completed {
             warnings.push(
                 "the agent gave only a summary, not the result that this task asks for".into(),
@@ -95,17 +96,17 @@ pub fn settle(job: &Job, settlement: Settlement) -> Result<()> {
         tail: None,
     };
     let mut payload = json!(settled);
-    (payload["run_id"], payload["state"]) = (json!(job.run), json!(state));
-    settled.tail = Some(plain::tail(job.folder.path(), &job.spec.recipe.lines));
-    changes.push(Change::RunSettled { run: job.run.clone(), settled });
+    (payload["run_id"], payload["state"]) = (json!(run.id), json!(state));
+    settled.tail = Some(plain::tail(run.folder.path(), &run.spec.recipe.lines));
+    changes.push(Change::RunSettled { run: run.id.clone(), settled });
     let is_ours = match next {
-        None => job.store.apply(
-            job.task,
+        None => run.store.apply(
+            run.task,
             &Update::new(EventType::RunSettled, &payload, changes),
             Survives::PowerLoss,
         )?,
         Some((spec, delay)) => {
-            queue::submit(job.store, &job.spec.settings, Survives::PowerLoss, |writer, waiter| {
+            queue::submit(run.store, &run.spec.settings, Survives::PowerLoss, |writer, waiter| {
                 changes.extend(
                     spec.message
                         .as_ref()
@@ -117,25 +118,25 @@ pub fn settle(job: &Job, settlement: Settlement) -> Result<()> {
                     waiter: waiter.into(),
                     delay,
                 });
-                writer.apply(job.task, &Update::new(EventType::RunSettled, &payload, changes))
+                writer.apply(run.task, &Update::new(EventType::RunSettled, &payload, changes))
             })?
         }
     };
     if is_ours {
-        tidy(job, state, outputs.all_taken);
-        job.spec
+        tidy(run, state, outputs.all_taken);
+        run.spec
             .settings
             .on_settled
             .iter()
             .filter(|_| state.is_at_rest())
-            .for_each(|command| announce(job, command));
+            .for_each(|command| announce(run, command));
     }
     Ok(())
 }
 
 /// The run that follows this ending, and how long it waits.
-fn next_run(job: &Job, ending: &Ending) -> Option<(RunSpec, Duration)> {
-    let spec = job.spec.clone();
+fn next_run(run: &RunContext, ending: &Ending) -> Option<(RunSpec, Duration)> {
+    let spec = run.spec.clone();
     let feedback = match ending {
         Ending::CheckFailed { output, .. } => {
             Some(brief::check_feedback(&ending.summary(), output))
@@ -150,7 +151,7 @@ fn next_run(job: &Job, ending: &Ending) -> Option<(RunSpec, Duration)> {
         )),
         Ending::Lost(_) | Ending::NothingToFix | Ending::CheckCannotStart { .. } => None,
         _ if ending.outcome().1 == State::Failed
-            && spec.retries_used < job.launch.options.retries =>
+            && spec.retries_used < run.launch.options.retries =>
         {
             let delay = Duration::from_secs(1 << spec.retries_used.min(6)).min(LONGEST_BACK_OFF);
             Some((
@@ -168,33 +169,33 @@ fn next_run(job: &Job, ending: &Ending) -> Option<(RunSpec, Duration)> {
 }
 
 /// The conversation's id and its cost so far, from an agent whose output tells them.
-fn tally(job: &Job) -> Result<Value> {
-    let rules = &job.spec.recipe.lines;
+fn tally(run: &RunContext) -> Result<Value> {
+    let rules = &run.spec.recipe.lines;
     if rules.is_empty() {
         return Ok(Value::Null);
     }
-    let earlier = job.details()?;
+    let earlier = run.details()?;
     let mut tally = Tally { session: None, usage: earlier.usage.unwrap_or_default() };
-    let _ = plain::each_piece(&mut LogReader::from_start(job.folder.path()), |lines| {
+    let _ = plain::each_piece(&mut LogReader::from_start(run.folder.path()), |lines| {
         tally.add(rules, lines)
     });
     Ok(json!({"session": tally.session.or(earlier.session), "usage": tally.usage}))
 }
 
 /// What is left over here is harmless, and the run has settled either way.
-fn tidy(job: &Job, state: State, output_is_taken: bool) {
-    let _ = std::fs::remove_file(job.folder.control());
-    let _ = private::remove_tree(&job.folder.channel());
+fn tidy(run: &RunContext, state: State, output_is_taken: bool) {
+    let _ = std::fs::remove_file(run.folder.control());
+    let _ = private::remove_tree(&run.folder.channel());
     if output_is_taken {
-        let _ = private::remove_tree(&job.folder.output());
+        let _ = private::remove_tree(&run.folder.output());
     }
     if state.is_terminal() {
-        let _ = tidy_task(job.store, job.task);
+        let _ = tidy_task(run.store, run.task);
     }
-    let is_busy = job.store.admitted_runs().is_ok_and(|runs| !runs.is_empty())
-        || job.store.waiters().is_ok_and(|waiters| !waiters.is_empty());
-    Pool::in_store(job.store.dir()).trim(if is_busy {
-        job.spec.settings.max_parallel as usize
+    let is_busy = run.store.admitted_runs().is_ok_and(|runs| !runs.is_empty())
+        || run.store.waiters().is_ok_and(|waiters| !waiters.is_empty());
+    Pool::in_store(run.store.dir()).trim(if is_busy {
+        run.spec.settings.max_parallel as usize
     } else {
         0
     });
@@ -217,10 +218,10 @@ pub fn tidy_task(store: &Store, key: TaskKey) -> Result<()> {
 }
 
 /// Starts the user's `on_settled` command with the task on its standard input, and leaves it to run.
-fn announce(job: &Job, command: &str) {
+fn announce(run: &RunContext, command: &str) {
     let start = || {
         let mut input = tempfile::tempfile()?;
-        writeln!(input, "{}", json!(job.store.task(job.task).map_err(std::io::Error::other)?))?;
+        writeln!(input, "{}", json!(run.store.task(run.task).map_err(std::io::Error::other)?))?;
         input.rewind()?;
         let mut shell = tokio::process::Command::new("sh");
         shell
@@ -230,7 +231,7 @@ fn announce(job: &Job, command: &str) {
             .stdout(Stdio::null())
             .stderr(Stdio::null());
         // SAFETY: the hook makes two system calls and allocates nothing.
-        unsafe { shell.pre_exec(crate::process::detach) }.spawn()
+        unsafe { shell.pre_exec(crate::sys::process::detach) }.spawn()
     };
     let _ = start();
 }

@@ -5,144 +5,152 @@ use std::path::Path;
 use serde_json::json;
 use tokio::time::Instant;
 
-use super::attend::Attendant;
-use super::command;
-use super::conclude::conclude;
-use super::control::Controls;
-use super::job::Job;
+use super::context::RunContext;
+use super::driver::Attendant;
+use super::executor::Executor;
+use super::finish::finish;
 use super::policy::{Policy, RUN_VARIABLE};
-use super::prepare;
-use super::reaper::Reaper;
+use super::sandbox::Sandbox;
 use super::settle::{self, Settlement};
-use super::site::Site;
-use super::stage::Stage;
+use super::{command, prepare};
 use crate::agent::{self, AgentHome};
-use crate::error::Result;
+use crate::base::error::Result;
+use crate::base::secrets::Secrets;
+use crate::disk::{files, private};
 use crate::model::{Change, Ending, EventType, State, Update};
-use crate::secrets::Secrets;
 use crate::store::{Store, Survives};
+use crate::sys::reaper::Reaper;
+use crate::terminal::control::Controls;
 use crate::workspace::Workspace;
-use crate::{files, private};
 
 pub async fn supervise(store_dir: &Path, run: &str) -> Result<()> {
     let store = Store::open(store_dir)?;
-    let Some(job) = Job::load(&store, run)? else { return Ok(()) };
+    let Some(run) = RunContext::load(&store, run)? else { return Ok(()) };
     // Listening comes first: a cancel either stops the launch or finds someone to wake.
-    let controls = Controls::listen(&job.folder)?;
-    let (mut home, mut stage) = match equip(&job, controls).await {
+    let controls = Controls::listen(&run.folder)?;
+    let (mut home, mut executor) = match equip(&run, controls).await {
         Ok(equipped) => equipped,
         Err(error) => {
-            settle::end(&store, job.task, run, Ending::StartFailed(error.message))?;
-            return settle::settle(&job, Settlement::default());
+            settle::end(&store, run.task, &run.id, Ending::StartFailed(error.to_string()))?;
+            return settle::settle(&run, Settlement::default());
         }
     };
     // Whatever goes wrong from here on, clean-up runs.
-    let mut site = None;
-    let ending = launch(&job, &mut stage, &mut home, &mut site)
+    let mut sandbox = None;
+    let ending = launch(&run, &mut executor, &mut home, &mut sandbox)
         .await
-        .unwrap_or_else(|error| Some(Ending::StartFailed(error.message)));
-    let ended = ending.map_or(Ok(()), |ending| settle::end(&store, job.task, run, ending));
-    let exit = stage.finish().await;
-    stage.warnings.extend(home.sync_logins(false).await.err().map(|error| error.message));
-    AgentHome::clear(&job.task_folder.home(), &job.spec.recipe);
+        .unwrap_or_else(|error| Some(Ending::StartFailed(error.to_string())));
+    let ended = ending.map_or(Ok(()), |ending| settle::end(&store, run.task, &run.id, ending));
+    let exit = executor.finish().await;
+    executor.warnings.extend(home.sync_logins(false).await.err().map(|error| error.to_string()));
+    AgentHome::clear(&run.task_folder.home(), &run.spec.recipe);
     ended?;
-    let workspace = site.and_then(Site::into_workspace);
+    let workspace = sandbox.and_then(Sandbox::into_workspace);
     let disturbed = workspace.as_ref().map(Workspace::disturbed).unwrap_or_default();
-    if !disturbed.is_empty() && job.launch.check.is_none() {
+    if !disturbed.is_empty() && run.launch.check.is_none() {
         let paths = files::list(&disturbed);
-        stage.warnings.push(format!("what the agent built and tested may be wrong, because you changed these lent folders meanwhile: {paths}"));
+        executor.warnings.push(format!("what the agent built and tested may be wrong, because you changed these lent folders meanwhile: {paths}"));
     }
-    let mut settlement = conclude(&job, workspace, Some(&mut stage)).await?;
+    let mut settlement = finish(&run, workspace, Some(&mut executor)).await?;
     // Git may have left a credential cache or a signing agent running.
-    stage.finish().await;
-    settlement.warnings.splice(..0, stage.warnings);
-    settle::settle(&job, Settlement { exit, may_go_on: true, ..settlement })
+    executor.finish().await;
+    settlement.warnings.splice(..0, executor.warnings);
+    settle::settle(&run, Settlement { exit, may_go_on: true, ..settlement })
 }
 
 /// Stands in for a supervisor that died. It ends what is left, keeps the work, and starts no agent.
 pub async fn stand_in(store_dir: &Path, run: &str) -> Result<()> {
     let store = Store::open(store_dir)?;
-    let Some(job) = Job::load(&store, run)? else { return Ok(()) };
-    crate::process::kill_marked(&format!("{RUN_VARIABLE}={run}"), &format!("/runs/{run}/output"));
+    let Some(run) = RunContext::load(&store, run)? else { return Ok(()) };
+    crate::sys::process::kill_marked(
+        &format!("{RUN_VARIABLE}={}", run.id),
+        &format!("/runs/{}/output", run.id),
+    );
     settle::end(
         &store,
-        job.task,
-        run,
-        Ending::Lost(job.folder.supervisor().cause_of_loss("its supervisor")),
+        run.task,
+        &run.id,
+        Ending::Lost(run.folder.supervisor().cause_of_loss("its supervisor")),
     )?;
-    AgentHome::clear(&job.task_folder.home(), &job.spec.recipe);
+    AgentHome::clear(&run.task_folder.home(), &run.spec.recipe);
     let mut reaper = Reaper::new()?;
-    let settlement = conclude(&job, None, None).await?;
+    let settlement = finish(&run, None, None).await?;
     reaper.end_all().await;
-    settle::settle(&job, settlement)
+    settle::settle(&run, settlement)
 }
 
-async fn equip<'a>(job: &'a Job<'a>, controls: Controls) -> Result<(AgentHome, Stage<'a>)> {
+async fn equip<'a>(
+    run: &'a RunContext<'a>,
+    controls: Controls,
+) -> Result<(AgentHome, Executor<'a>)> {
     for folder in
-        [job.folder.channel(), job.folder.output(), job.task_folder.home(), job.task_folder.tmp()]
+        [run.folder.channel(), run.folder.output(), run.task_folder.home(), run.task_folder.tmp()]
     {
         private::create_dir(&folder)?;
     }
     let mut home = AgentHome::furnish(
-        &job.task_folder.home(),
-        &job.spec.recipe,
-        &command::placeholders(job, &job.details()?)?,
+        &run.task_folder.home(),
+        &run.spec.recipe,
+        &command::placeholders(run, &run.details()?)?,
     )?;
     home.sync_logins(true).await?;
     let mut secrets = Secrets::from_environment();
     home.found.secrets.iter().for_each(|secret| secrets.add(secret));
-    let stage = Stage::new(job, controls, Policy::new(job, &home.found.hosts)?, secrets)?;
-    Ok((home, stage))
+    let executor = Executor::new(run, controls, Policy::new(run, &home.found.hosts)?, secrets)?;
+    Ok((home, executor))
 }
 
 /// Returns the run's ending, unless one is already stored.
 async fn launch(
-    job: &Job<'_>,
-    stage: &mut Stage<'_>,
+    run: &RunContext<'_>,
+    executor: &mut Executor<'_>,
     home: &mut AgentHome,
-    site: &mut Option<Site>,
+    sandbox: &mut Option<Sandbox>,
 ) -> Result<Option<Ending>> {
-    let (launch, recipe) = (&job.launch, &job.spec.recipe);
-    let (deadline, attendant) = (Instant::now() + launch.options.timeout, Attendant::new(job)?);
-    if !record_launch(job, stage).await? {
+    let (launch, recipe) = (&run.launch, &run.spec.recipe);
+    let (deadline, attendant) = (Instant::now() + launch.options.timeout, Attendant::new(run)?);
+    if !record_launch(run, executor).await? {
         return Ok(None);
     }
-    let ending = prepare::prepare(job, stage, site, deadline).await?;
-    let (None, Some(site)) = (&ending, site) else { return Ok(ending) };
+    let ending = prepare::prepare(run, executor, sandbox, deadline).await?;
+    let (None, Some(sandbox)) = (&ending, sandbox) else { return Ok(ending) };
 
-    attendant.start(stage, site, home).map_err(|mut error| {
+    attendant.start(executor, sandbox, home).map_err(|error| {
         let install = recipe.install.as_ref().filter(|_| agent::locate(recipe).is_none());
-        error.message.extend(install.map(|how| format!("; install it with `{how}`")));
-        error
+        let text = format!(
+            "{error}{}",
+            install.map(|how| format!("; install it with `{how}`")).unwrap_or_default()
+        );
+        error.reworded(text)
     })?;
-    if stage.policy.is_network_left_open() {
+    if executor.policy.is_network_left_open() {
         let why = "this machine cannot limit the network, so it was open; `errand doctor` says why";
-        job.note(EventType::RunNetworkOpen, json!({"note": why}), json!({"network": "open"}))?;
-        stage.warnings.push(why.into());
+        run.note(EventType::RunNetworkOpen, json!({"note": why}), json!({"network": "open"}))?;
+        executor.warnings.push(why.into());
     }
     Ok(attendant
-        .attend(stage, home, deadline)
+        .attend(executor, home, deadline)
         .await
-        .unwrap_or_else(|error| Some(Ending::Lost(error.message))))
+        .unwrap_or_else(|error| Some(Ending::Lost(error.to_string()))))
 }
 
 /// Returns false if the run was cancelled first.
-async fn record_launch(job: &Job<'_>, stage: &Stage<'_>) -> Result<bool> {
-    let (run, supervisor_pid, confined) =
-        (job.run.clone(), std::process::id(), stage.policy.is_confined);
+async fn record_launch(run: &RunContext<'_>, executor: &Executor<'_>) -> Result<bool> {
+    let (id, supervisor_pid, confined) =
+        (run.id.clone(), std::process::id(), executor.policy.is_confined);
     let network =
-        if stage.policy.hosts.is_some() { json!(job.launch.network) } else { json!("open") };
-    let payload = json!({"run_id": run, "supervisor_pid": supervisor_pid, "confined": confined, "network": network});
-    let version = agent::version(&job.spec.recipe).await;
+        if executor.policy.hosts.is_some() { json!(run.launch.network) } else { json!("open") };
+    let payload = json!({"run_id": id, "supervisor_pid": supervisor_pid, "confined": confined, "network": network});
+    let version = agent::version(&run.spec.recipe).await;
     let changes = vec![
-        Change::RunStarted { run, supervisor_pid },
+        Change::RunStarted { run: id, supervisor_pid },
         Change::Status { state: State::Working, summary: None },
         Change::Facts(
             json!({"authority_enforced": confined, "network": network, "agent_version": version}),
         ),
     ];
-    job.store.apply(
-        job.task,
+    run.store.apply(
+        run.task,
         &Update::new(EventType::RunLaunched, &payload, changes),
         Survives::Kill,
     )

@@ -9,9 +9,9 @@ use axum::http::uri::Authority;
 use subtle::ConstantTimeEq;
 use url::Url;
 
-use crate::error::{Code, IoContext, Result};
-use crate::ops::Errand;
-use crate::private;
+use crate::app::Errand;
+use crate::base::error::{Code, IoContext, Result};
+use crate::disk::private;
 
 pub struct Access {
     pub token: String,

@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use super::Offering;
 use crate::a2a::wire::without_empty;
-use crate::error::Result;
-use crate::ops::Errand;
+use crate::app::Errand;
+use crate::base::error::Result;
 use crate::plugin::{Fields, TaskSpec};
 
 /// The extension whose parameters hold each skill's schemas, since a skill has no field for them.

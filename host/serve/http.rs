@@ -190,7 +190,7 @@ fn no_such(name: &str) -> Refusal {
         ),
         false => Refusal::A2a(
             Reason::MethodNotFound,
-            format!("A2A 1.0 has no {}", crate::text::one_line(name, 100)),
+            format!("A2A 1.0 has no {}", crate::base::text::one_line(name, 100)),
         ),
     }
 }

@@ -15,19 +15,18 @@ mod view;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+pub use access::{Access, token};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
+pub use listener::bind;
 use serde_json::Value;
 use tokio::net::TcpListener;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::a2a::{Operation, Reason};
-use crate::error::{Code, Error, Result};
+use crate::app::Errand;
+use crate::base::error::{Code, Error, Result};
 use crate::model::{Authority, Recipe};
-use crate::ops::Errand;
-
-pub use access::{Access, token};
-pub use listener::bind;
 
 /// What callers get, and cannot change.
 pub struct Offering {
@@ -63,7 +62,7 @@ impl From<Error> for Refusal {
         );
         Self::A2a(
             if is_the_callers { Reason::InvalidParams } else { Reason::InternalError },
-            error.message,
+            error.to_string(),
         )
     }
 }
@@ -75,7 +74,7 @@ pub async fn serve(
     listener: TcpListener,
     access: Access,
 ) -> Result<()> {
-    crate::process::raise_file_limit();
+    crate::sys::process::raise_file_limit();
     let (sender, mut calls) = mpsc::unbounded_channel();
     let front = http::Front {
         access,

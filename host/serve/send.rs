@@ -8,11 +8,11 @@ use super::card::is_server_side;
 use super::service::{Service, invalid};
 use crate::a2a::Reason;
 use crate::a2a::wire::{self, Said};
-use crate::error::{Code, Result};
+use crate::base::error::{Code, Result};
 use crate::model::{Change, EventType, Message, Part, PartKind, RunOptions, TaskKey, Update};
-use crate::ops::{BRIEF_MARK, PayloadInput, RunRequest, Submission, as_text};
 use crate::run::brief;
 use crate::store::SERVED_LINK;
+use crate::submit::{BRIEF_MARK, PayloadInput, RunRequest, Submission, as_text};
 
 const MAX_ID_BYTES: usize = 256;
 

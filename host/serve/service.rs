@@ -10,9 +10,9 @@ use serde_json::{Value, json};
 use super::view::{self, Extent};
 use super::{Answer, Call, Offering, Refusal};
 use crate::a2a::{Operation, Reason};
-use crate::error::Result;
+use crate::app::Errand;
+use crate::base::error::Result;
 use crate::model::{State, TaskKey};
-use crate::ops::Errand;
 use crate::store::{ServedFilter, Store};
 
 /// Callers poll, so an unchanged task's answer is kept, up to this many of this size.

@@ -7,10 +7,10 @@ use super::service::{Service, field};
 use super::view::{self, Extent};
 use super::{Answer, Refusal};
 use crate::a2a::{Operation, Reason};
-use crate::error::{Code, Result};
+use crate::base::error::{Code, Result};
 use crate::model::{EventType, State, TaskKey};
-use crate::ops::{Waiting, gist};
 use crate::store::EventFilter;
+use crate::tasks::{Waiting, summarize_event};
 
 type Reply = oneshot::Sender<Result<Answer, Refusal>>;
 
@@ -91,7 +91,7 @@ impl Service<'_> {
             }
             for event in events {
                 after = event.sequence;
-                let (state, text) = gist(&event);
+                let (state, text) = summarize_event(&event);
                 if state.is_some_and(State::is_at_rest) || event.kind == EventType::TaskCancelled {
                     is_at_rest = true;
                     break;

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::a2a::wire::{self, without_empty};
-use crate::error::Result;
+use crate::base::error::Result;
 use crate::model::{Artifact, Body, Message, Part, State, Task, TaskKey};
 use crate::store::Store;
 

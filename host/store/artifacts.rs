@@ -5,9 +5,9 @@ use rusqlite::{Row, params};
 use super::bodies::{MAX_INLINE_BYTES, file_name};
 use super::sql::{Conditions, Named, optional_json};
 use super::{Store, Writer};
-use crate::error::{Code, IoContext, Result};
+use crate::base::error::{Code, IoContext, Result};
+use crate::disk::private;
 use crate::model::{Artifact, Body, Part, TaskKey};
-use crate::private;
 
 const PART_COLUMNS: &str = "key, kind, media_type, filename, metadata, size, file";
 

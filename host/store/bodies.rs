@@ -9,9 +9,9 @@ use std::sync::Arc;
 use rusqlite::Row;
 
 use super::{Store, Survives};
-use crate::error::{Code, IoContext, Result};
+use crate::base::error::{Code, IoContext, Result};
+use crate::disk::private;
 use crate::model::{self, Artifact, Body};
-use crate::private;
 
 const FOLDER: &str = "bodies";
 pub const MAX_INLINE_BYTES: u64 = 64 * 1024;

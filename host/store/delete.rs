@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::Writer;
-use crate::error::Result;
+use crate::base::error::Result;
 use crate::model::TaskKey;
 
 impl Writer<'_> {

@@ -4,7 +4,7 @@ use strum::IntoEnumIterator;
 
 use super::sql::{Conditions, Named, Time};
 use super::{Store, Subject, Writer};
-use crate::error::Result;
+use crate::base::error::Result;
 use crate::model::{Entries, Event, EventType, TaskKey};
 
 /// A follower reads this much at a time, so that its memory stays flat.

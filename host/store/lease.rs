@@ -7,9 +7,9 @@ use std::path::PathBuf;
 
 use sha2::{Digest, Sha256};
 
-use super::{Store, bell};
-use crate::error::{IoContext, Result};
-use crate::private;
+use super::{Store, notify};
+use crate::base::error::{IoContext, Result};
+use crate::disk::private;
 
 /// A lock on one byte of a shared file, so it ends with its process and leaves nothing behind.
 pub struct Lease {
@@ -46,6 +46,6 @@ impl Store {
 impl Drop for Lease {
     fn drop(&mut self) {
         drop(self.lock.take());
-        bell::ring(&self.store_dir);
+        notify::ring(&self.store_dir);
     }
 }

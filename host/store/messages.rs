@@ -3,7 +3,7 @@ use serde_json::value::RawValue;
 
 use super::sql::limit;
 use super::{Store, Subject, Writer};
-use crate::error::Result;
+use crate::base::error::Result;
 use crate::model::{Message, TaskKey};
 
 impl Store {

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use rusqlite::{Connection, Transaction, TransactionBehavior};
 
-use crate::error::{Code, IoContext, Result};
-use crate::private;
+use crate::base::error::{Code, IoContext, Result};
+use crate::disk::private;
 
 const MIGRATIONS: &[&str] = &[include_str!("001-initial.sql")];
 

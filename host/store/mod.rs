@@ -1,13 +1,13 @@
 //! The SQLite store, and the only SQL in errand.
 
 mod artifacts;
-mod bell;
 mod bodies;
 mod delete;
 mod events;
 mod lease;
 mod messages;
 mod migrate;
+mod notify;
 mod remote;
 mod runs;
 mod served;
@@ -18,21 +18,20 @@ mod writer;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use rusqlite::config::DbConfig;
-use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior};
-
-use crate::error::{Code, Error, Result};
-use crate::model::{TaskKey, Update};
-use crate::private;
-
-pub use bell::Bell;
 pub use bodies::Content;
 pub use events::EventFilter;
 pub use lease::Lease;
+pub use notify::Notifications;
 pub use remote::RemoteState;
+use rusqlite::config::DbConfig;
+use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior};
 pub use served::{SERVED_LINK, ServedFilter};
 pub use tasks::{NewTask, TaskFilter};
 pub use writer::{Subject, Writer};
+
+use crate::base::error::{Code, Error, Result};
+use crate::disk::private;
+use crate::model::{TaskKey, Update};
 
 const DATABASE: &str = "errand.db";
 const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
@@ -92,7 +91,7 @@ impl Store {
         transaction.commit()?;
         writer.bodies.after_commit();
         if self.db.total_changes() != changes_before {
-            bell::ring(&self.dir);
+            notify::ring(&self.dir);
         }
         Ok(value)
     }
@@ -115,8 +114,8 @@ impl Store {
     }
 
     /// Listen first and read second, so that no change falls between the two.
-    pub fn listen(&self) -> Result<Bell> {
-        Bell::new(&self.dir)
+    pub fn listen(&self) -> Result<Notifications> {
+        Notifications::new(&self.dir)
     }
 
     /// A private folder of the store's, made on first use.

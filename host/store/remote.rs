@@ -7,29 +7,29 @@ use serde_json::value::RawValue;
 
 use super::sql::{Json, Named, to_json};
 use super::{Store, Writer};
-use crate::error::Result;
-use crate::model::{Standing, State, TaskKey};
+use crate::base::error::Result;
+use crate::model::{State, SyncState, TaskKey};
 
 /// What decides whether an agent's word about a task is news.
 pub struct RemoteState {
     pub state: State,
     pub summary: Option<String>,
     pub context: Option<String>,
-    pub standing: Standing,
+    pub sync_state: SyncState,
 }
 
 impl Store {
-    pub fn standing(&self, task: TaskKey) -> Result<Standing> {
-        let standing =
+    pub fn sync_state(&self, task: TaskKey) -> Result<SyncState> {
+        let state =
             self.row("SELECT standing FROM remote_tasks WHERE task = ?", [task.0], |row| {
                 row.get(0)
             })?;
-        Ok(standing.map(|Json(standing)| standing).unwrap_or_default())
+        Ok(state.map(|Json(state)| state).unwrap_or_default())
     }
 
     /// Whether there is nothing more to hear about a task.
     pub fn is_finished(&self, task: TaskKey) -> Result<bool> {
-        self.read(|| Ok(self.state(task)?.is_terminal() && !self.standing(task)?.behind))
+        self.read(|| Ok(self.state(task)?.is_terminal() && !self.sync_state(task)?.behind))
     }
 
     pub fn remote_state(&self, task: TaskKey) -> Result<RemoteState> {
@@ -38,7 +38,7 @@ impl Store {
             Ok((row.get::<_, Named<_>>(0)?.0, row.get(1)?, row.get(2)?))
         })?;
         let (state, summary, context) = row.unwrap_or((State::Unknown, None, None));
-        Ok(RemoteState { state, summary, context, standing: self.standing(task)? })
+        Ok(RemoteState { state, summary, context, sync_state: self.sync_state(task)? })
     }
 
     /// The last whole task that the agent sent.
@@ -76,10 +76,10 @@ impl Writer<'_> {
         }
     }
 
-    pub(super) fn put_standing(&self, task: TaskKey, standing: &Standing) -> Result<()> {
+    pub(super) fn put_sync_state(&self, task: TaskKey, state: &SyncState) -> Result<()> {
         let sql = "INSERT INTO remote_tasks (task, behind, standing) VALUES (?, ?, ?)
                    ON CONFLICT DO UPDATE SET behind = excluded.behind, standing = excluded.standing";
-        self.store.execute(sql, params![task.0, standing.behind, to_json(standing)?])
+        self.store.execute(sql, params![task.0, state.behind, to_json(state)?])
     }
 
     pub(super) fn put_raw(&mut self, task: TaskKey, raw: &RawValue) -> Result<()> {

@@ -5,7 +5,7 @@ use rusqlite::params;
 
 use super::sql::{Json, Named, Time, optional_json, to_json};
 use super::{Store, Writer};
-use crate::error::Result;
+use crate::base::error::Result;
 use crate::model::{Ending, LineRule, Run, RunSpec, Settled, State, Task, TaskKey};
 
 /// A run that has not settled.

@@ -7,7 +7,7 @@ use rusqlite::params;
 
 use super::Store;
 use super::sql::Conditions;
-use crate::error::Result;
+use crate::base::error::Result;
 use crate::model::{State, TaskKey};
 
 pub const SERVED_LINK: &str = "served";

@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::Store;
-use crate::error::{Code, Result};
+use crate::base::error::{Code, Result};
 
 pub struct Json<T>(pub T);
 

@@ -5,9 +5,9 @@ use rusqlite::{Row, params};
 
 use super::sql::{Conditions, Json, Named, Time, limit, to_json};
 use super::{Store, Writer};
-use crate::error::{Code, Error, Result};
-use crate::model::{Details, Launch, Standing, State, Task, TaskKey};
-use crate::text::shell_word;
+use crate::base::error::{Code, Error, Result};
+use crate::base::text::shell_word;
+use crate::model::{Details, Launch, State, SyncState, Task, TaskKey};
 
 const COLUMNS: &str =
     "key, id, agent, context_id, state, title, summary, created_at, updated_at, project, details";
@@ -127,7 +127,7 @@ impl Writer<'_> {
             return Ok(key);
         }
         let key = self.add_task(task)?;
-        self.put_standing(key, &Standing::default())?;
+        self.put_sync_state(key, &SyncState::default())?;
         self.edit_details(key, |details| {
             details.authority_enforced = details.authority.map(|_| false)
         })?;

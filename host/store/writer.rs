@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::Store;
 use super::bodies::BodyChanges;
-use crate::error::Result;
+use crate::base::error::Result;
 use crate::model::{Change, TaskKey, Update};
 
 /// Whom an update is about, when it may have no task.
@@ -58,7 +58,7 @@ impl<'a> Writer<'a> {
     fn is_in_time(&self, task: TaskKey, change: &Change) -> Result<bool> {
         match change {
             Change::Status { .. } | Change::Name(_) | Change::Progress(_) => {
-                Ok(!self.store.state(task)?.is_terminal() || self.store.standing(task)?.given_up)
+                Ok(!self.store.state(task)?.is_terminal() || self.store.sync_state(task)?.given_up)
             }
             Change::RunStarted { run, .. } | Change::RunEnding { run, .. } => {
                 self.store.is_open(run)
@@ -106,7 +106,7 @@ impl<'a> Writer<'a> {
                 )?;
             }
             Change::Raw(raw) => self.put_raw(task, raw)?,
-            Change::Standing(standing) => self.put_standing(task, standing)?,
+            Change::SyncState(sync_state) => self.put_sync_state(task, sync_state)?,
             Change::RunQueued { run, spec, waiter, delay } => {
                 self.queue_run(task, run, spec, waiter, *delay)?
             }

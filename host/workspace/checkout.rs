@@ -8,10 +8,10 @@ use std::path::{Path, PathBuf};
 use bstr::BString;
 
 use super::{read_json, write_json};
-use crate::error::{IoContext, Result};
+use crate::base::error::{IoContext, Result};
+use crate::disk::{files, private};
 use crate::git::Mode;
 use crate::git::index::{self, Entry, Stat};
-use crate::{files, private};
 
 pub struct Checkout {
     folder: PathBuf,

@@ -7,8 +7,8 @@ use bstr::BString;
 use serde_json::{Value, json};
 
 use super::{Folder, Saved, apply, lend, risky, usual};
-use crate::error::{Code, Result};
-use crate::files;
+use crate::base::error::{Code, Result};
+use crate::disk::files;
 use crate::git::{Config, Edit, Git, NewCommit, Tip};
 use crate::model::{Authority, Launch, Work};
 

@@ -14,10 +14,10 @@ use rayon::prelude::*;
 use super::checkout::Checkout;
 use super::scan;
 use super::source::{self, Source};
-use crate::error::{IoContext, Result};
+use crate::base::error::{IoContext, Result};
+use crate::disk::{files, private};
 use crate::git::Mode;
 use crate::git::index::{self, Entry, Stat, Time, stat_of};
-use crate::{files, private};
 
 /// An entry whose file is missing or may be out of date, and what the user has at its path.
 struct Pending {

@@ -10,10 +10,10 @@ use gix_hash::ObjectId;
 
 use super::Workspace;
 use super::private_repository::attributes_outside_the_tree;
-use crate::error::Result;
+use crate::base::error::Result;
+use crate::disk::{files, private};
 use crate::git::index::Entry;
 use crate::git::{Git, quote};
-use crate::{files, private};
 
 /// Git LFS files are large, and are replaced whole if at all, so only this much of them is stored.
 const LFS_BYTES: u64 = 16 << 20;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use bstr::{BString, ByteSlice};
 use serde_json::Value;
 
-use crate::text::shell_word;
+use crate::base::text::shell_word;
 
 /// A package that was installed from a folder of the project.
 pub struct Install {
@@ -32,7 +32,7 @@ pub fn installs_in<'a>(
             serde_json::from_slice(&std::fs::read(description.join("direct_url.json")).ok()?)
                 .ok()?;
         let folder = origin["url"].as_str()?.parse::<url::Url>().ok()?.to_file_path().ok()?;
-        let source = crate::home::resolve(&folder).strip_prefix(project).ok()?.to_owned();
+        let source = crate::disk::home::resolve(&folder).strip_prefix(project).ok()?.to_owned();
         let is_editable = origin["dir_info"].as_object()?.get("editable") == Some(&true.into());
         Some(Install { description, source, is_editable })
     })

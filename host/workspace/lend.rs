@@ -13,10 +13,10 @@ use walkdir::WalkDir;
 
 use super::Project;
 use super::checkout::Checkout;
-use crate::error::{IoContext, Result};
-use crate::files::{self, Moment};
+use crate::base::error::{IoContext, Result};
+use crate::disk::files::{self, Moment};
+use crate::disk::hidden::{Hidden, may_hold_secrets};
 use crate::git::holds_credentials;
-use crate::hidden::{Hidden, may_hold_secrets};
 
 /// The most that is copied of one file or folder, and of all together.
 const EACH: Size = Size { files: 256, bytes: 4 << 20 };
@@ -165,7 +165,7 @@ pub fn walk<'a>(
 pub fn concealed_in(project: &Path, hidden: &Hidden) -> Vec<PathBuf> {
     let concealed = walk(project, hidden, b"", false).filter(|item| item.is_concealed);
     concealed
-        .flat_map(|item| [crate::home::resolve(item.entry.path()), item.entry.into_path()])
+        .flat_map(|item| [crate::disk::home::resolve(item.entry.path()), item.entry.into_path()])
         .collect()
 }
 

@@ -13,7 +13,7 @@ use tokio::io::unix::AsyncFd;
 use tokio::task::JoinSet;
 
 use super::{Project, lend};
-use crate::{files, private};
+use crate::disk::{files, private};
 
 /// How often the user's folders are read, where the kernel has no watch left to give.
 const POLL: Duration = Duration::from_millis(20);

@@ -32,33 +32,32 @@ mod view;
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use bstr::BString;
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
-use walkdir::WalkDir;
-
 pub use apply::undo_interrupted;
+use bstr::BString;
+use checkout::Checkout;
 pub use deliver::Delivery;
+use fill::Differences;
 pub use installed_copy::InstalledCopy;
+use lend::Lent;
 pub use lend::concealed_in;
+use mask::Mask;
 pub use neighbour::Neighbour;
 pub use pool::Pool;
 pub use save::{Found, Saving};
 pub use saved::Saved;
 pub use scan::Changes;
-pub use view::View;
-
-use crate::error::{IoContext, Result};
-use crate::files::{self, Moment};
-use crate::git::Identity;
-use crate::hidden::Hidden;
-use crate::model::Snapshot;
-use crate::private;
-use checkout::Checkout;
-use fill::Differences;
-use lend::Lent;
-use mask::Mask;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use source::Source;
+pub use view::View;
+use walkdir::WalkDir;
+
+use crate::base::error::{IoContext, Result};
+use crate::disk::files::{self, Moment};
+use crate::disk::hidden::Hidden;
+use crate::disk::private;
+use crate::git::Identity;
+use crate::model::Snapshot;
 
 /// What every workspace of one task is made from.
 #[derive(Clone)]

@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use super::{key_of, lend, mask};
+use crate::base::error::{IoContext, Result};
 use crate::confine::Mount;
-use crate::error::{IoContext, Result};
-use crate::files::{self, Moment};
-use crate::hidden::Hidden;
-use crate::private;
+use crate::disk::files::{self, Moment};
+use crate::disk::hidden::Hidden;
+use crate::disk::private;
 
 pub struct Neighbour {
     pub folder: PathBuf,

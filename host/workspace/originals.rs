@@ -4,7 +4,7 @@ use bstr::BString;
 use serde::{Deserialize, Serialize};
 
 use super::{Folder, read_json};
-use crate::files::Moment;
+use crate::disk::files::Moment;
 use crate::git::Edit;
 
 #[derive(Default, Serialize, Deserialize)]

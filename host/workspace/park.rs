@@ -11,11 +11,11 @@ use walkdir::WalkDir;
 
 use super::originals::Originals;
 use super::{Changes, Folder, Project, Workspace, read_json, scan, source, write_json};
-use crate::error::{IoContext, Result};
+use crate::base::error::{IoContext, Result};
+use crate::disk::hidden::may_hold_secrets;
+use crate::disk::{files, private};
 use crate::git::index::stat_of;
-use crate::hidden::may_hold_secrets;
 use crate::model::Snapshot;
-use crate::{files, private};
 
 #[derive(Serialize, Deserialize)]
 struct Parked {

@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 
 use super::checkout::Checkout;
 use super::key_of;
-use crate::error::{IoContext, Result};
-use crate::{model, private};
+use crate::base::error::{IoContext, Result};
+use crate::disk::private;
+use crate::model;
 
 /// For how many projects a checkout stays once no task is running.
 const MAX_PROJECTS: usize = 8;

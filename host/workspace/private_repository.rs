@@ -11,10 +11,10 @@ use gix_hash::Kind;
 
 use super::source::{self, Source};
 use super::{Workspace, usual};
-use crate::error::{IoContext, Result};
+use crate::base::error::{IoContext, Result};
+use crate::disk::{files, private};
 use crate::git::index::{self, Entry, stat_of};
 use crate::git::{Git, quote};
-use crate::{files, private};
 
 /// The settings that decide what a file on disk means to git.
 const FILE_SETTINGS: &[&str] =

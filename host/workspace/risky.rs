@@ -7,10 +7,10 @@ use bstr::{BString, ByteSlice};
 
 use super::Saved;
 use super::runs_by_itself::RunsByItself;
-use crate::error::Result;
-use crate::files;
+use crate::base::error::Result;
+use crate::disk::files;
+use crate::disk::hidden::is_env_file;
 use crate::git::{Config, Edit, Git, Mode, Object};
-use crate::hidden::is_env_file;
 
 /// A file or folder of this name, at any depth.
 const NAMES: &[&[&str]] = &[

@@ -6,9 +6,9 @@ use bstr::{BString, ByteSlice};
 use walkdir::WalkDir;
 
 use super::risky::has_risky_name;
-use crate::error::Result;
+use crate::base::error::Result;
+use crate::disk::{files, home};
 use crate::git::{Config, Edit, Layout, Mode, Object, index};
-use crate::{files, home};
 
 /// The last word of each git setting that holds a command.
 const COMMAND_KEYS: &[&str] = &[

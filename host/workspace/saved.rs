@@ -6,8 +6,8 @@ use std::path::Path;
 
 use bstr::ByteSlice;
 
-use crate::error::{IoContext, Result};
-use crate::files;
+use crate::base::error::{IoContext, Result};
+use crate::disk::files;
 use crate::git::{Edit, Git, Mode};
 use crate::model::Work;
 

@@ -10,8 +10,8 @@ use bstr::BString;
 use rayon::prelude::*;
 
 use super::checkout::folders_for;
-use crate::error::{IoContext, Result};
-use crate::files;
+use crate::base::error::{IoContext, Result};
+use crate::disk::files;
 use crate::git::Mode;
 use crate::git::index::{Entry, Stat, stat_of};
 

@@ -6,10 +6,10 @@ use std::path::Path;
 use bstr::{BString, ByteSlice};
 
 use super::usual;
-use crate::error::{Code, Result};
-use crate::files;
+use crate::base::error::{Code, Result};
+use crate::disk::files;
+use crate::disk::hidden::{Hidden, may_hold_secrets};
 use crate::git::{Edit, Git, Layout, Object, Status, index, project_root};
-use crate::hidden::{Hidden, may_hold_secrets};
 use crate::model::{Authority, Launch, Snapshot};
 
 /// A larger untracked file is lent, not stored: it would stay in the user's repository for weeks.

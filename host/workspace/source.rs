@@ -4,8 +4,8 @@ use bstr::{BString, ByteSlice};
 use gix_hash::Kind;
 
 use super::{Project, key_of, usual};
-use crate::error::{Code, Result};
-use crate::files;
+use crate::base::error::{Code, Result};
+use crate::disk::files;
 use crate::git::index::{self, Entry, Folders};
 use crate::git::{Config, Git, Layout, Mode};
 

@@ -4,7 +4,7 @@ use bstr::{BString, ByteSlice};
 use walkdir::WalkDir;
 
 use super::Workspace;
-use crate::files;
+use crate::disk::files;
 
 const NATIVE_SOURCES: &[&str] = &[".c", ".cc", ".cpp", ".h", ".pyx", ".rs"];
 

@@ -36,7 +36,7 @@ pub fn is_cache(path: &[u8]) -> bool {
 }
 
 pub fn is_packages(folder: &[u8]) -> bool {
-    is_in_packages(crate::files::split(folder).1)
+    is_in_packages(crate::disk::files::split(folder).1)
 }
 
 pub fn is_in_packages(path: &[u8]) -> bool {

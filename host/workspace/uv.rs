@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::Workspace;
 use super::installed_copy::{Install, installs_in};
-use crate::files;
+use crate::disk::files;
 
 const WATCHED: &[&str] = &["pyproject.toml", "setup.py", "setup.cfg"];
 

@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use super::Workspace;
 use super::mask::Mask;
+use crate::base::error::{IoContext, Result};
 use crate::confine::Mount;
-use crate::error::{IoContext, Result};
-use crate::private;
+use crate::disk::private;
 
 /// What one command is given of the project.
 #[derive(Default)]

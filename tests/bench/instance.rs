@@ -2,9 +2,9 @@
 
 use std::time::Instant;
 
-use errand::error::Result;
-use errand::home::Home;
-use errand::ops::Errand;
+use errand::app::Errand;
+use errand::base::error::Result;
+use errand::disk::home::Home;
 use errand::plugin::{BriefRequest, Resolved};
 
 const ROUNDS: usize = 5000;

@@ -6,9 +6,9 @@ use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 
 use super::{About, Frame, Page, Said, Snapshot, Status};
-use crate::error::{Code, Error, Result};
+use crate::base::error::{Code, Error, Result};
+use crate::base::text::one_line;
 use crate::model::{Artifact, Body, Message, Part, PartKind, State};
-use crate::text::one_line;
 
 /// The fields of a task, a message and both kinds of update, in both versions.
 #[derive(Default, Deserialize)]

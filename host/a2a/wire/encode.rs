@@ -1,7 +1,7 @@
 use serde_json::{Map, Value, json};
 
 use crate::a2a::Version;
-use crate::error::{Code, Result};
+use crate::base::error::{Code, Result};
 use crate::model::{Part, PartKind, State};
 
 /// A message from the user.

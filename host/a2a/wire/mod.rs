@@ -3,14 +3,13 @@
 mod decode;
 mod encode;
 
+pub use decode::{frame, message, page};
+pub use encode::{Outgoing, part, state_name, without_empty};
 use jiff::Timestamp;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::model::{Artifact, Message, Part, State};
-
-pub use decode::{frame, message, page};
-pub use encode::{Outgoing, part, state_name, without_empty};
 
 /// One thing that an agent says: the answer to a message, or an event of a stream.
 #[derive(Debug)]

@@ -4,16 +4,16 @@ use clap::{Args, Subcommand};
 use serde_json::json;
 
 use crate::agent;
+use crate::app::Errand;
+use crate::base::error::{IoContext, Result};
+use crate::base::text::one_line;
 use crate::cli::args::CallArgs;
 use crate::cli::output::Output;
 use crate::cli::page::{BOLD, DIM, GREEN, cell};
 use crate::cli::render;
 use crate::config::{AgentConfig, Binding, edit};
-use crate::error::{IoContext, Result};
-use crate::home;
+use crate::disk::home;
 use crate::model::HostPattern;
-use crate::ops::Errand;
-use crate::text::one_line;
 
 #[derive(Subcommand)]
 pub enum Agent {

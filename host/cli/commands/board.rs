@@ -3,11 +3,12 @@ use std::path::Path;
 use clap::Args;
 use serde_json::json;
 
+use crate::app::Errand;
+use crate::base::error::Result;
 use crate::cli::output::Output;
 use crate::cli::{render, tui};
-use crate::error::Result;
 use crate::git;
-use crate::ops::{Errand, board};
+use crate::tasks::board;
 
 #[derive(Args)]
 #[command(after_help = "Example:\n  errand board --here")]

@@ -1,9 +1,9 @@
 use clap::{Args, CommandFactory};
 use clap_complete::Shell;
 
+use crate::base::error::Result;
 use crate::cli::Cli;
 use crate::cli::output::Output;
-use crate::error::Result;
 
 #[derive(Args)]
 #[command(after_help = "Example:\n  source <(errand completion bash)")]

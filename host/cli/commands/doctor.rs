@@ -1,10 +1,11 @@
 use clap::Args;
 
+use crate::app::Errand;
+use crate::base::error::Result;
 use crate::cli::output::Output;
 use crate::cli::page::{BOLD, Cell, DIM, GREEN, Page, RED, YELLOW, cell};
 use crate::confine::Machine;
-use crate::error::Result;
-use crate::ops::{Diagnosis, Errand};
+use crate::manage::Diagnosis;
 
 #[derive(Args)]
 #[command(after_help = "Example:\n  errand doctor")]

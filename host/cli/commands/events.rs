@@ -1,15 +1,15 @@
 use clap::{Args, Subcommand};
 use serde::Serialize;
 
+use crate::app::Errand;
+use crate::base::error::{Code, Result};
+use crate::base::text::one_line;
 use crate::cli::args::one_more_than;
 use crate::cli::interrupts::Interrupts;
 use crate::cli::output::{Mode, Output};
 use crate::cli::page::{CYAN, Cell, DIM, cell};
-use crate::error::{Code, Result};
 use crate::model::Event;
-use crate::ops::Errand;
 use crate::store::EventFilter;
-use crate::text::one_line;
 
 #[derive(Subcommand)]
 pub enum Events {

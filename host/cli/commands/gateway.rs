@@ -3,15 +3,15 @@ use std::time::Duration;
 use clap::Args;
 use serde_json::json;
 
-use crate::cli::interrupts::{Interrupts, Stop};
+use crate::app::Errand;
+use crate::base::duration;
+use crate::base::error::{Code, Result};
+use crate::base::text::one_line;
+use crate::cli::interrupts::{Interrupts, Raced};
 use crate::cli::output::Output;
 use crate::cli::page::{DIM, RED};
 use crate::cli::render::task::state_style;
-use crate::duration;
-use crate::error::{Code, Result};
-use crate::ops::Errand;
-use crate::ops::remote::GatewayNews;
-use crate::text::one_line;
+use crate::remote::GatewayNews;
 
 #[derive(Args)]
 #[command(after_help = "Example:\n  errand gateway --once")]
@@ -31,7 +31,7 @@ impl Gateway {
                 GatewayNews::Following(task) => ("following", task, None),
                 GatewayNews::AtRest(task) => ("at_rest", task, None),
                 GatewayNews::Failed(task, error) => {
-                    ("failed_to_follow", task, Some(&error.message))
+                    ("failed_to_follow", task, Some(&error.to_string()))
                 }
             };
             output.update(
@@ -53,7 +53,7 @@ impl Gateway {
             .race(None, errand.gateway(self.interval, self.once, tell))
             .await?
         {
-            Stop::Interrupted => {
+            Raced::Interrupted => {
                 Err(Code::Interrupted.error("the gateway stopped; the tasks go on"))
             }
             _ => output.result("gateway_result", &json!({}), |page| {

@@ -2,8 +2,8 @@ use std::path::PathBuf;
 
 use clap::Subcommand;
 
-use crate::error::{IoContext, Result};
-use crate::{confine, ops, run};
+use crate::base::error::{IoContext, Result};
+use crate::{background, confine, run};
 
 /// The processes that errand starts of itself.
 #[derive(Subcommand)]
@@ -21,14 +21,14 @@ impl Internal {
             Self::Supervise { store, run } => run::supervisor::supervise(&store, &run).await,
             Self::StandIn { store, run } => run::supervisor::stand_in(&store, &run).await,
             Self::Wait { waiter, settings } => {
-                ops::wait_for_turns(
+                background::waiter::wait_for_turns(
                     &waiter,
                     &serde_json::from_str(&settings).cannot("read the settings")?,
                 )
                 .await
             }
             Self::Confine { socket } => confine::enter(socket),
-            Self::Echo => run::echo::work(),
+            Self::Echo => crate::report::echo::work(),
         }
     }
 }

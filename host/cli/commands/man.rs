@@ -2,9 +2,9 @@ use std::path::PathBuf;
 
 use clap::{Args, CommandFactory};
 
+use crate::base::error::{IoContext, Result};
 use crate::cli::Cli;
 use crate::cli::output::Output;
-use crate::error::{IoContext, Result};
 
 #[derive(Args)]
 #[command(after_help = "Example:\n  errand man ~/.local/share/man/man1")]

@@ -18,12 +18,11 @@ mod stream;
 mod task;
 
 use clap::{Args, Subcommand};
+pub use run::Run;
 
 use super::output::Output;
-use crate::error::Result;
-use crate::ops::Errand;
-
-pub use run::Run;
+use crate::app::Errand;
+use crate::base::error::Result;
 
 // As arguments, a group's commands are built only if it is the one chosen.
 #[derive(Args)]

@@ -4,11 +4,13 @@ use std::time::Duration;
 use clap::Subcommand;
 use serde_json::json;
 
+use crate::app::Errand;
+use crate::base::duration;
+use crate::base::error::{IoContext, Result};
 use crate::cli::output::Output;
 use crate::cli::render;
-use crate::error::{IoContext, Result};
-use crate::ops::Errand;
-use crate::{duration, git, home};
+use crate::disk::home;
+use crate::git;
 
 #[derive(Subcommand)]
 pub enum Project {

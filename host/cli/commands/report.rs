@@ -1,13 +1,13 @@
 use clap::Subcommand;
 use serde_json::json;
 
+use crate::base::error::Result;
 use crate::cli::output::Output;
-use crate::error::Result;
 use crate::model::{Naming, Progress};
-use crate::ops::PayloadInput;
-use crate::run::channel::Reporter;
-use crate::run::mcp;
-use crate::run::report::{self, Status};
+use crate::report::channel::Reporter;
+use crate::report::contract::{self, Status};
+use crate::report::mcp;
+use crate::submit::PayloadInput;
 
 #[derive(Subcommand)]
 pub enum Report {
@@ -59,7 +59,7 @@ pub enum Report {
 
 impl Report {
     pub async fn run(self, output: &Output) -> Result<()> {
-        use report::Report as Sent;
+        use contract::Report as Sent;
         let reporter = Reporter::from_environment()?;
         reporter.send(match self {
             Self::Name { title } => Sent::NameTask(Naming { title, ..Naming::default() }),

@@ -4,14 +4,16 @@ use std::time::Duration;
 use clap::Args;
 use serde_json::json;
 
+use crate::agent;
+use crate::app::Errand;
+use crate::base::error::{Code, Result};
+use crate::base::{duration, text};
 use crate::cli::args::{CallArgs, key_value};
 use crate::cli::follow::{Following, Style};
 use crate::cli::output::Output;
 use crate::cli::page::{BOLD, DIM, Page, cell};
-use crate::error::{Code, Result};
 use crate::model::{Authority, Network, RunOptions};
-use crate::ops::{Errand, PayloadInput, Prepared, RunRequest, Submission};
-use crate::{agent, duration, text};
+use crate::submit::{PayloadInput, Prepared, RunRequest, Submission};
 
 #[derive(Args)]
 #[command(after_help = "\
@@ -206,9 +208,9 @@ async fn preview_batch(errand: &Errand, requests: Vec<RunRequest>, output: &Outp
     for request in requests {
         all.push(errand.preview(request).await);
     }
-    let data = all
-        .iter()
-        .map(|one| one.as_ref().map_or_else(|error| json!({"error": error.message}), preview_data));
+    let data = all.iter().map(|one| {
+        one.as_ref().map_or_else(|error| json!({"error": error.to_string()}), preview_data)
+    });
     output.result("run_preview", &json!({"previews": data.collect::<Vec<_>>()}), |page| {
         let rows = all.iter().map(|one| match one {
             Ok(Prepared { launch, .. }) => {

@@ -1,11 +1,11 @@
 use clap::Args;
 
+use crate::app::Errand;
+use crate::base::error::Result;
 use crate::cli::args::{CallArgs, Timeout};
 use crate::cli::follow::{Following, Style};
 use crate::cli::message::MessageArgs;
 use crate::cli::output::Output;
-use crate::error::Result;
-use crate::ops::Errand;
 
 #[derive(Args)]
 pub struct Send {

@@ -3,12 +3,12 @@ use std::path::PathBuf;
 use clap::Args;
 use serde_json::json;
 
+use crate::app::Errand;
+use crate::base::error::{Code, IoContext, Result};
 use crate::cli::interrupts::Interrupts;
 use crate::cli::output::Output;
 use crate::config::web_url;
-use crate::error::{Code, IoContext, Result};
 use crate::model::Authority;
-use crate::ops::Errand;
 use crate::serve::{self, Access, Offering};
 use crate::{agent, git};
 

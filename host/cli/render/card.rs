@@ -1,8 +1,8 @@
 use serde_json::Value;
 
+use crate::base::text::one_line;
 use crate::cli::page::{BOLD, DIM, Page, cell};
-use crate::ops::remote::Inspection;
-use crate::text::one_line;
+use crate::remote::Inspection;
 
 pub fn inspection(
     page: &mut Page,

@@ -2,11 +2,11 @@
 
 use std::fmt::Write;
 
+use crate::base::text::{self, one_line};
 use crate::cli::page::{BOLD, DIM, Page};
+use crate::manage::plugins::Offer;
 use crate::model::Authority;
-use crate::ops::plugins::Offer;
 use crate::plugin::{Manifest, Package};
-use crate::text::{self, one_line};
 
 /// A long diff must not scroll the grants out of sight, so it comes first and is cut.
 const MAX_DIFF_LINES: usize = 60;

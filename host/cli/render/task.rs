@@ -3,10 +3,10 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::{data, size, span};
+use crate::base::text::{one_line, shell_word};
 use crate::cli::page::{BOLD, CYAN, DIM, GREEN, Page, RED, YELLOW, cell};
 use crate::model::{Artifact, Body, Part, PartKind, State, Task, Usage};
-use crate::ops::TaskResult;
-use crate::text::{one_line, shell_word};
+use crate::tasks::TaskResult;
 
 const TAIL_LINES: usize = 12;
 const ARTIFACTS_SHOWN: usize = 10;

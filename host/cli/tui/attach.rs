@@ -7,8 +7,8 @@ use ratatui::text::Line;
 
 use super::console::{Console, Input};
 use super::paint;
-use crate::error::Result;
-use crate::ops::Attachment;
+use crate::base::error::Result;
+use crate::tasks::Attachment;
 
 /// Ctrl-].
 const DETACH: u8 = 0x1d;
@@ -26,7 +26,7 @@ pub async fn show(console: &mut Console, attachment: &mut Attachment<'_>) -> Res
         tokio::select! {
             biased;
             input = console.next() => match input {
-                Input::Stop => return Ok(Left::Stopped),
+                Input::Raced => return Ok(Left::Stopped),
                 Input::Resized => {}
                 Input::Typed(mut keys) => {
                     let detach = memchr::memchr(DETACH, &keys);

@@ -13,8 +13,8 @@ use ratatui::{Frame, Terminal};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::mpsc;
 
+use crate::base::error::{IoContext, Result};
 use crate::cli::output::{Mode, Output};
-use crate::error::{IoContext, Result};
 
 pub fn is_possible(output: &Output) -> bool {
     output.mode == Mode::Human
@@ -27,7 +27,7 @@ pub enum Input {
     Typed(Vec<u8>),
     Resized,
     /// A signal asks for the end, or the terminal is gone.
-    Stop,
+    Raced,
 }
 
 pub struct Console {
@@ -76,9 +76,9 @@ impl Console {
         let stops = self.stops.iter_mut().map(|signal| Box::pin(signal.recv()));
         tokio::select! {
             biased;
-            _ = futures_util::future::select_all(stops) => Input::Stop,
+            _ = futures_util::future::select_all(stops) => Input::Raced,
             _ = self.resizes.recv() => Input::Resized,
-            typed = self.typed.recv() => typed.map_or(Input::Stop, Input::Typed),
+            typed = self.typed.recv() => typed.map_or(Input::Raced, Input::Typed),
         }
     }
 

@@ -5,10 +5,10 @@ use ratatui::layout::{Position, Rect};
 use ratatui::style::{Color, Modifier, Style};
 use ratatui::text::Span;
 
+use crate::base::text::{one_line, printable};
 use crate::cli::render::task::state_style;
 use crate::model::Task;
-use crate::ops::board::Group;
-use crate::text::{one_line, printable};
+use crate::tasks::board::Group;
 
 /// One printable line of at most `max` characters.
 pub fn words(text: &str, max: impl Into<usize>) -> Span<'static> {

@@ -9,10 +9,10 @@ use std::path::{Path, PathBuf};
 use bstr::BString;
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Code, IoContext, Result};
+use crate::base::error::{Code, IoContext, Result};
+use crate::disk::{files, private};
 use crate::git::Layout;
 use crate::workspace::read_json;
-use crate::{files, private};
 
 /// Tells one version of a file from any other, and is the same after a rename.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]

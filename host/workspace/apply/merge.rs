@@ -9,11 +9,11 @@ use std::path::{Path, PathBuf};
 use bstr::{BString, ByteSlice};
 
 use super::journal::{Journal, Version};
-use crate::error::{IoContext, Result};
+use crate::base::error::{IoContext, Result};
+use crate::disk::{files, private};
 use crate::git::index::{Entry, stat_of};
 use crate::git::{Edit, Git, Mode};
 use crate::workspace::originals::{Beginning, Original, Originals};
-use crate::{files, private};
 
 /// Larger files are not merged, since that takes them all into memory.
 const MAX_MERGED_BYTES: u64 = 256 << 20;

@@ -9,11 +9,12 @@ mod plan;
 
 use std::path::{Path, PathBuf};
 
-use super::{Delivery, key_of};
-use crate::error::Result;
-use crate::git::Git;
-use crate::private;
 use journal::Journal;
+
+use super::{Delivery, key_of};
+use crate::base::error::Result;
+use crate::disk::private;
+use crate::git::Git;
 
 pub async fn to_working_tree(git: &Git, delivery: &Delivery<'_>) -> Result<()> {
     let project = git.root();

@@ -9,8 +9,8 @@ use walkdir::WalkDir;
 
 use super::journal::{self, Journal, Step, Version};
 use super::merge::{Merger, Outcome};
-use crate::error::{Code, IoContext, Result};
-use crate::files;
+use crate::base::error::{Code, IoContext, Result};
+use crate::disk::files;
 use crate::git::{self, Git, Layout, Mode};
 use crate::workspace::originals::Originals;
 use crate::workspace::{Delivery, Saved};

@@ -8,10 +8,10 @@ use std::path::{Path, PathBuf};
 
 use bstr::BString;
 
+use crate::base::error::{Code, IoContext, Result};
 use crate::confine;
-use crate::error::{Code, IoContext, Result};
+use crate::disk::private;
 use crate::git::{self, Edit, Filters, Git, NewCommit, split_fields};
-use crate::private;
 use crate::workspace::source::Source;
 use crate::workspace::{Workspace, private_repository};
 

@@ -1,7 +1,7 @@
 //! Joins an agent's files with its commits, into the one commit that is its result.
 
 use super::agent_history::History;
-use crate::error::Result;
+use crate::base::error::Result;
 use crate::git::{Edit, Git, Identity};
 
 pub struct Combining<'a> {

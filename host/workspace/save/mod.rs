@@ -6,19 +6,19 @@ mod new_files;
 
 use std::collections::HashSet;
 
+use agent_history::History;
 use bstr::{BString, ByteSlice};
+use combine::{Combined, Combining};
+use new_files::{NewFiles, Sorting, is_ignore_file, make_safe_for_git};
 use walkdir::WalkDir;
 
 use super::originals::{Beginning, Original, Originals};
 use super::source::{self, Source};
 use super::{Changes, Saved, Workspace, lend, usual, write_json};
-use crate::error::Result;
+use crate::base::error::Result;
+use crate::disk::{files, private};
 use crate::git::{Edit, Filters, Git, Mode, Object};
 use crate::model::Authority;
-use crate::{files, private};
-use agent_history::History;
-use combine::{Combined, Combining};
-use new_files::{NewFiles, Sorting, is_ignore_file, make_safe_for_git};
 
 const MAX_KEPT_OUTPUT_BYTES: u64 = 16 << 20;
 

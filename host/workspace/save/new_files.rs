@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use bstr::BString;
 
-use crate::error::{IoContext, Result};
-use crate::files;
+use crate::base::error::{IoContext, Result};
+use crate::disk::files;
 use crate::git::{Git, Mode};
 use crate::workspace::source::Source;
 use crate::workspace::{Workspace, lend, usual};

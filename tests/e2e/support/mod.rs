@@ -11,11 +11,10 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use serde_json::Value;
-use tempfile::TempDir;
-
 pub use outcome::Outcome;
 pub use process::{Running, is_alive, kill};
+use serde_json::Value;
+use tempfile::TempDir;
 pub use work::{LARGE, SUBMODULE, VAULT};
 
 pub const ERRAND: &str = env!("CARGO_BIN_EXE_errand");

@@ -3,11 +3,11 @@ use std::path::PathBuf;
 use clap::Args;
 use serde_json::json;
 
+use crate::app::Errand;
+use crate::base::error::{Code, Result};
 use crate::cli::output::Output;
 use crate::cli::page::{DIM, GREEN, RED};
-use crate::error::{Code, Result};
-use crate::ops::Errand;
-use crate::ops::plugins::{CaseResult, Kind, scaffold};
+use crate::manage::plugins::{CaseResult, Kind, scaffold};
 
 /// Start a new plugin that already works
 #[derive(Args)]

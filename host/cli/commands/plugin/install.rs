@@ -4,12 +4,12 @@ use std::path::Path;
 use clap::Args;
 use serde_json::json;
 
+use crate::app::Errand;
+use crate::base::error::{Code, IoContext, Result};
 use crate::cli::output::{Mode, Output};
 use crate::cli::render;
-use crate::error::{Code, IoContext, Result};
 use crate::git;
-use crate::ops::Errand;
-use crate::ops::plugins::Offer;
+use crate::manage::plugins::Offer;
 use crate::plugin::Source;
 
 /// Install task files or components, after showing what they may do

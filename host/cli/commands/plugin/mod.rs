@@ -7,10 +7,10 @@ use std::path::Path;
 use clap::Subcommand;
 use serde_json::json;
 
+use crate::app::Errand;
+use crate::base::error::Result;
 use crate::cli::output::Output;
-use crate::error::Result;
 use crate::git;
-use crate::ops::Errand;
 
 #[derive(Subcommand)]
 pub enum Plugin {

@@ -1,10 +1,10 @@
 use serde_json::{Value, json};
 
+use crate::app::Errand;
+use crate::base::error::{Code, Result};
 use crate::cli::output::Output;
 use crate::cli::page::{BOLD, cell};
 use crate::cli::render;
-use crate::error::{Code, Result};
-use crate::ops::Errand;
 use crate::plugin::Plugin;
 
 fn source(plugin: &Plugin) -> String {

@@ -1,11 +1,11 @@
 use clap::Args;
 use serde_json::json;
 
+use crate::app::Errand;
+use crate::base::error::Result;
 use crate::cli::args::TaskArg;
 use crate::cli::output::Output;
 use crate::cli::render;
-use crate::error::Result;
-use crate::ops::Errand;
 
 /// Bring in a task's saved changes: to the working tree for edit authority, and else to a branch
 #[derive(Args)]

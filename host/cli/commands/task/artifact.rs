@@ -3,12 +3,13 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand};
 use serde_json::json;
 
+use crate::app::Errand;
+use crate::base::error::{Code, Result};
 use crate::cli::args::{TaskArg, key_value};
-use crate::cli::interrupts::{Interrupts, Stop};
+use crate::cli::interrupts::{Interrupts, Raced};
 use crate::cli::output::Output;
 use crate::cli::render;
-use crate::error::{Code, Result};
-use crate::ops::{Errand, ExportOptions};
+use crate::tasks::ExportOptions;
 
 #[derive(Subcommand)]
 pub enum Artifact {
@@ -103,7 +104,7 @@ impl Export {
             replace: self.force,
         };
         // Caught, so that the staged files are cleared away.
-        let Stop::Done(files) =
+        let Raced::Done(files) =
             Interrupts::catch()?.race(None, errand.export(task, options)).await?
         else {
             return Err(Code::Interrupted.error("interrupted, so nothing was exported"));

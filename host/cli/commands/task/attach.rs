@@ -1,13 +1,13 @@
 use clap::Args;
 
+use crate::app::Errand;
+use crate::base::error::{Code, Result};
+use crate::base::text::shell_word;
 use crate::cli::args::TaskArg;
 use crate::cli::follow::{Following, Style, stopped_following};
 use crate::cli::output::Output;
 use crate::cli::tui::attach::Left;
 use crate::cli::tui::{self, Console};
-use crate::error::{Code, Result};
-use crate::ops::Errand;
-use crate::text::shell_word;
 
 /// See and type on a running task's terminal; Ctrl-] detaches
 #[derive(Args)]

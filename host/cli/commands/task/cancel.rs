@@ -1,11 +1,11 @@
 use clap::Args;
 use serde_json::json;
 
+use crate::app::Errand;
+use crate::base::error::Result;
 use crate::cli::args::{CallArgs, TasksArg};
 use crate::cli::output::Output;
 use crate::cli::render;
-use crate::error::Result;
-use crate::ops::Errand;
 
 /// Cancel tasks, and wait until their processes are gone
 #[derive(Args)]

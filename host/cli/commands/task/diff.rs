@@ -3,11 +3,11 @@ use std::io::IsTerminal;
 use clap::Args;
 use serde_json::json;
 
+use crate::app::Errand;
+use crate::base::error::{IoContext, Result};
 use crate::cli::args::TaskArg;
 use crate::cli::output::{Mode, Output};
 use crate::cli::render;
-use crate::error::{IoContext, Result};
-use crate::ops::Errand;
 
 /// Show the changes that a task made
 #[derive(Args)]

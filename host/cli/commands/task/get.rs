@@ -2,14 +2,15 @@ use clap::Args;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
+use crate::app::Errand;
+use crate::base::error::Result;
+use crate::base::text::one_line;
 use crate::cli::args::{CallArgs, TaskArg};
 use crate::cli::output::Output;
 use crate::cli::page::{DIM, cell};
 use crate::cli::render;
-use crate::error::Result;
 use crate::model::{Launch, Message};
-use crate::ops::{Errand, TaskResult};
-use crate::text::one_line;
+use crate::tasks::TaskResult;
 
 /// Show a task and its result
 #[derive(Args)]

@@ -4,17 +4,17 @@ use clap::Args;
 use serde::Serialize;
 
 use crate::a2a::ListQuery;
+use crate::app::Errand;
+use crate::base::error::Result;
+use crate::base::text::shell_word;
 use crate::cli::args::{CallArgs, one_more_than};
 use crate::cli::output::Output;
 use crate::cli::page::DIM;
 use crate::cli::render;
-use crate::error::Result;
 use crate::git;
 use crate::model::{State, Task};
-use crate::ops::Errand;
-use crate::ops::remote::RemoteList;
+use crate::remote::RemoteList;
 use crate::store::TaskFilter;
-use crate::text::shell_word;
 
 /// List tasks, newest first
 #[derive(Args)]

@@ -1,12 +1,12 @@
 use clap::Args;
 use serde_json::json;
 
+use crate::app::Errand;
+use crate::base::error::Result;
 use crate::cli::args::TaskArg;
 use crate::cli::follow::stopped_following;
-use crate::cli::interrupts::{Interrupts, Stop};
+use crate::cli::interrupts::{Interrupts, Raced};
 use crate::cli::output::{Mode, Output};
-use crate::error::Result;
-use crate::ops::Errand;
 
 /// Show what a task's terminal printed
 #[derive(Args)]
@@ -39,7 +39,7 @@ impl Logs {
                 Ok(())
             }
         });
-        if let Stop::Interrupted = interrupts.race(None, read).await? {
+        if let Raced::Interrupted = interrupts.race(None, read).await? {
             return Err(stopped_following(&task));
         }
         output.documents("task_logs", (output.mode == Mode::Json).then(|| document(&whole)))

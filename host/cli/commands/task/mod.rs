@@ -13,9 +13,9 @@ mod watch;
 
 use clap::Subcommand;
 
+use crate::app::Errand;
+use crate::base::error::Result;
 use crate::cli::output::Output;
-use crate::error::Result;
-use crate::ops::Errand;
 
 #[derive(Subcommand)]
 pub enum Task {

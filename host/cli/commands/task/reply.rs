@@ -1,10 +1,11 @@
 use clap::Args;
 
+use crate::app::Errand;
+use crate::base::error::Result;
 use crate::cli::args::{CallArgs, TaskArg, Timeout};
 use crate::cli::follow::{Following, Style};
 use crate::cli::output::Output;
-use crate::error::Result;
-use crate::ops::{Errand, MessageRequest, PartInput};
+use crate::submit::{MessageRequest, PartInput};
 
 /// Answer a task that needs input, or follow up on one that has finished
 #[derive(Args)]

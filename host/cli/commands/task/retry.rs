@@ -1,11 +1,11 @@
 use clap::Args;
 
+use crate::app::Errand;
+use crate::base::error::{Code, Result};
 use crate::cli::args::{CallArgs, TasksArg};
 use crate::cli::follow::{Following, Style};
 use crate::cli::output::Output;
-use crate::error::{Code, Result};
 use crate::model::State;
-use crate::ops::Errand;
 
 /// Start a finished task again as a new one, or with --context, all that failed
 #[derive(Args)]

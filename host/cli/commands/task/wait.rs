@@ -3,14 +3,15 @@ use std::time::Duration;
 use clap::Args;
 use serde_json::json;
 
+use crate::app::Errand;
+use crate::base::duration;
+use crate::base::error::Result;
 use crate::cli::args::{CallArgs, TasksArg, Timeout};
 use crate::cli::follow::stopped_following;
-use crate::cli::interrupts::{Interrupts, Stop};
+use crate::cli::interrupts::{Interrupts, Raced};
 use crate::cli::output::Output;
 use crate::cli::render;
-use crate::duration;
-use crate::error::Result;
-use crate::ops::{Errand, Waiting, verdict};
+use crate::tasks::{Waiting, verdict};
 
 /// Wait until tasks end or need input, and exit as they did
 #[derive(Args)]
@@ -40,7 +41,7 @@ impl Wait {
         let how = Waiting { local: self.local, interval: self.interval };
         let stop = interrupts.race(self.timeout.timeout, errand.wait(&keys, self.any, how)).await?;
         let tasks = keys.iter().map(|&key| store.task(key)).collect::<Result<Vec<_>>>()?;
-        if let (Stop::Interrupted, Some(task)) =
+        if let (Raced::Interrupted, Some(task)) =
             (&stop, tasks.iter().find(|task| !task.state.is_at_rest()))
         {
             return Err(stopped_following(task));
@@ -54,7 +55,7 @@ impl Wait {
         output.result("task_wait", &json!({"tasks": tasks}), |page| {
             render::task::table(page, &tasks)
         })?;
-        let only_ended = self.any && matches!(stop, Stop::Done(()));
+        let only_ended = self.any && matches!(stop, Raced::Done(()));
         tasks.iter().filter(|task| !only_ended || task.state.is_at_rest()).try_for_each(verdict)
     }
 }

@@ -1,10 +1,10 @@
 use clap::Args;
 
+use crate::app::Errand;
+use crate::base::error::Result;
 use crate::cli::args::{CallArgs, TaskArg, Timeout};
 use crate::cli::follow::{Following, Style};
 use crate::cli::output::Output;
-use crate::error::Result;
-use crate::ops::Errand;
 
 /// Follow a task as it goes
 #[derive(Args)]

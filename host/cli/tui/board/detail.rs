@@ -7,9 +7,9 @@ use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, BorderType, Borders, Padding, Paragraph, Wrap};
 
+use crate::base::text::printable;
 use crate::cli::tui::paint::{self, words};
 use crate::model::Task;
-use crate::text::printable;
 
 /// More than any terminal has room for.
 const MAX_SHOWN_BYTES: usize = 16 * 1024;

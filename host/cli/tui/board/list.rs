@@ -11,7 +11,7 @@ use super::detail::{current_step, latest_word};
 use crate::cli::render::span;
 use crate::cli::tui::paint::{self, words};
 use crate::model::{State, Task, TaskKey};
-use crate::ops::board::Group;
+use crate::tasks::board::Group;
 
 pub enum Row<'a> {
     Heading(Group),

@@ -12,16 +12,16 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, sleep_until};
+use view::{Request, Status, View};
 
 use super::attach::{self, Left};
 use super::console::{Console, Input};
 use super::keys::Keys;
-use crate::error::{Code, Error, Result};
+use crate::app::Errand;
+use crate::base::error::{Code, Error, Result};
 use crate::model::TaskKey;
-use crate::ops::Errand;
-use crate::ops::board::{Action, Board};
-use crate::ops::remote::GatewayNews;
-use view::{Request, Status, View};
+use crate::remote::GatewayNews;
+use crate::tasks::board::{Action, Board};
 
 /// How often the preview, the clocks and the status line are brought up to date.
 const TICK: Duration = Duration::from_millis(100);
@@ -54,7 +54,7 @@ async fn interact(
         room = console.draw(|frame| draw::board(frame, &mut view.borrow_mut()))?;
         let typed = match tokio::time::timeout(TICK, console.next()).await {
             Ok(Input::Typed(typed)) => typed,
-            Ok(Input::Stop) => return Err(stopped()),
+            Ok(Input::Raced) => return Err(stopped()),
             Ok(Input::Resized) | Err(_) => continue,
         };
         for key in keys.decode(&typed) {
@@ -99,7 +99,7 @@ async fn follow_remote_tasks(errand: &Errand, view: &RefCell<View>) -> Result<()
         if let GatewayNews::Failed(task, error) = news
             && view.board.tasks.iter().any(|shown| shown.key == task.key)
         {
-            view.status = Status::Failure(format!("task {}: {}", task.id, error.message));
+            view.status = Status::Failure(format!("task {}: {}", task.id, error.to_string()));
         }
         Ok(())
     };

@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 
+use crate::app::Errand;
+use crate::base::error::{Error, Result};
 use crate::cli::tui::editor::Editor;
 use crate::cli::tui::keys::Key;
-use crate::error::{Error, Result};
 use crate::model::TaskKey;
-use crate::ops::board::{Action, Board, Effect};
-use crate::ops::{Errand, TaskScreen};
+use crate::tasks::TaskScreen;
+use crate::tasks::board::{Action, Board, Effect};
 
 const PAGE: isize = 10;
 
@@ -142,6 +143,6 @@ impl View {
 
     pub fn fail(&mut self, error: &Error) {
         let hint = error.hint.as_ref().map(|hint| format!("; {hint}")).unwrap_or_default();
-        self.status = Status::Failure(format!("{}{hint}", error.message));
+        self.status = Status::Failure(format!("{}{hint}", error.to_string()));
     }
 }

@@ -1,0 +1,3 @@
+//! The processes that errand starts of itself.
+
+pub mod waiter;

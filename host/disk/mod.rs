@@ -1,0 +1,6 @@
+//! Files: where errand keeps its own, and how it looks at a project's.
+
+pub mod files;
+pub mod hidden;
+pub mod home;
+pub mod private;

@@ -1,0 +1,252 @@
+//! Runs one confined command of a run at a time: the set-up, the agent or the check.
+
+use std::fs::File;
+use std::path::Path;
+use std::process::Stdio;
+
+use serde_json::json;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep_until};
+
+use super::context::RunContext;
+use super::policy::{Env, Policy, Terms};
+use super::sandbox::Sandbox;
+use crate::base::error::{IoContext, Result};
+use crate::base::secrets::Secrets;
+use crate::confine::{self, Entered, Handoff, Proxy};
+use crate::model::{EventType, Exit, HostPattern, ShellCommand};
+use crate::sys::reaper::Reaper;
+use crate::terminal::control::{Control, Controls};
+use crate::terminal::log::{LogReader, LogWriter};
+use crate::terminal::plain;
+use crate::terminal::pty::{Terminal, USUAL_SIZE};
+
+const MAX_REFUSED_HOSTS: usize = 50;
+
+/// Why waiting on a command stopped.
+pub enum CommandEnd {
+    Exited(Exit),
+    TimedOut,
+    Cancelled,
+    Terminated,
+}
+
+impl CommandEnd {
+    pub fn is_success(&self) -> bool {
+        matches!(self, Self::Exited(Exit { exit_code: Some(0), .. }))
+    }
+}
+
+/// Why one of the user's shell commands is run. It heads the command's output in the log.
+#[derive(Clone, Copy, PartialEq, strum::Display)]
+pub enum Script {
+    #[strum(serialize = "setup")]
+    Setup,
+    #[strum(serialize = "the failing command")]
+    Failing,
+    #[strum(serialize = "trying the check")]
+    Trial,
+    #[strum(serialize = "check")]
+    Check,
+    #[strum(serialize = "check, with the agent's ignored files")]
+    CheckWithIgnored,
+}
+
+/// A program to start, and what it gets besides the run's usual terms.
+#[derive(Clone, Copy)]
+pub struct Program<'a> {
+    pub argv: &'a [String],
+    pub dir: &'a Path,
+    pub env: &'a Env,
+    pub stdin: Option<&'a Path>,
+    pub hosts: &'a [HostPattern],
+}
+
+pub struct Executor<'a> {
+    run: &'a RunContext<'a>,
+    pub policy: Policy,
+    pub secrets: Secrets,
+    pub warnings: Vec<String>,
+    /// The user has asked for the run to stop.
+    pub is_cancelled: bool,
+    reaper: Reaper,
+    controls: Controls,
+    terminate: Signal,
+    refusals: Option<mpsc::Receiver<HostPattern>>,
+    servers: JoinSet<()>,
+    terminal: Option<Terminal>,
+    size: (u16, u16),
+}
+
+impl<'a> Executor<'a> {
+    pub fn new(
+        run: &'a RunContext<'a>,
+        controls: Controls,
+        policy: Policy,
+        secrets: Secrets,
+    ) -> Result<Self> {
+        let terminate = signal(SignalKind::terminate()).cannot("handle signals")?;
+        let (reaper, servers) = (Reaper::new()?, JoinSet::new());
+        let (warnings, is_cancelled, terminal, size) = (Vec::new(), false, None, USUAL_SIZE);
+        Ok(Self {
+            run,
+            policy,
+            secrets,
+            warnings,
+            is_cancelled,
+            reaper,
+            controls,
+            terminate,
+            refusals: None,
+            servers,
+            terminal,
+            size,
+        })
+    }
+
+    /// Starts a program on a new terminal, whose output goes on in the run's log.
+    pub fn start(&mut self, sandbox: &mut Sandbox, program: Program) -> Result<()> {
+        let terminal = Terminal::open(self.open_log()?, self.secrets.clone(), self.size)?;
+        let started = self.spawn(sandbox, program, &terminal);
+        self.terminal = Some(terminal);
+        started
+    }
+
+    fn open_log(&self) -> Result<LogWriter> {
+        LogWriter::open(self.run.folder.path(), self.run.spec.settings.log_bytes)
+            .cannot("write the terminal log")
+    }
+
+    fn spawn(
+        &mut self,
+        sandbox: &mut Sandbox,
+        program: Program,
+        terminal: &Terminal,
+    ) -> Result<()> {
+        let Terms { mut confinement, hosts, env } =
+            self.policy.terms(self.run, sandbox, program.hosts)?;
+        let (proxy, refusals) = hosts.map(Proxy::new).unzip();
+        self.refusals = refusals;
+        let ports = proxy.as_ref().map(|proxy| proxy.ports());
+        let port_count = ports.as_ref().map_or(0, Vec::len);
+        if let Some(confinement) = &mut confinement {
+            confinement.ports = ports;
+        }
+        let handoff = Handoff::new(program.argv, program.dir, confinement.as_ref())?;
+        let mut command = handoff.command()?;
+        let mut spawn = || {
+            let stdin =
+                program.stdin.map_or(Ok(Stdio::null()), |path| File::open(path).map(Into::into))?;
+            command.env_clear().envs(env.iter().chain(program.env).cloned()).stdin(stdin);
+            terminal.adopt(&mut command)?;
+            command.spawn()
+        };
+        let mut child = spawn().cannot("start the command")?;
+        self.reaper.watch(rustix::process::Pid::from_child(&child));
+        match handoff.finish()? {
+            Entered::Yes(mut listeners) => {
+                for listener in listeners.split_off(port_count.min(listeners.len())) {
+                    confine::referee_signals(listener);
+                }
+                if let Some(proxy) = proxy {
+                    self.servers = proxy.serve(listeners).cannot("start the proxy")?;
+                }
+                Ok(())
+            }
+            Entered::NoOverlay(path) => {
+                // It must have left the terminal before another command can lead a session on it.
+                let _ = child.wait();
+                let warning = sandbox.do_without_overlay(&path)?;
+                self.warnings.extend(warning.filter(|warning| !self.warnings.contains(warning)));
+                self.spawn(sandbox, program, terminal)
+            }
+        }
+    }
+
+    /// Serves viewers and the proxy until the command stops. It can be dropped and called again.
+    pub async fn wait(&mut self, deadline: Instant) -> CommandEnd {
+        loop {
+            let refusal = async { self.refusals.as_mut()?.recv().await };
+            tokio::select! {
+                biased;
+                control = self.controls.next() => match (control, &mut self.terminal) {
+                    (Control::Cancel, _) => {
+                        self.is_cancelled = true;
+                        return CommandEnd::Cancelled;
+                    }
+                    (Control::Keys(keys), Some(terminal)) => terminal.press(keys),
+                    (Control::Resize(rows, columns), Some(terminal)) => {
+                        self.size = (rows, columns);
+                        terminal.resize(self.size);
+                    }
+                    (_, None) => {}
+                },
+                _ = self.terminate.recv() => return CommandEnd::Terminated,
+                () = sleep_until(deadline) => return CommandEnd::TimedOut,
+                exit = self.reaper.agent_exit() => return CommandEnd::Exited(exit),
+                Some(host) = refusal => self.record_refusal(&host),
+            }
+        }
+    }
+
+    fn record_refusal(&mut self, host: &HostPattern) {
+        let mut hosts = self.run.details().map(|details| details.refused_hosts).unwrap_or_default();
+        // Without the usual ports, so that it can be pasted into `hosts` as it is.
+        let host =
+            if matches!(host.port, Some(80 | 443)) { host.host.clone() } else { host.to_string() };
+        let host = self.secrets.hide(&host).into_owned();
+        if hosts.len() < MAX_REFUSED_HOSTS && !hosts.contains(&host) {
+            hosts.push(host.clone());
+            let noted = self.run.note(
+                EventType::RunHostRefused,
+                json!({"host": host}),
+                json!({"refused_hosts": hosts}),
+            );
+            self.warnings.extend(noted.err().map(|error| error.to_string()));
+        }
+    }
+
+    /// Ends every process of the command, and returns once its last output is in the log.
+    pub async fn finish(&mut self) -> Exit {
+        if !self.reaper.end_all().await {
+            self.warnings.push("a process that the agent started could not be killed".into());
+        }
+        if let Some(terminal) = self.terminal.take() {
+            self.warnings.extend(terminal.close().await.err().map(|error| error.to_string()));
+        }
+        self.servers.abort_all();
+        while let Some(host) = self.refusals.as_mut().and_then(|refusals| refusals.try_recv().ok())
+        {
+            self.record_refusal(&host);
+        }
+        self.reaper.exit()
+    }
+
+    /// Runs one of the user's shell commands to its end. Returns the end of its output too.
+    pub async fn run_script(
+        &mut self,
+        sandbox: &mut Sandbox,
+        kind: Script,
+        script: &ShellCommand,
+        deadline: Instant,
+    ) -> Result<(CommandEnd, String)> {
+        let heading = format!("\n[errand: {kind}: {}]\n", script.command);
+        self.open_log()?
+            .append(self.secrets.hide(&heading).as_bytes())
+            .cannot("write the terminal log")?;
+        let (output, _) = LogReader::near_end(self.run.folder.path(), 0);
+        let program = Program {
+            argv: &["sh", "-c", &script.command].map(String::from),
+            dir: &sandbox.root().join(&script.folder),
+            env: &Env::new(),
+            stdin: None,
+            hosts: if kind == Script::Setup { &self.run.launch.setup_hosts } else { &[] },
+        };
+        let started = self.start(sandbox, program);
+        let stop = if started.is_ok() { self.wait(deadline).await } else { CommandEnd::Terminated };
+        self.finish().await;
+        started.map(|()| (stop, plain::last_of(output)))
+    }
+}

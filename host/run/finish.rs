@@ -1,0 +1,192 @@
+//! What the host does once the agent is gone: keep the work, check it, and deliver it.
+//!
+//! Each step can be repeated after a crash without doing anything twice.
+
+use serde_json::{Value, json};
+
+use super::check::Check;
+use super::context::RunContext;
+use super::executor::Executor;
+use super::saving;
+use super::settle::Settlement;
+use crate::base::error::{Code, Result};
+use crate::disk::files;
+use crate::model::{Authority, Change, Ending, EventType, Snapshot, Update};
+use crate::store::Survives;
+use crate::workspace::{Delivery, Found, Saved, Workspace, usual};
+
+/// `workspace` is the agent's, if this process opened it. Without `executor`, this process stands in
+/// for a dead supervisor, and runs nothing of the project's.
+pub async fn finish(
+    run: &RunContext<'_>,
+    workspace: Option<Workspace>,
+    executor: Option<&mut Executor<'_>>,
+) -> Result<Settlement> {
+    let live = run
+        .store
+        .live_run(&run.id)?
+        .ok_or_else(|| Code::Internal.error("the run was settled by another"))?;
+    let is_done = matches!(live.ending, Some(Ending::Done { .. }));
+    let mut settlement = Settlement::default();
+    let start = workspace.as_ref().map(|workspace| workspace.snapshot().clone());
+
+    let summary = live.ending.as_ref().filter(|_| is_done).map(Ending::summary);
+    let found = match put_away(run, workspace, summary.as_deref()).await {
+        Ok(found) => found,
+        Err(error) => {
+            let why = format!(
+                "its work could not be saved, and is only in {} until `errand task apply` tries again: {error}",
+                run.task_folder.unsaved_work().display()
+            );
+            settlement.facts["unsaved"] = true.into();
+            settlement.ruling = is_done.then(|| Ending::Held(why.clone()));
+            settlement.warnings.push(why);
+            return Ok(settlement);
+        }
+    };
+
+    if is_done && !live.is_checked {
+        settlement.ruling = match (&found, executor) {
+            (Some(found), executor) => judge(run, found, start, executor, &mut settlement).await?,
+            (None, _) => {
+                Some(Ending::Lost("its supervisor died before its work was checked".into()))
+            }
+        };
+    }
+    let is_delivered = is_done && settlement.ruling.is_none();
+    let delivery =
+        async { if is_delivered { deliver(run, &mut settlement.facts).await } else { Ok(None) } };
+    let task = run.store.task(run.task)?;
+    let (held, patch) = tokio::join!(delivery, saving::patch(run.store, &task));
+    settlement.ruling = settlement.ruling.or(held?);
+    if let Some(Ending::Held(why)) = &mut settlement.ruling {
+        why.extend(task.details.work.saved_ref.map(|name| format!("; its work is kept on {name}")));
+    }
+    match patch {
+        Ok(patch) => settlement.patch = patch,
+        Err(error) => settlement.warnings.push(error.to_string()),
+    }
+    Ok(settlement)
+}
+
+/// Saves the work and gives the checkout back. Returns `None` if there was nothing that could hold work.
+async fn put_away(
+    run: &RunContext<'_>,
+    workspace: Option<Workspace>,
+    summary: Option<&str>,
+) -> Result<Option<Found>> {
+    let folder = &run.task_folder;
+    if run.launch.authority == Authority::Research || !folder.may_hold_work() {
+        if let Some(workspace) = workspace {
+            // A failure here costs only a spare checkout.
+            let is_in_use = folder.workspace().is_in_use();
+            let _ = workspace.changes().and_then(|changes| {
+                if is_in_use { workspace.park(changes) } else { workspace.discard(changes) }
+            });
+        }
+        return Ok((run.launch.authority == Authority::Research).then(Found::default));
+    }
+    let task = run.store.task(run.task)?;
+    let workspace = match workspace {
+        Some(workspace) => Some(workspace),
+        None => folder.reopen(&run.workspace_project()?, &task.details.work).await?,
+    };
+    let Some(workspace) = workspace else { return Ok(None) };
+    saving::save(run.store, &task, &run.launch, workspace, summary).await.map(Some)
+}
+
+/// Returns what overrules the agent's "done", if anything does.
+async fn judge(
+    run: &RunContext<'_>,
+    found: &Found,
+    start: Option<Snapshot>,
+    executor: Option<&mut Executor<'_>>,
+    settlement: &mut Settlement,
+) -> Result<Option<Ending>> {
+    if let Some(operation) = found.unfinished {
+        return Ok(Some(Ending::Unfinished(operation.into())));
+    } else if found.result.is_none() && found.has_stray_work {
+        let refs = files::list(&found.kept_refs);
+        return Ok(Some(Ending::Held(format!(
+            "none of its work is where it could be delivered, and all is kept on {refs}"
+        ))));
+    }
+    if let Some(script) = run.launch.check_script() {
+        let Some(executor) = executor else {
+            return Ok(Some(Ending::Lost(
+                "its supervisor died before the check had passed".into(),
+            )));
+        };
+        if executor.is_cancelled {
+            return Ok(Some(Ending::Cancelled));
+        }
+        let work = run.details()?.work;
+        let is_research = run.launch.authority == Authority::Research;
+        let snapshot = start.map(|start| match found.result.clone().or(work.base_commit) {
+            Some(commit) if !is_research => Snapshot { commit, ..start },
+            _ => start,
+        });
+        let facts = json!({"check": executor.secrets.hide(&script.command), "checked_commit": snapshot.as_ref().map(|snapshot| &snapshot.commit)});
+        match (Check { run, script, snapshot, found }).run(executor).await {
+            Ok(None) => settlement.facts = facts,
+            Ok(ruling) => return Ok(ruling),
+            Err(error) => return Ok(Some(Ending::StartFailed(format!("the check: {error}")))),
+        }
+    }
+    if run.launch.authority > Authority::Research {
+        settlement.warnings.extend(undelivered(run, found));
+    }
+    let why = "its changes were held back, because it left or rewrote the commit that it started from, and its result undoes part of that commit";
+    Ok(found.undoes_the_start.then(|| Ending::Held(why.into())))
+}
+
+/// What the user should know about work that there is nothing to deliver of.
+fn undelivered(run: &RunContext, found: &Found) -> Option<String> {
+    let has_work = found.result.is_some() || !found.kept_refs.is_empty();
+    let mut kept = found.worth_keeping.clone();
+    // Beside real work, a build's outputs are no news.
+    kept.retain(|path| !has_work || !usual::is_output(path));
+    if !kept.is_empty() {
+        let place = run.task_folder.ignored_files();
+        let paths = files::list(&kept);
+        Some(format!(
+            "the agent wrote files that git ignores, which are not delivered but kept in {}: {paths}",
+            place.display()
+        ))
+    } else if has_work {
+        None
+    } else if found.left_out.is_empty() {
+        Some("the agent changed nothing in the project".into())
+    } else {
+        Some(format!(
+            "the agent changed only packages and build outputs: {}",
+            files::list(&found.left_out)
+        ))
+    }
+}
+
+/// `facts` holds what the check found, and gains what was done. Returns why the task is held, if it is.
+async fn deliver(run: &RunContext<'_>, facts: &mut Value) -> Result<Option<Ending>> {
+    let Some(saved) = Saved::of(&run.details()?.work) else { return Ok(None) };
+    let changes = vec![Change::RunChecked { run: run.id.clone() }, Change::Facts(facts.clone())];
+    let update = Update::new(
+        EventType::RunDelivering,
+        &json!({"run_id": run.id, "commit": saved.result}),
+        changes,
+    );
+    run.store.apply(run.task, &update, Survives::PowerLoss)?;
+    let delivery = Delivery {
+        launch: &run.launch,
+        task_id: &run.task_id,
+        work: &run.details()?.work,
+        saved: &saved,
+        folder: &run.task_folder.workspace(),
+        store: run.store.dir(),
+        marks_conflicts: false,
+    };
+    Ok(delivery.deliver_unless_risky(facts).await.err().map(|error| {
+        Ending::Held(
+            error.hint.iter().fold(error.to_string(), |why, hint| format!("{why} ({hint})")),
+        )
+    }))
+}

@@ -1,0 +1,93 @@
+//! Waits for the agent, and ends every process that it started.
+
+use std::time::Duration;
+
+use rustix::io::Errno;
+use rustix::process::{self, Pid, Signal, WaitOptions};
+use tokio::signal::unix::{self, SignalKind};
+use tokio::time::timeout;
+
+use crate::base::error::{IoContext, Result};
+use crate::model::Exit;
+
+const TERM_GRACE: Duration = Duration::from_secs(2);
+/// A process may fork between being listed and being killed, so the kill is repeated.
+const KILL_ROUND: Duration = Duration::from_millis(50);
+const KILL_ROUNDS: usize = 200;
+
+pub struct Reaper {
+    child_exits: unix::Signal,
+    agent: Option<Pid>,
+    exit: Option<Exit>,
+}
+
+impl Reaper {
+    pub fn new() -> Result<Self> {
+        super::process::adopt_orphans().cannot("become a subreaper")?;
+        let child_exits = unix::signal(SignalKind::child()).cannot("watch for exits")?;
+        Ok(Self { child_exits, agent: None, exit: None })
+    }
+
+    pub fn watch(&mut self, agent: Pid) {
+        (self.agent, self.exit) = (Some(agent), None);
+    }
+
+    pub fn exit(&self) -> Exit {
+        self.exit.unwrap_or_default()
+    }
+
+    pub async fn agent_exit(&mut self) -> Exit {
+        while self.reap() && self.exit.is_none() {
+            self.child_exits.recv().await;
+        }
+        self.exit()
+    }
+
+    /// TERM, a grace period, then KILL. Returns false if something could not be killed.
+    pub async fn end_all(&mut self) -> bool {
+        if self.signal_all(&[Signal::TERM, Signal::CONT], TERM_GRACE).await {
+            return true;
+        }
+        for _ in 0..KILL_ROUNDS {
+            if self.signal_all(&[Signal::KILL], KILL_ROUND).await {
+                return true;
+            }
+        }
+        false
+    }
+
+    /// Returns whether every process was gone within `patience`.
+    async fn signal_all(&mut self, signals: &[Signal], patience: Duration) -> bool {
+        if !self.reap() {
+            return true;
+        }
+        for pid in super::process::with_descendants(vec![process::getpid()]).into_iter().skip(1) {
+            for &signal in signals {
+                let _ = process::kill_process(pid, signal);
+            }
+        }
+        let all_gone = async {
+            while self.reap() {
+                self.child_exits.recv().await;
+            }
+        };
+        timeout(patience, all_gone).await.is_ok()
+    }
+
+    /// Collects every child that has ended. Returns whether any is left.
+    fn reap(&mut self) -> bool {
+        loop {
+            match process::wait(WaitOptions::NOHANG) {
+                Ok(Some((pid, status))) if Some(pid) == self.agent => {
+                    self.exit = Some(Exit {
+                        exit_code: status.exit_status(),
+                        signal: status.terminating_signal(),
+                    });
+                }
+                Ok(Some(_)) | Err(Errno::INTR) => {}
+                Ok(None) => return true,
+                Err(_) => return false,
+            }
+        }
+    }
+}
