@@ -3,7 +3,6 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
-use std::process::Stdio;
 
 use serde_json::json;
 
@@ -44,10 +43,7 @@ fn a_closed_pipe_is_no_error() {
     for args in [["task", "logs", "last"], ["task", "get", "last"]] {
         let (reader, writer) = std::io::pipe().unwrap();
         drop(reader);
-        assert_eq!(
-            Outcome::of(world.command(&args).stdout(writer).stderr(Stdio::piped())).ok().stderr,
-            ""
-        );
+        assert_eq!(Running::writing_to(&mut world.command(&args), writer).finish().ok().stderr, "");
     }
 }
 

@@ -1,8 +1,8 @@
-use std::process::{Command, Output};
+use std::process::Command;
 
 use serde_json::Value;
 
-use super::assert_has;
+use super::{Running, assert_has};
 
 /// How a command ended.
 #[derive(Debug)]
@@ -12,20 +12,11 @@ pub struct Outcome {
     pub stderr: String,
 }
 
-impl From<Output> for Outcome {
-    fn from(output: Output) -> Self {
-        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        Self {
-            code: output.status.code(),
-            stdout: text(&output.stdout),
-            stderr: text(&output.stderr),
-        }
-    }
-}
-
 impl Outcome {
+    /// Both of its outputs are captured. [`Running::writing_to`] can send one elsewhere.
+    #[track_caller]
     pub fn of(command: &mut Command) -> Self {
-        command.output().unwrap().into()
+        Running::spawn(command).finish()
     }
 
     #[track_caller]

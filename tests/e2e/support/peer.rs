@@ -1,13 +1,14 @@
 //! A scripted A2A agent on loopback, with control over every byte that it sends.
 
 use std::collections::HashMap;
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Condvar, Mutex};
 
 use serde_json::{Value, json};
 
 use super::World;
+use super::process::PATIENCE;
 
 #[derive(Clone, Debug)]
 pub struct Request {
@@ -43,7 +44,9 @@ impl Call {
     /// Returns false once the client has gone.
     pub fn write(&mut self, bytes: impl AsRef<[u8]>) -> bool {
         self.answered = true;
-        self.socket.write_all(bytes.as_ref()).is_ok()
+        let written = self.socket.write_all(bytes.as_ref());
+        self.require_in_time(&written, "read its answer");
+        written.is_ok()
     }
 
     /// Each of `headers` ends in CRLF.
@@ -75,13 +78,39 @@ impl Call {
     /// Keeps the connection open until the client closes it.
     pub fn hold(&mut self) {
         self.answered = true;
-        let _ = self.socket.read(&mut [0]);
+        let read = self.socket.read(&mut [0]);
+        self.require_in_time(&read, "close its connection");
+    }
+
+    fn require_in_time<T>(&self, result: &io::Result<T>, awaited: &str) {
+        let is_late = result.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock);
+        assert!(!is_late, "waited {PATIENCE:?} for the client to {awaited}: {:?}", self.request);
     }
 }
 
 pub struct Peer {
     pub url: String,
-    log: Arc<(Mutex<Vec<Request>>, Condvar)>,
+    log: Arc<Log>,
+}
+
+#[derive(Default)]
+struct Log {
+    requests: Mutex<Vec<Request>>,
+    has_grown: Condvar,
+}
+
+impl Log {
+    /// Gives the request its number.
+    fn add(&self, request: &mut Request) {
+        let mut requests = self.requests.lock().unwrap();
+        request.nth = count_named(&requests, &request.name);
+        requests.push(request.clone());
+        self.has_grown.notify_all();
+    }
+}
+
+fn count_named(requests: &[Request], name: &str) -> usize {
+    requests.iter().filter(|request| request.name == name).count()
 }
 
 impl Peer {
@@ -90,44 +119,50 @@ impl Peer {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let peer =
             Self { url: format!("http://{}", listener.local_addr().unwrap()), log: Arc::default() };
-        let (origin, log, handle) = (peer.url.clone(), peer.log.clone(), Arc::new(handle));
+        let origin = peer.url.clone();
+        let log = peer.log.clone();
+        let answer = Arc::new(move |socket| answer(socket, &origin, &log, &handle));
         std::thread::spawn(move || {
             for socket in listener.incoming().map(Result::unwrap) {
-                let (origin, log, handle) = (origin.clone(), log.clone(), handle.clone());
-                std::thread::spawn(move || {
-                    socket.set_nodelay(true).unwrap();
-                    let Some(mut request) = read_request(&socket) else { return };
-                    let mut requests = log.0.lock().unwrap();
-                    request.nth =
-                        requests.iter().filter(|earlier| earlier.name == request.name).count();
-                    requests.push(request.clone());
-                    drop(requests);
-                    log.1.notify_all();
-                    let mut call = Call { request, origin, socket, answered: false };
-                    handle(&mut call);
-                    if call.is("card") && !call.answered {
-                        call.respond(200, "", &card(&call.origin).to_string());
-                    }
-                });
+                let answer = answer.clone();
+                std::thread::spawn(move || answer(socket));
             }
         });
         peer
     }
 
     pub fn requests(&self, name: &str) -> Vec<Request> {
-        self.log.0.lock().unwrap().iter().filter(|request| request.name == name).cloned().collect()
+        let requests = self.log.requests.lock().unwrap();
+        requests.iter().filter(|request| request.name == name).cloned().collect()
     }
 
     pub fn request_count(&self) -> usize {
-        self.log.0.lock().unwrap().len()
+        self.log.requests.lock().unwrap().len()
     }
 
     /// Blocks until `count` requests with this name have come.
+    #[track_caller]
     pub fn await_requests(&self, name: &str, count: usize) {
-        let too_few = |log: &mut Vec<Request>| {
-            log.iter().filter(|request| request.name == name).count() < count
-        };
-        drop(self.log.1.wait_while(self.log.0.lock().unwrap(), too_few).unwrap());
+        let too_few = |requests: &mut Vec<Request>| count_named(requests, name) < count;
+        let requests = self.log.requests.lock().unwrap();
+        let (requests, wait) =
+            self.log.has_grown.wait_timeout_while(requests, PATIENCE, too_few).unwrap();
+        let names: Vec<_> = requests.iter().map(|request| request.name.clone()).collect();
+        drop(requests);
+        assert!(!wait.timed_out(), "waited {PATIENCE:?} for {count} of {name}, and got {names:?}");
+    }
+}
+
+fn answer(socket: TcpStream, origin: &str, log: &Log, handle: &impl Fn(&mut Call)) {
+    socket.set_nodelay(true).unwrap();
+    socket.set_read_timeout(Some(PATIENCE)).unwrap();
+    socket.set_write_timeout(Some(PATIENCE)).unwrap();
+    let Some(mut request) = read_request(&socket) else { return };
+    log.add(&mut request);
+    let mut call = Call { request, origin: origin.into(), socket, answered: false };
+    handle(&mut call);
+    if call.is("card") && !call.answered {
+        call.respond(200, "", &card(&call.origin).to_string());
     }
 }
 
@@ -156,25 +191,35 @@ fn read_request(socket: &TcpStream) -> Option<Request> {
 
 /// Lets a test tell a handler when to go on.
 #[derive(Clone, Default)]
-pub struct Latch(Arc<std::sync::OnceLock<()>>);
+pub struct Latch {
+    is_open: Arc<Mutex<bool>>,
+    has_opened: Arc<Condvar>,
+}
 
 impl Latch {
     pub fn open(&self) {
-        let _ = self.0.set(());
+        *self.is_open.lock().unwrap() = true;
+        self.has_opened.notify_all();
     }
 
+    #[track_caller]
     pub fn wait(&self) {
-        self.0.wait();
+        let is_open = self.is_open.lock().unwrap();
+        let (is_open, wait) =
+            self.has_opened.wait_timeout_while(is_open, PATIENCE, |is_open| !*is_open).unwrap();
+        drop(is_open);
+        assert!(!wait.timed_out(), "waited {PATIENCE:?} for the test to open a latch");
     }
 
     pub fn is_open(&self) -> bool {
-        self.0.get().is_some()
+        *self.is_open.lock().unwrap()
     }
 }
 
 /// A world in which `handle` is the agent `peer`.
 pub fn with_peer(handle: impl Fn(&mut Call) + Send + Sync + 'static) -> (World, Peer) {
-    let (world, peer) = (World::new(), Peer::start(handle));
+    let world = World::new();
+    let peer = Peer::start(handle);
     world.errand(&format!("agent add peer {}", peer.url)).ok();
     (world, peer)
 }
@@ -204,8 +249,8 @@ pub fn task(state: &str) -> Value {
 
 /// The same, with the artifact `a` holding these text parts.
 pub fn task_with(state: &str, texts: &[&str]) -> Value {
-    let (mut task, parts): (_, Vec<_>) =
-        (task(state), texts.iter().map(|text| json!({"text": text})).collect());
+    let mut task = task(state);
+    let parts: Vec<_> = texts.iter().map(|text| json!({"text": text})).collect();
     task["artifacts"] = json!([{"artifactId": "a", "parts": parts}]);
     task
 }
