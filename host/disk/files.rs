@@ -10,6 +10,8 @@ use std::path::{Path, PathBuf};
 use bstr::{BString, ByteSlice};
 use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, UTIME_OMIT};
 
+use crate::sys::{file_clock, no_follow};
+
 pub fn at(root: &Path, path: &[u8]) -> PathBuf {
     if path.is_empty() { root.into() } else { root.join(path.to_path_lossy()) }
 }
@@ -49,6 +51,11 @@ pub fn look(root: &Path, path: &[u8]) -> Option<Metadata> {
     at(root, path).symlink_metadata().ok().filter(|_| obstacle(root, path).is_none())
 }
 
+/// Whether there is a folder at `path`, and not a link to one.
+pub fn is_folder(root: &Path, path: &[u8]) -> bool {
+    look(root, path).is_some_and(|found| found.is_dir())
+}
+
 /// Makes a folder, in place of any file or link of that name.
 pub fn force_folder(path: &Path) -> io::Result<()> {
     match path.symlink_metadata() {
@@ -60,8 +67,29 @@ pub fn force_folder(path: &Path) -> io::Result<()> {
 
 /// Makes the folders that lead to `path`, and returns where it goes.
 pub fn make_way(root: &Path, path: &[u8]) -> io::Result<PathBuf> {
-    folders_of(path).try_for_each(|folder| force_folder(&at(root, folder)))?;
+    for folder in folders_of(path) {
+        force_folder(&at(root, folder))?;
+    }
     Ok(at(root, path))
+}
+
+/// Removes the folders that lead to `path`, from the innermost, as far as they are empty.
+pub fn remove_empty_folders(root: &Path, path: &[u8]) {
+    for folder in folders_of(path).rev() {
+        if look(root, folder).is_some() && fs::remove_dir(at(root, folder)).is_err() {
+            break;
+        }
+    }
+}
+
+/// What is in a folder. One that cannot be read has nothing.
+pub fn entries_in(folder: &Path) -> impl Iterator<Item = fs::DirEntry> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten()
+}
+
+/// All that can be read at and below `path`.
+pub fn walk(root: &Path, path: &[u8]) -> impl Iterator<Item = walkdir::DirEntry> + use<> {
+    walkdir::WalkDir::new(at(root, path)).follow_root_links(false).into_iter().flatten()
 }
 
 /// Copies a file or link to a path that is free, with its permissions and modification time.
@@ -72,8 +100,7 @@ pub fn copy(from: &Path, found: &Metadata, to: &Path) -> io::Result<Metadata> {
         set_time(to, found.mtime(), found.mtime_nsec())?;
         return from.symlink_metadata();
     }
-    let mut original =
-        File::options().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(from)?;
+    let mut original = no_follow::open_file(from)?;
     let mut copy = File::options().write(true).create_new(true).mode(0o600).open(to)?;
     io::copy(&mut original, &mut copy)?;
     copy.set_permissions(PermissionsExt::from_mode(found.mode() & 0o777))?;
@@ -95,8 +122,7 @@ pub type Moment = (i64, i64);
 
 /// No file that changes from now on gets an earlier time.
 pub fn now() -> Moment {
-    let now = rustix::time::clock_gettime(rustix::time::ClockId::RealtimeCoarse);
-    (now.tv_sec, now.tv_nsec)
+    file_clock::now()
 }
 
 /// Waits a few milliseconds, for a moment that is later than the time of any file changed so far.

@@ -161,7 +161,7 @@ impl Git {
     pub async fn merge_file(&self, ours: &Path, base: &Path, theirs: &Path) -> Result<Option<i32>> {
         let mut command =
             self.command(&["merge-file", "--quiet", "-L", "yours", "-L", "base", "-L", "agent"]);
-        let output = command.args([ours, base, theirs]).output().await.cannot("run git")?;
+        let output = super::execute(command.args([ours, base, theirs]), None).await?;
         Ok(output.status.code().filter(|conflicts| *conflicts < 128))
     }
 }

@@ -1,4 +1,5 @@
-//! Reads files from a stranger's repository. Nothing is checked out, so nothing in it can run or link.
+//! Fetches pull requests, and reads files from a stranger's repository.
+//! Nothing is checked out, so nothing in it can run or link.
 
 use tempfile::TempDir;
 
@@ -63,5 +64,45 @@ impl Fetched {
     pub async fn read(&self, blob: &Blob) -> Result<Vec<u8>> {
         let mut command = self.git.command(&["--git-dir=.", "cat-file", "blob", &blob.id]);
         Ok(super::output_of(&mut command).await?.unwrap_or_default())
+    }
+}
+
+impl Git {
+    /// Fetches a pull request, and the remote's default branch. Returns their commits.
+    pub async fn fetch_pull_request(&self, number: u64) -> Result<(String, String)> {
+        // In a fork, pull requests are made to `upstream`.
+        let remote = self.remote(&["upstream", "origin"]).await?;
+        let pull = self.pull_request_ref(&remote, number).await?;
+
+        // Refs of this call's own, since parallel fetches would race on FETCH_HEAD or a shared one.
+        let own = format!("refs/errand/fetch/{}", crate::model::new_id());
+        let head = format!("{own}/head");
+        let base = format!("{own}/base");
+        let options = [
+            "fetch",
+            "--quiet",
+            "--no-tags",
+            "--no-write-fetch-head",
+            "--no-auto-gc",
+            "--no-recurse-submodules",
+            "--refmap=",
+        ];
+        let wanted = ["--", &remote, &format!("{pull}:{head}"), &format!("HEAD:{base}")];
+        self.ask(&[&options[..], &wanted[..]].concat()).await?;
+        let commits = tokio::try_join!(self.resolve(&head), self.resolve(&base));
+        self.update_refs(&[(head, None), (base, None)]).await?;
+        commits
+    }
+
+    /// GitHub and GitLab each have their own name for it.
+    async fn pull_request_ref(&self, remote: &str, number: u64) -> Result<String> {
+        let names =
+            [format!("refs/pull/{number}/head"), format!("refs/merge-requests/{number}/head")];
+        let list = ["ls-remote", "--", remote, &names[0], &names[1], "HEAD"];
+        let listed = self.ask(&list).await?.unwrap_or_default();
+        let is_offered =
+            |name: &String| listed.lines().any(|line| line.split('\t').nth(1) == Some(name));
+        let missing = || Code::NotFound.error(format!("{remote} has no pull request {number}"));
+        names.into_iter().find(is_offered).ok_or_else(missing)
     }
 }

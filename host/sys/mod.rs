@@ -1,5 +1,10 @@
 //! The system calls that only Linux has, apart from confinement. A port starts here and in `confine`.
 
+pub mod arrivals;
+pub mod boot;
 pub mod fifo;
+pub mod file_clock;
+pub mod no_follow;
+pub mod overlay;
 pub mod process;
 pub mod reaper;

@@ -3,16 +3,19 @@
 use serde_json::{Value, json};
 
 use crate::app::Errand;
-use crate::base::error::{Code, Result};
+use crate::base::error::{Code, IoContext, Result};
 use crate::confine;
 use crate::disk::private;
 use crate::model::{Artifact, Authority, Change, EventType, State, Task, TaskKey, Update};
 use crate::run::{self, TaskFolder, saving};
 use crate::store::{Content, Survives};
-use crate::workspace::{Delivery, Saved};
+use crate::workspace::{self, Delivery, Saved};
 
 impl Errand {
     pub(crate) async fn patch_of(&self, task: &Task) -> Result<Content> {
+        if let Some(patch) = self.patch_so_far(task).await? {
+            return Ok(patch);
+        }
         let store = self.store()?;
         let stored = store.artifact(task.key, Artifact::PATCH)?;
         let patch = match stored.filter(|_| task.is_remote() || task.details.work.has_changes()) {
@@ -24,6 +27,26 @@ impl Errand {
         };
         let part = patch.and_then(|patch| patch.parts.into_iter().next());
         store.content(&part.ok_or_else(|| no_changes(task))?.body)
+    }
+
+    /// What the agent has changed, while it is still at work.
+    async fn patch_so_far(&self, task: &Task) -> Result<Option<Content>> {
+        let Some(base) = &task.details.work.base_commit else { return Ok(None) };
+        if task.state.is_at_rest() {
+            return Ok(None);
+        }
+        let store = self.store()?;
+        let launch = self.launch_of(task)?;
+        // Nothing is mounted for a preview.
+        let project = run::workspace_project(store, &launch, false)?;
+        let folder = TaskFolder::of(store, &task.id).workspace();
+        let file = tempfile::tempfile().cannot("make a temporary file")?;
+        let to = file.try_clone().cannot("make a temporary file")?;
+        if !workspace::preview(&project, &folder, base, &launch.named_files, to).await? {
+            return Ok(None);
+        }
+        let size = file.metadata().cannot("read the patch")?.len();
+        Ok(Some(Content::of_file(file, size)))
     }
 
     /// Does what the task's completion would have done, or with `worktree`, merges its changes there.

@@ -12,6 +12,7 @@ use crate::base::error::{IoContext, Result};
 use crate::disk::{files, private};
 use crate::git::Mode;
 use crate::git::index::{self, Entry, Stat};
+use crate::sys::overlay;
 
 pub struct Checkout {
     folder: PathBuf,
@@ -40,16 +41,6 @@ pub fn folders_for(entries: &[Entry]) -> BTreeSet<&[u8]> {
     folders
 }
 
-/// A command can set them, and an overlay does: one of its own hides all that is lent below a folder.
-fn remove_attributes(folder: &Path) {
-    let mut names = Vec::with_capacity(1 << 16);
-    let _ = rustix::fs::llistxattr(folder, rustix::buffer::spare_capacity(&mut names));
-    for name in names.split(|&byte| byte == 0).filter(|name| !name.is_empty()) {
-        // A security label stays.
-        let _ = rustix::fs::lremovexattr(folder, name);
-    }
-}
-
 impl Checkout {
     pub fn create(folder: &Path) -> Result<Self> {
         private::create_dir(folder)?;
@@ -74,7 +65,8 @@ impl Checkout {
     /// Makes it a spare. It holds nothing but its entries, of which those at `gone` have no file.
     pub fn close(self, gone: &[BString]) -> Result<PathBuf> {
         for folder in folders_for(&self.entries).into_iter().chain([&b""[..]]) {
-            remove_attributes(&files::at(&self.files(), folder));
+            // A command can set them, and an overlay does. The next task must not inherit them.
+            overlay::remove_attributes(&files::at(&self.files(), folder));
         }
         write_json(&self.folder.join("gone.json"), &gone)?;
         Ok(self.folder)

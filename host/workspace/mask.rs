@@ -2,18 +2,18 @@
 
 use std::collections::{BTreeSet, HashSet};
 use std::io;
-use std::os::fd::OwnedFd;
+use std::io::ErrorKind::{NotADirectory, NotFound};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use bstr::BString;
-use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
-use rustix::fs::{CWD, FileType, Mode};
-use tokio::io::unix::AsyncFd;
 use tokio::task::JoinSet;
 
 use super::{Project, lend};
+use crate::base::logging::OrLog;
 use crate::disk::{files, private};
+use crate::sys::arrivals::Arrivals;
+use crate::sys::overlay;
 
 /// How often the user's folders are read, where the kernel has no watch left to give.
 const POLL: Duration = Duration::from_millis(20);
@@ -44,20 +44,28 @@ impl Mask {
         let known = folders.iter().chain(overlaid).cloned().collect();
         let mut holders =
             Holders { project: project.root.clone(), mask: folder.into(), folders, known };
-        let events = holders.watch().ok();
+        let arrivals = holders.watch().or_log("watch the project's folders");
         holders.hide_the_rest()?;
         for path in overlaid {
             let items =
                 lend::walk(&project.root, &project.hidden, path, !project.hidden.is_empty());
-            items.filter(|item| item.is_concealed).try_for_each(|item| hide(folder, &item.path))?;
+            for item in items.filter(|item| item.is_concealed) {
+                hide(folder, &item.path)?;
+            }
         }
 
         let mut watcher = JoinSet::new();
         watcher.spawn(async move {
+            let mut is_failing = false;
             loop {
-                next_arrival(events.as_ref()).await;
+                next_arrival(arrivals.as_ref()).await;
                 // What cannot be hidden now is tried again at the next change.
-                let _ = holders.hide_the_rest();
+                let hidden = holders.hide_the_rest();
+                // A failure that lasts is logged once, and not at every poll.
+                let was_failing = std::mem::replace(&mut is_failing, hidden.is_err());
+                if !was_failing {
+                    hidden.or_log("hide the user's new files");
+                }
             }
         });
         Ok(Self { folder: folder.into(), _watcher: watcher })
@@ -65,30 +73,14 @@ impl Mask {
 }
 
 impl Holders {
-    fn watch(&self) -> io::Result<AsyncFd<OwnedFd>> {
-        let events = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?;
-        for folder in &self.folders {
-            inotify::add_watch(
-                &events,
-                files::at(&self.project, folder),
-                WatchFlags::CREATE | WatchFlags::MOVED_TO,
-            )?;
-        }
-        // SAFETY: it owns the descriptor, which so stays open and the same.
-        Ok(unsafe { AsyncFd::register(events) }?)
+    fn watch(&self) -> io::Result<Arrivals> {
+        Arrivals::watch(self.folders.iter().map(|folder| files::at(&self.project, folder)))
     }
 
     fn hide_the_rest(&mut self) -> io::Result<()> {
         for folder in &self.folders {
             let entries = match std::fs::read_dir(files::at(&self.project, folder)) {
-                Err(error)
-                    if matches!(
-                        error.kind(),
-                        io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
-                    ) =>
-                {
-                    continue;
-                }
+                Err(error) if matches!(error.kind(), NotFound | NotADirectory) => continue,
                 entries => entries?,
             };
             for entry in entries {
@@ -103,24 +95,16 @@ impl Holders {
     }
 }
 
-async fn next_arrival(events: Option<&AsyncFd<OwnedFd>>) {
-    if let Some(events) = events
-        && let Ok(mut ready) = events.readable().await
+async fn next_arrival(arrivals: Option<&Arrivals>) {
+    if let Some(arrivals) = arrivals
+        && arrivals.next().await.is_ok()
     {
-        while rustix::io::read(events.get_ref(), &mut [0; 4096]).is_ok() {}
-        ready.clear_ready();
-    } else {
-        tokio::time::sleep(POLL).await;
+        return;
     }
+    tokio::time::sleep(POLL).await;
 }
 
-/// To an overlay, the device 0:0 means that a name does not exist.
+/// Makes `path` absent from an overlay that has `mask` among its layers.
 pub fn hide(mask: &Path, path: &[u8]) -> io::Result<()> {
-    Ok(rustix::fs::mknodat(
-        CWD,
-        files::make_way(mask, path)?,
-        FileType::CharacterDevice,
-        Mode::empty(),
-        0,
-    )?)
+    overlay::make_whiteout(&files::make_way(mask, path)?)
 }

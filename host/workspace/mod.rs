@@ -12,10 +12,12 @@ mod filtered_files;
 mod installed_copy;
 mod lend;
 mod mask;
+mod mirror;
 mod neighbour;
 mod originals;
 mod park;
 mod pool;
+mod preview;
 mod private_repository;
 mod risky;
 mod runs_by_itself;
@@ -43,6 +45,7 @@ pub use lend::concealed_in;
 use mask::Mask;
 pub use neighbour::Neighbour;
 pub use pool::Pool;
+pub use preview::preview;
 pub use save::{Found, Saving};
 pub use saved::Saved;
 pub use scan::Changes;
@@ -150,6 +153,25 @@ impl Folder {
 }
 
 impl Workspace {
+    fn new(
+        project: &Project,
+        folder: &Folder,
+        sources: Vec<Source>,
+        checkout: Checkout,
+        record: Record,
+    ) -> Self {
+        Self {
+            folder: folder.clone(),
+            project: project.clone(),
+            sources,
+            checkout,
+            record,
+            mask: None,
+            differences: Differences::default(),
+            given: Changes::default(),
+        }
+    }
+
     /// A fresh one. Those of the user's ignored folders that are in `to_copy` are copied, however large.
     pub async fn create(
         project: &Project,
@@ -176,16 +198,8 @@ impl Workspace {
             setup_ended: created,
             kept_refs: Vec::new(),
         };
-        let mut workspace = Self {
-            folder: folder.clone(),
-            project: project.clone(),
-            sources,
-            checkout,
-            record,
-            mask: None,
-            differences,
-            given: Changes::default(),
-        };
+        let mut workspace = Self::new(project, folder, sources, checkout, record);
+        workspace.differences = differences;
         workspace.add_repositories().await?;
         workspace.carry_over_uv_installs();
         Ok(workspace)
@@ -207,16 +221,7 @@ impl Workspace {
             checkout.write_index(sources[0].hash())?;
             (sources, checkout)
         };
-        let workspace = Self {
-            folder: folder.clone(),
-            project: project.clone(),
-            sources,
-            checkout,
-            record,
-            differences: Differences::default(),
-            given: Changes::default(),
-            mask: None,
-        };
+        let workspace = Self::new(project, folder, sources, checkout, record);
         if !is_in_use {
             workspace.unpark()?;
         }

@@ -7,8 +7,10 @@ use std::path::{Path, PathBuf};
 use super::checkout::Checkout;
 use super::key_of;
 use crate::base::error::{IoContext, Result};
-use crate::disk::private;
+use crate::base::logging::OrLog;
+use crate::disk::{files, private};
 use crate::model;
+use crate::sys::boot;
 
 /// For how many projects a checkout stays once no task is running.
 const MAX_PROJECTS: usize = 8;
@@ -27,9 +29,9 @@ impl Pool {
         let start = name_start(project);
         for (name, spare) in self.spares() {
             if name.starts_with(&start) && fs::rename(spare, to).is_ok() {
-                match Checkout::open_spare(to) {
-                    Ok(checkout) => return Ok(checkout),
-                    Err(_) => private::remove_tree(to)?,
+                match Checkout::open_spare(to).or_log("use a spare checkout") {
+                    Some(checkout) => return Ok(checkout),
+                    None => private::remove_tree(to)?,
                 }
             }
         }
@@ -52,7 +54,7 @@ impl Pool {
             } else if extra > 0 {
                 extra -= 1;
             } else {
-                let _ = self.remove(&spare);
+                self.remove(&spare).or_log("remove a spare checkout");
             }
         }
     }
@@ -60,7 +62,7 @@ impl Pool {
     /// The spare checkouts of one project, or of all, and any whose removal was cut short.
     pub fn of(&self, project: Option<&Path>) -> Vec<PathBuf> {
         let start = project.map(project_key).unwrap_or_default();
-        let entries = fs::read_dir(&self.0).into_iter().flatten().flatten();
+        let entries = files::entries_in(&self.0);
         let wanted = entries.filter(|entry| entry.file_name().to_string_lossy().contains(&start));
         wanted.map(|entry| entry.path()).collect()
     }
@@ -73,7 +75,7 @@ impl Pool {
 
     /// Newest first, each with its name.
     fn spares(&self) -> Vec<(String, PathBuf)> {
-        let mut entries: Vec<_> = fs::read_dir(&self.0).into_iter().flatten().flatten().collect();
+        let mut entries: Vec<_> = files::entries_in(&self.0).collect();
         entries.sort_by_cached_key(|entry| {
             std::cmp::Reverse(entry.metadata().and_then(|found| found.modified()).ok())
         });
@@ -90,6 +92,5 @@ fn project_key(project: &Path) -> String {
 
 /// A checkout is never synced, so one from before a restart may have lost writes, and is not used.
 fn name_start(project: &Path) -> String {
-    let boot = fs::read("/proc/sys/kernel/random/boot_id").unwrap_or_default();
-    format!("{}-{}-", project_key(project), key_of(&boot))
+    format!("{}-{}-", project_key(project), key_of(&boot::id()))
 }

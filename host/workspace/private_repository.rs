@@ -14,7 +14,7 @@ use super::{Workspace, usual};
 use crate::base::error::{IoContext, Result};
 use crate::disk::{files, private};
 use crate::git::index::{self, Entry, stat_of};
-use crate::git::{Git, quote};
+use crate::git::{Git, quote, without_credentials};
 
 /// The settings that decide what a file on disk means to git.
 const FILE_SETTINGS: &[&str] =
@@ -285,14 +285,6 @@ fn config_for_commands(source: &Source) -> Vec<u8> {
     config
 }
 
-fn without_credentials(address: &str) -> String {
-    // A remote helper's address can be a whole command.
-    let address = address.rsplit("::").next().unwrap_or_default();
-    let Some((scheme, rest)) = address.split_once("://") else { return address.into() };
-    let place = rest.rsplit('@').next().unwrap_or_default();
-    format!("{scheme}://{}", place.split(['?', '#']).next().unwrap_or_default())
-}
-
 fn setting(key: &str, value: &str) -> Vec<u8> {
     [key.as_bytes(), b" = ", &quote(value.as_bytes()), b"\n"].concat()
 }
@@ -342,21 +334,4 @@ fn joined(paths: &[PathBuf]) -> Vec<u8> {
 
 pub fn lines_of(paths: &[PathBuf]) -> Vec<u8> {
     paths.iter().flat_map(|path| [path.as_os_str().as_encoded_bytes(), b"\n"].concat()).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_address_loses_its_credentials() {
-        for (address, expected) in [
-            ("https://me:p@ss@git.example/a.git?token=x", "https://git.example/a.git"),
-            ("gcrypt::https://token@git.example/a", "https://git.example/a"),
-            ("git@git.example:a/b.git", "git@git.example:a/b.git"),
-            ("../remote.git", "../remote.git"),
-        ] {
-            assert_eq!(without_credentials(address), expected);
-        }
-    }
 }

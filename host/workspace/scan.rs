@@ -14,6 +14,7 @@ use crate::base::error::{IoContext, Result};
 use crate::disk::files;
 use crate::git::Mode;
 use crate::git::index::{Entry, Stat, stat_of};
+use crate::sys::no_follow::{PinnedFolder, is_gone};
 
 #[derive(Clone, Default)]
 pub struct Changes {
@@ -43,6 +44,11 @@ impl Changes {
         self.touched.iter().map(|(path, _)| path).chain(&self.missing).cloned().collect()
     }
 
+    /// Whether the file or submodule at this tracked path is gone.
+    pub(super) fn lacks(&self, path: &[u8]) -> bool {
+        self.missing.iter().any(|missing| missing == path)
+    }
+
     fn merge(mut self, mut other: Self) -> Self {
         self.touched.append(&mut other.touched);
         self.added.append(&mut other.added);
@@ -50,10 +56,19 @@ impl Changes {
     }
 }
 
+/// The files that are compared with a checkout's entries.
+#[derive(Clone, Copy)]
+enum Tree<'a> {
+    /// The checkout itself, while no command runs in it.
+    Idle,
+    /// The same while one does. It is only read, and anything in it may change at any moment.
+    Live(&'a PinnedFolder),
+    Users,
+}
+
 struct Scan<'a> {
     root: &'a Path,
-    /// It is the user's tree, and not the checkout that `entries` describe.
-    is_users: bool,
+    tree: Tree<'a>,
     entries: &'a [Entry],
     folders: BTreeSet<&'a [u8]>,
     seen: Vec<AtomicBool>,
@@ -61,18 +76,23 @@ struct Scan<'a> {
 
 /// What has become of a checkout's files.
 pub fn scan(root: &Path, entries: &[Entry]) -> Result<Changes> {
-    Scan::run(root, entries, false)
+    Scan::run(root, entries, Tree::Idle)
+}
+
+/// The same while a command runs there. What cannot be read counts as missing.
+pub fn scan_live(root: &PinnedFolder, entries: &[Entry]) -> Result<Changes> {
+    Scan::run(Path::new(""), entries, Tree::Live(root))
 }
 
 /// Where the user's tree has other files than a checkout, going by their sizes and times.
 pub fn compare_with_users(project: &Path, entries: &[Entry]) -> Result<Changes> {
-    Scan::run(project, entries, true)
+    Scan::run(project, entries, Tree::Users)
 }
 
 impl Scan<'_> {
-    fn run(root: &Path, entries: &[Entry], is_users: bool) -> Result<Changes> {
+    fn run(root: &Path, entries: &[Entry], tree: Tree) -> Result<Changes> {
         let seen = entries.iter().map(|_| AtomicBool::new(false)).collect();
-        let scan = Scan { root, is_users, entries, folders: folders_for(entries), seen };
+        let scan = Scan { root, tree, entries, folders: folders_for(entries), seen };
         let mut changes = scan.folder(b"")?;
         let unseen = entries
             .iter()
@@ -88,8 +108,7 @@ impl Scan<'_> {
         let mut changes = Changes::default();
         let mut below = Vec::new();
         match self.read(folder, &mut changes, &mut below) {
-            // What cannot be read there counts as missing.
-            Err(_) if self.is_users => {}
+            Err(error) if self.counts_as_missing(&error) => {}
             read => read.cannot_at("read", files::at(self.root, folder))?,
         }
         // Threads take longer to start than a small project takes to read.
@@ -101,6 +120,29 @@ impl Scan<'_> {
         Ok(inner.into_iter().fold(changes, Changes::merge))
     }
 
+    fn counts_as_missing(&self, error: &io::Error) -> bool {
+        match self.tree {
+            Tree::Idle => false,
+            Tree::Live(_) => is_gone(error) || error.kind() == io::ErrorKind::PermissionDenied,
+            Tree::Users => true,
+        }
+    }
+
+    fn list(&self, folder: &[u8]) -> io::Result<fs::ReadDir> {
+        let on_disk = files::at(self.root, folder);
+        match self.tree {
+            Tree::Idle => {
+                // The next task to use this checkout must not inherit what this one did to its folders.
+                if on_disk.symlink_metadata()?.mode() & 0o7777 != 0o755 {
+                    fs::set_permissions(&on_disk, PermissionsExt::from_mode(0o755))?;
+                }
+                fs::read_dir(on_disk)
+            }
+            Tree::Live(root) => fs::read_dir(root.below(folder)?.path()),
+            Tree::Users => fs::read_dir(on_disk),
+        }
+    }
+
     /// `below` gets the tracked folders in `folder`.
     fn read(
         &self,
@@ -108,18 +150,13 @@ impl Scan<'_> {
         changes: &mut Changes,
         below: &mut Vec<BString>,
     ) -> io::Result<()> {
-        let on_disk = files::at(self.root, folder);
-        // The next task to use this checkout must not inherit what this one did to its folders.
-        if !self.is_users && on_disk.symlink_metadata()?.mode() & 0o7777 != 0o755 {
-            fs::set_permissions(&on_disk, PermissionsExt::from_mode(0o755))?;
-        }
         let mut path =
             if folder.is_empty() { BString::default() } else { files::join(folder, b"") };
         let first = self.entries.partition_point(|entry| entry.path < path);
         let count = self.entries[first..].partition_point(|entry| entry.path.starts_with(&path));
         let inside = &self.entries[first..first + count];
         let name_start = path.len();
-        for found in fs::read_dir(&on_disk)? {
+        for found in self.list(folder)? {
             let found = found?;
             let kind = found.file_type()?;
             path.truncate(name_start);
@@ -129,7 +166,10 @@ impl Scan<'_> {
             if kind.is_dir() && self.folders.contains(&path[..]) {
                 below.push(path.clone());
             } else if let Some(position) = position {
-                let stat = stat_of(&found.metadata()?);
+                let stat = match found.metadata() {
+                    Err(error) if self.counts_as_missing(&error) => continue,
+                    file => stat_of(&file?),
+                };
                 if !self.is_same(&inside[position].stat, &stat) {
                     changes.touched.push((path.clone(), stat));
                 }
@@ -144,7 +184,7 @@ impl Scan<'_> {
     }
 
     fn is_same(&self, known: &Stat, found: &Stat) -> bool {
-        if self.is_users {
+        if matches!(self.tree, Tree::Users) {
             *known != Stat::default() && (known.mtime, known.size) == (found.mtime, found.size)
         } else {
             known == found

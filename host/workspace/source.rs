@@ -99,6 +99,11 @@ impl Source {
         key_of(&self.prefix)
     }
 
+    /// Its path in the project, without the closing `/`.
+    pub fn folder(&self) -> &[u8] {
+        self.prefix.strip_suffix(b"/").unwrap_or_default()
+    }
+
     pub fn hash(&self) -> Kind {
         index::hash_kind(&self.commit)
     }

@@ -18,6 +18,7 @@ mod faults;
 mod fix_ci;
 mod installing;
 mod limits;
+mod live_diff;
 mod old_stores;
 mod payload;
 mod queue;

@@ -65,11 +65,7 @@ impl Workspace {
     ) -> Result<History> {
         let start = &source.commit;
         let Some(folder) = exported else {
-            return Ok(History {
-                head: start.clone(),
-                foundations: vec![start.clone()],
-                ..History::default()
-            });
+            return Ok(History::untouched(start));
         };
         let read = |name: &str| fs::read(folder.join(name)).unwrap_or_default();
         let text = |name: &str| String::from_utf8_lossy(&read(name)).trim().to_owned();
@@ -181,6 +177,11 @@ impl Workspace {
 }
 
 impl History {
+    /// That of an agent that has not used git.
+    pub fn untouched(start: &str) -> Self {
+        Self { head: start.into(), foundations: vec![start.into()], ..Self::default() }
+    }
+
     /// Copies the agent's commits wherever a filter changes them, so that no ref gets the unfiltered ones.
     pub async fn filter(
         &mut self,

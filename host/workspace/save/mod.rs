@@ -2,22 +2,20 @@
 
 mod agent_history;
 mod combine;
+mod edits;
+mod import;
 mod new_files;
 
-use std::collections::HashSet;
+pub(super) use agent_history::History;
+use bstr::BString;
+pub(super) use edits::Gathering;
+use edits::MovedSubmodules;
+use new_files::make_safe_for_git;
 
-use agent_history::History;
-use bstr::{BString, ByteSlice};
-use combine::{Combined, Combining};
-use new_files::{NewFiles, Sorting, is_ignore_file, make_safe_for_git};
-use walkdir::WalkDir;
-
-use super::originals::{Beginning, Original, Originals};
-use super::source::{self, Source};
-use super::{Changes, Saved, Workspace, lend, usual, write_json};
+use super::originals::Originals;
+use super::{Changes, Saved, Workspace, usual, write_json};
 use crate::base::error::Result;
 use crate::disk::{files, private};
-use crate::git::{Edit, Filters, Git, Mode, Object};
 use crate::model::Authority;
 
 const MAX_KEPT_OUTPUT_BYTES: u64 = 16 << 20;
@@ -57,16 +55,6 @@ pub struct Found {
     pub dropped_refs: Vec<String>,
 }
 
-/// The save of one repository.
-struct Save<'a> {
-    workspace: &'a Workspace,
-    position: usize,
-    source: &'a Source,
-    saving: &'a Saving<'a>,
-    staging: &'a Git,
-    history: History,
-}
-
 impl Workspace {
     /// It can be called again, after a failure too.
     pub async fn save(&mut self, saving: &Saving<'_>) -> Result<(Found, Changes)> {
@@ -79,26 +67,23 @@ impl Workspace {
         let mut moved_submodules: Vec<(BString, String)> = Vec::new();
         let mut result = self.sources[0].commit.clone();
         for (position, source) in self.sources.iter().enumerate().rev() {
-            let path = source.prefix.strip_suffix(b"/").unwrap_or_default();
-            let is_removed = changes.missing.iter().any(|missing| missing == path);
-            let submodules = self.own(position, moved_submodules.iter().map(|(path, _)| path));
-            let is_untouched = submodules.is_empty()
-                && self.own(position, changes.tracked().iter()).is_empty()
-                && self.own(position, changes.added.iter()).iter().all(|path| path == ".git")
-                && exports[position].is_none();
+            let is_untouched = exports[position].is_none()
+                && !self.has_changes_in(position, &changes, &moved_submodules);
             result.clone_from(&source.commit);
-            if is_removed || is_untouched {
+            if is_untouched || changes.lacks(source.folder()) {
                 continue;
             }
             let (staging, staging_dir) = self.staging(source)?;
             let history = self
                 .read_history(source, exports[position].as_deref(), &staging, &staging_dir)
                 .await?;
-            let save =
-                Save { workspace: self, position, source, saving, staging: &staging, history };
-            result = save.run(&changes, &moved_submodules, &mut found, &mut originals).await?;
+            let mut gathering =
+                Gathering::new(self, position, &staging, history, saving.named, saving.authority);
+            let mut gathered = gathering.gather(&changes, &moved_submodules).await?;
+            originals.files.append(&mut gathered.originals);
+            result = gathering.save(saving, gathered, &mut found).await?;
             if position > 0 && result != source.commit {
-                moved_submodules.push((path.into(), result.clone()));
+                moved_submodules.push((source.folder().into(), result.clone()));
             }
         }
 
@@ -127,6 +112,12 @@ impl Workspace {
         Ok((found, changes))
     }
 
+    fn has_changes_in(&self, position: usize, changes: &Changes, moved: &MovedSubmodules) -> bool {
+        !self.own(position, moved.iter().map(|(path, _)| path)).is_empty()
+            || !self.own(position, changes.tracked().iter()).is_empty()
+            || self.own(position, changes.added.iter()).iter().any(|path| path != ".git")
+    }
+
     /// Those of the tracked files in `changes` whose content or mode really differs.
     pub async fn edited(&self, changes: &Changes) -> Result<Vec<BString>> {
         let mut edited = Vec::new();
@@ -145,232 +136,17 @@ impl Workspace {
             }
             let mut edits = self.store(source, &staging, paths).await?;
             self.filters(position, &staging).clean(&mut edits, None).await?;
-            edited.extend(
-                edits
-                    .iter()
-                    .filter(|edit| edit.old != edit.new)
-                    .map(|edit| source.in_project(&edit.path)),
-            );
+            edits.retain(|edit| edit.old != edit.new);
+            edited.extend(edits.iter().map(|edit| source.in_project(&edit.path)));
         }
         Ok(edited)
     }
 
     /// Packages and large outputs can be made again, and would fill the disk.
     fn is_worth_keeping(&self, ignored: &[u8]) -> bool {
-        let entries =
-            WalkDir::new(files::at(&self.checkout.files(), ignored)).follow_root_links(false);
-        let sizes = entries
-            .into_iter()
-            .flatten()
-            .filter_map(|entry| entry.metadata().ok())
-            .map(|file| file.len());
+        let entries = files::walk(&self.checkout.files(), ignored);
+        let sizes = entries.filter_map(|entry| entry.metadata().ok()).map(|file| file.len());
         !usual::is_in_packages(ignored)
             && (!usual::is_output(ignored) || sizes.sum::<u64>() <= MAX_KEPT_OUTPUT_BYTES)
-    }
-
-    fn filters<'a>(&'a self, position: usize, staging: &'a Git) -> Filters<'a> {
-        let source = &self.sources[position];
-        let rules = self.checkout.attributes_files(&self.sources, position);
-        Filters::new(&source.git, &source.config, staging, rules, source.hash())
-    }
-
-    /// From the start to the files at `paths`, not yet filtered.
-    async fn store(
-        &self,
-        source: &Source,
-        staging: &Git,
-        paths: impl IntoIterator<Item = BString>,
-    ) -> Result<Vec<Edit>> {
-        let mut edits = Vec::new();
-        for path in paths {
-            if files::look(staging.root(), &path).is_some() {
-                make_safe_for_git(&files::at(staging.root(), &path))?;
-            }
-            let old = self.checkout.entry(&source.in_project(&path)).map(|entry| entry.object);
-            edits.push(Edit { path, old, new: None });
-        }
-        staging.store_files(&mut edits, source.hash()).await?;
-        Ok(edits)
-    }
-}
-
-impl Save<'_> {
-    /// Returns the commit that stands for the workspace's files.
-    async fn run(
-        mut self,
-        changes: &Changes,
-        moved_submodules: &[(BString, String)],
-        found: &mut Found,
-        originals: &mut Originals,
-    ) -> Result<String> {
-        let (workspace, source) = (self.workspace, self.source);
-        let mut filters = workspace.filters(self.position, self.staging);
-        let tracked = workspace.own(self.position, changes.tracked().iter());
-        let NewFiles { work, aside, left_out } = self.sort_new_files(changes, &tracked).await?;
-        let untracked = self.untracked_by_the_agent().await?;
-        let on_disk = tracked.into_iter().chain(work).filter(|path| !untracked.contains(path));
-        let mut edits = workspace.store(source, self.staging, on_disk).await?;
-        self.history.filter(source, self.staging, &mut filters).await?;
-        filters.clean(&mut edits, None).await?;
-        originals.files.extend(edits.iter().filter_map(|edit| self.original(edit, &filters)));
-
-        let is_wanted = |edit: &&Edit| untracked.contains(&edit.path) || self.is_only_staged(edit);
-        let mut staged: Vec<_> = self.history.staged.iter().filter(is_wanted).cloned().collect();
-        filters.clean(&mut staged, None).await?;
-        edits.append(&mut staged);
-        for (path, commit) in moved_submodules
-            .iter()
-            .filter(|(path, _)| source::owner(&workspace.sources, path) == self.position)
-        {
-            let old = workspace.checkout.entry(path).map(|entry| entry.object);
-            edits.push(Edit {
-                path: path[source.prefix.len()..].into(),
-                old,
-                new: Object::submodule(commit),
-            });
-        }
-        edits.retain(|edit| edit.old != edit.new);
-
-        let Combined { result, mut kept, undoes_the_start } = self.combine(&edits).await?;
-        found.undoes_the_start |= undoes_the_start;
-        found.has_stray_work |= !self.history.side_tips.is_empty() || !aside.is_empty();
-        kept.append(&mut self.history.side_tips);
-        if !aside.is_empty() {
-            let mut extra = workspace.store(source, self.staging, aside).await?;
-            filters.clean(&mut extra, None).await?;
-            let message = "Files that could not be delivered\n";
-            kept.push((
-                "files".into(),
-                self.staging
-                    .commit_edits(&[&result], &extra, message, &source.config.identity())
-                    .await?,
-            ));
-        }
-        found.kept_refs.extend(self.import(&result, kept, edits.len()).await?);
-        found.unfinished = found.unfinished.or(self.history.unfinished);
-        found.left_out.extend(left_out.iter().map(|path| source.in_project(path)));
-        found.changed.extend(edits.iter().map(|edit| source.in_project(&edit.path)));
-        Ok(result)
-    }
-
-    async fn sort_new_files(&self, changes: &Changes, tracked: &[BString]) -> Result<NewFiles> {
-        let named: Vec<BString> =
-            self.saving.named.iter().map(|path| path.as_str().into()).collect();
-        let staged = self.history.staged.iter().filter(|edit| edit.new.is_some());
-        let sorting = Sorting {
-            workspace: self.workspace,
-            source: self.source,
-            staging: self.staging,
-            staged: staged.map(|edit| &edit.path).collect(),
-            named: self.workspace.own(self.position, named.iter()),
-            has_new_ignore_rules: tracked.iter().any(|path| is_ignore_file(path)),
-        };
-        sorting.sort(self.workspace.own(self.position, changes.added.iter())).await
-    }
-
-    /// What `git rm --cached` and an ignore rule took out. Under `edit` that would delete the user's file.
-    async fn untracked_by_the_agent(&self) -> Result<HashSet<BString>> {
-        let is_still_there = |edit: &&Edit| {
-            files::look(self.staging.root(), &edit.path).is_some_and(|found| !found.is_dir())
-        };
-        let removed = self
-            .history
-            .staged
-            .iter()
-            .filter(|edit| edit.new.is_none() && self.saving.authority > Authority::Edit);
-        let paths: Vec<_> = removed.filter(is_still_there).map(|edit| edit.path.clone()).collect();
-        self.staging.ignored_among(&paths).await
-    }
-
-    /// Whether a change in the agent's index counts, since its files cannot show it.
-    fn is_only_staged(&self, edit: &Edit) -> bool {
-        let workspace = self.workspace;
-        let path = self.source.in_project(&edit.path);
-        let entry = workspace.checkout.entry(&path);
-        if edit.new.is_some_and(|new| new.mode == Mode::Submodule) {
-            // A cloned submodule is saved from its own HEAD, and a new one as plain files.
-            let is_cloned =
-                workspace.sources.iter().any(|source| source.prefix == files::join(&path, b""));
-            return !is_cloned && entry.is_some_and(|entry| entry.object.mode == Mode::Submodule);
-        } else if files::look(self.staging.root(), &edit.path).is_some() {
-            return false;
-        }
-        let is_omitted = entry.is_some_and(|entry| entry.is_omitted)
-            || self.history.outside_cone.contains(&edit.path);
-        if edit.new.is_none() {
-            // An index that was only emptied must not delete what the agent never saw.
-            return is_omitted && self.history.head != self.source.commit;
-        }
-        is_omitted || (entry.is_none() && workspace.record.lent.overlays(&path))
-    }
-
-    /// `None` if the file on disk is in its stored form, and so not what the user should get.
-    fn original(&self, edit: &Edit, filters: &Filters) -> Option<Original> {
-        if edit.new.is_some_and(|new| filters.already_clean.contains(&new.id)) {
-            return None;
-        }
-        let path = self.source.in_project(&edit.path);
-        let began_as = match self.workspace.checkout.entry(&path).map(|entry| entry.stat) {
-            Some(stat) => {
-                Beginning::Tracked { size: stat.size, time: (stat.mtime.secs, stat.mtime.nsecs) }
-            }
-            None if lend::is_among(&self.workspace.record.snapshot.unstored, &path) => {
-                Beginning::Lent
-            }
-            None => Beginning::Nothing,
-        };
-        let is_filtered = filters.filtered.contains(&edit.path);
-        Some(Original { edit: Edit { path, ..edit.clone() }, began_as, is_filtered })
-    }
-
-    async fn combine(&self, edits: &[Edit]) -> Result<Combined> {
-        let is_submodule = self.position > 0;
-        let start = &self.source.commit;
-        let combining = Combining {
-            staging: self.staging,
-            history: &self.history,
-            start,
-            base: if is_submodule { start } else { self.saving.base },
-            keeps_commits: is_submodule || self.saving.authority >= Authority::Commit,
-            message: &self.saving.message,
-            identity: self.source.config.identity(),
-        };
-        if is_submodule {
-            // Moving a submodule to another commit is an ordinary change.
-            return Ok(Combined {
-                result: combining.as_they_are(edits).await?,
-                ..Combined::default()
-            });
-        }
-        combining.with_the_start(edits).await
-    }
-
-    /// Copies the commits to the user's repository, which checks them like a stranger's. Returns the kept refs.
-    async fn import(
-        &self,
-        result: &str,
-        kept: Vec<(String, String)>,
-        files: usize,
-    ) -> Result<Vec<String>> {
-        let Source { git, commit: start, prefix, .. } = self.source;
-        let task = self.saving.task_id;
-        let mut refs: Vec<_> = kept
-            .into_iter()
-            .map(|(name, commit)| (Saved::kept_ref_name(task, &name, &commit), Some(commit)))
-            .collect();
-        refs.sort();
-        refs.dedup();
-        let names = refs.iter().map(|(name, _)| match prefix.strip_suffix(b"/") {
-            Some(submodule) => format!("{}:{name}", submodule.as_bstr()),
-            None => name.clone(),
-        });
-        let names = names.collect();
-        refs.extend((result != start).then(|| (Saved::ref_name(task), Some(result.into()))));
-        let tips: Vec<_> = refs.iter().filter_map(|(_, commit)| commit.clone()).collect();
-        if !tips.is_empty() {
-            self.staging.send_objects(&tips, start, git, files).await?;
-            git.update_refs(&refs).await?;
-        }
-        Ok(names)
     }
 }
