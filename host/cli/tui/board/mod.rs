@@ -99,7 +99,7 @@ async fn follow_remote_tasks(errand: &Errand, view: &RefCell<View>) -> Result<()
         if let GatewayNews::Failed(task, error) = news
             && view.board.tasks.iter().any(|shown| shown.key == task.key)
         {
-            view.status = Status::Failure(format!("task {}: {}", task.id, error.to_string()));
+            view.status = Status::Failure(format!("task {}: {error}", task.id));
         }
         Ok(())
     };

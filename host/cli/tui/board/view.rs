@@ -143,6 +143,6 @@ impl View {
 
     pub fn fail(&mut self, error: &Error) {
         let hint = error.hint.as_ref().map(|hint| format!("; {hint}")).unwrap_or_default();
-        self.status = Status::Failure(format!("{}{hint}", error.to_string()));
+        self.status = Status::Failure(format!("{error}{hint}"));
     }
 }
