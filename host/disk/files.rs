@@ -48,7 +48,8 @@ pub fn obstacle<'a>(root: &Path, path: &'a [u8]) -> Option<&'a [u8]> {
 
 /// What is at `path`, unless it lies behind a link.
 pub fn look(root: &Path, path: &[u8]) -> Option<Metadata> {
-    at(root, path).symlink_metadata().ok().filter(|_| obstacle(root, path).is_none())
+    let found = at(root, path).symlink_metadata().ok()?;
+    obstacle(root, path).is_none().then_some(found)
 }
 
 /// Whether there is a folder at `path`, and not a link to one.

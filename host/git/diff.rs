@@ -81,7 +81,9 @@ fn patch_options(prefix: &str) -> Vec<String> {
 fn index(mut diff: BufReader<&File>) -> io::Result<Vec<ChangedFile>> {
     let (mut files, by_header) = read_records(&mut diff)?;
     let mut position = diff.stream_position()?;
-    let (mut current, mut in_hunks, mut line) = (None, false, Vec::new());
+    let mut current = None;
+    let mut in_hunks = false;
+    let mut line = Vec::new();
     loop {
         line.clear();
         let mut length = diff.by_ref().take(MAX_HEADER_BYTES).read_until(b'\n', &mut line)?;
@@ -93,7 +95,8 @@ fn index(mut diff: BufReader<&File>) -> io::Result<Vec<ChangedFile>> {
         // Lines of content start with a space, `+` or `-`, so none can pass for a header.
         if line.starts_with(b"diff --git ") {
             let unlisted = || io::Error::other("it has a patch for a file that it does not list");
-            (current, in_hunks) = (Some(*by_header.get(&line).ok_or_else(unlisted)?), false);
+            current = Some(*by_header.get(&line).ok_or_else(unlisted)?);
+            in_hunks = false;
         }
         if let Some(file) = current.map(|index| &mut files[index]) {
             if file.patch_size == 0 {
@@ -124,7 +127,8 @@ fn read_records(diff: &mut impl BufRead) -> io::Result<(Vec<ChangedFile>, ByHead
         bytes.pop();
         io::Result::Ok(bytes)
     };
-    let (mut files, mut by_header) = (Vec::new(), HashMap::new());
+    let mut files = Vec::new();
+    let mut by_header = HashMap::new();
     loop {
         let record = field()?;
         let status = match record.rsplit(|&byte| byte == b' ').next().and_then(<[u8]>::first) {

@@ -37,8 +37,16 @@ impl<'a> Filters<'a> {
         rules: Vec<Entry>,
         hash: Kind,
     ) -> Self {
-        let (cleaned, filtered, already_clean) = Default::default();
-        Self { user, config, staging, rules, hash, cleaned, filtered, already_clean }
+        Self {
+            user,
+            config,
+            staging,
+            rules,
+            hash,
+            cleaned: HashMap::new(),
+            filtered: HashSet::new(),
+            already_clean: HashSet::new(),
+        }
     }
 
     /// Whether any path could have a filter.
@@ -133,7 +141,8 @@ impl<'a> Filters<'a> {
             ["hash-object".as_ref(), "-w".as_ref(), "--stdin".as_ref(), "--path".as_ref(), &*path];
         let cleaned =
             self.with_filter(filter, &store, self.staging.blob_file(id).await?, None).await?;
-        cleaned.parse().map_err(|_| Code::Io.error(format!("the filter {filter} gave nothing")))
+        let nothing = Code::Io.error(format!("the filter {filter} gave nothing"));
+        cleaned.parse::<ObjectId>().map_err(|error| nothing.because(error))
     }
 
     /// Having the object is not enough: it may be a plain file that was moved, or was encrypted later.
@@ -154,7 +163,8 @@ impl<'a> Filters<'a> {
         }
         // It may also have been committed by mistake, without its filter. Smudging passes that through.
         let mut smudged = tempfile::tempfile().cannot("make a temporary file")?;
-        let (path, name) = (path.to_os_str_lossy(), id.to_string());
+        let path = path.to_os_str_lossy();
+        let name = id.to_string();
         let show =
             ["cat-file".as_ref(), "--filters".as_ref(), "--path".as_ref(), &*path, name.as_ref()];
         let nothing = File::open("/dev/null").cannot("open /dev/null")?;
@@ -206,12 +216,8 @@ impl Git {
     ) -> Result<HashMap<BString, String>> {
         let (mut rules, _) = self.entries(commit).await?;
         rules.retain(Entry::is_attributes_file);
-        self.attribute(
-            "filter",
-            paths,
-            Some((rules, super::index::hash_kind(commit.trim_end_matches('^')))),
-        )
-        .await
+        let hash = super::index::hash_kind(commit.trim_end_matches('^'));
+        self.attribute("filter", paths, Some((rules, hash))).await
     }
 
     /// The first and the last commit in which a path has this object, each with that path.
@@ -233,7 +239,9 @@ impl Git {
             let Some(path) = fields.next() else { break };
             let ids = record.split_str(" ").skip(2);
             for (listed, holder) in ids.zip([format!("{commit}^"), commit.clone()]) {
-                found.extend((listed == id.to_string().as_bytes()).then(|| (holder, path.clone())));
+                if listed == id.to_string().as_bytes() {
+                    found.push((holder, path.clone()));
+                }
             }
         }
         Ok(found)

@@ -70,8 +70,10 @@ pub fn read(path: &Path, hash: Kind) -> Result<Vec<Entry>> {
 
 /// The same, for only those of some modes.
 pub fn read_where(path: &Path, hash: Kind, is_wanted: impl Fn(Mode) -> bool) -> Result<Vec<Entry>> {
-    let index = gix_index::File::at_or_default(path, hash, true, Default::default())
-        .map_err(|error| Code::Io.error(format!("cannot read {}: {error}", path.display())))?;
+    let index =
+        gix_index::File::at_or_default(path, hash, true, Default::default()).map_err(|error| {
+            Code::Io.error(format!("cannot read {}", path.display())).because(error)
+        })?;
     let entries = index
         .entries()
         .iter()
@@ -142,9 +144,7 @@ pub fn write(
         // It is missing or empty. On ext4, truncating would have it flushed.
         let file = File::options().write(true).create(true).truncate(false).open(path)?;
         let mut file = BufWriter::with_capacity(1 << 16, file);
-        state
-            .write_to(&mut file, Default::default())
-            .map_err(|error| std::io::Error::other(error.to_string()))?;
+        state.write_to(&mut file, Default::default()).map_err(std::io::Error::other)?;
         if let Some(folders) = folders {
             folders.tree(&state).write_to(&mut file)?;
         }

@@ -14,14 +14,9 @@ pub struct Layout {
 impl Layout {
     pub fn of(project: &Path) -> Option<Self> {
         let dot_git = project.join(".git");
-        let pointer = |file: &Path, prefix| {
-            Some(PathBuf::from(
-                std::fs::read_to_string(file).ok()?.strip_prefix(prefix)?.trim_end(),
-            ))
-        };
         let git_dir =
-            if dot_git.is_dir() { dot_git } else { project.join(pointer(&dot_git, "gitdir: ")?) };
-        let common_dir = git_dir.join(pointer(&git_dir.join("commondir"), "").unwrap_or_default());
+            if dot_git.is_dir() { dot_git } else { project.join(path_in(&dot_git, "gitdir: ")?) };
+        let common_dir = git_dir.join(path_in(&git_dir.join("commondir"), "").unwrap_or_default());
         // These become readable, so a file must not be able to name just any folder.
         let is_repository = git_dir.join("HEAD").is_file() && common_dir.join("objects").is_dir();
         is_repository.then(|| Self { git_dir: resolve(&git_dir), common_dir: resolve(&common_dir) })
@@ -55,8 +50,15 @@ impl Layout {
 
     /// The config file, if it holds a credential.
     pub fn config_with_credentials(&self) -> Option<PathBuf> {
-        Some(self.common_dir.join("config")).filter(|config| holds_credentials(config))
+        let config = self.common_dir.join("config");
+        holds_credentials(&config).then_some(config)
     }
+}
+
+/// The path that a file holds after `prefix`.
+fn path_in(file: &Path, prefix: &str) -> Option<PathBuf> {
+    let text = std::fs::read_to_string(file).ok()?;
+    Some(text.strip_prefix(prefix)?.trim_end().into())
 }
 
 /// Whether a CI checkout or a remote's URL has put a credential in a git config file.

@@ -18,6 +18,7 @@ mod syntax;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
+use bstr::ByteSlice;
 use command::{exchange, execute, output_of, run};
 pub use config::{Config, Identity};
 pub use diff::{ChangedFile, Diff};
@@ -96,6 +97,13 @@ impl Git {
         let mut git = self.with("GIT_LFS_SKIP_SMUDGE", "1");
         git.settings.push(lfs_storage);
         git.with("GIT_OBJECT_DIRECTORY", git_dir.join("objects"))
+    }
+
+    /// The same repository, which can also read the objects in `folders`.
+    #[must_use]
+    pub fn borrowing(&self, folders: &[PathBuf]) -> Self {
+        let quoted = folders.iter().map(|folder| quote(folder.as_os_str().as_encoded_bytes()));
+        self.with("GIT_ALTERNATE_OBJECT_DIRECTORIES", bstr::join(":", quoted).to_os_str_lossy())
     }
 
     /// `diff-tree` reads the index, however large, though it compares only trees.

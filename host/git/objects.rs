@@ -77,9 +77,8 @@ impl Git {
         let listed = self.feed(&["ls-tree", "-r", "-t", "-z", commit], b"").await?;
         let mut entries = Vec::new();
         let mut folders = Folders::default();
-        for (facts, path) in
-            listed.split(|&byte| byte == 0).filter_map(|line| line.split_once_str("\t"))
-        {
+        for line in listed.split(|&byte| byte == 0) {
+            let Some((facts, path)) = line.split_once_str("\t") else { continue };
             let mut words = facts.split(|&byte| byte == b' ');
             let mode = words.next().unwrap_or_default();
             let Some(object) = words.nth(1).and_then(|id| Object::parse(mode, id)) else {
@@ -147,9 +146,8 @@ impl Git {
         let head = format!("commit {BRANCH}\nmark :1\ncommitter {name} <{email}> now\n");
         let mut script = format!("{head}data {size}\n{message}\n").into_bytes();
         for (number, parent) in parents.iter().enumerate() {
-            script.extend(
-                format!("{} {parent}\n", if number == 0 { "from" } else { "merge" }).bytes(),
-            );
+            let relation = if number == 0 { "from" } else { "merge" };
+            script.extend(format!("{relation} {parent}\n").bytes());
         }
         // Removals come first, since a file may take the place of a folder.
         for edit in edits.iter().filter(|edit| edit.new.is_none()) {

@@ -15,6 +15,7 @@ use super::checkout::Checkout;
 use super::scan;
 use super::source::{self, Source};
 use crate::base::error::{IoContext, Result};
+use crate::base::logging::OrLog;
 use crate::disk::{files, private};
 use crate::git::Mode;
 use crate::git::index::{self, Entry, Stat, Time, stat_of};
@@ -52,22 +53,20 @@ impl Checkout {
     ) -> Result<bool> {
         let mut by_source: Vec<Vec<Pending>> = sources.iter().map(|_| Vec::new()).collect();
         for path in paths {
-            let position = self.entries.binary_search_by(|entry| entry.path.cmp(path)).ok();
-            if let Some(position) =
-                position.filter(|&position| self.entries[position].object.mode != Mode::Submodule)
-            {
+            let Ok(position) = self.entries.binary_search_by(|entry| entry.path.cmp(path)) else {
+                continue;
+            };
+            if self.entries[position].object.mode != Mode::Submodule {
                 let users = files::at(project, path).symlink_metadata().ok();
-                by_source[source::owner(sources, path)].push(Pending {
-                    position,
-                    users,
-                    is_same: false,
-                });
+                let pending = Pending { position, users, is_same: false };
+                by_source[source::owner(sources, path)].push(pending);
             }
         }
         let mut differs = false;
-        for (position, mut pending) in
-            by_source.into_iter().enumerate().filter(|(_, pending)| !pending.is_empty())
-        {
+        for (position, mut pending) in by_source.into_iter().enumerate() {
+            if pending.is_empty() {
+                continue;
+            }
             self.compare(&sources[position], &mut pending).await?;
             let from_git = self.copy_from_user(project, pending)?;
             differs |= !from_git.is_empty();
@@ -89,11 +88,10 @@ impl Checkout {
         for pending in pending {
             let entry = &self.entries[pending.position];
             let path = &entry.path[source.prefix.len()..];
-            let Some(users) =
-                pending.users.as_ref().filter(|users| has_mode(users, entry.object.mode, source))
-            else {
+            let Some(users) = &pending.users else { continue };
+            if !has_mode(users, entry.object.mode, source) {
                 continue;
-            };
+            }
             // A file that changed as the index was written could have kept its time.
             let known = index::find(&users_index, path)
                 .filter(|known| known.stat == stat_of(users) && known.stat.mtime < indexed);
@@ -109,7 +107,8 @@ impl Checkout {
         }
         let paths: Vec<_> = unknown.iter().map(|(path, ..)| *path).collect();
         // A file that cannot be read or filtered is only not copied.
-        let ids = source.git.hash_files(&paths).await.unwrap_or_default();
+        let ids = source.git.hash_files(&paths).await.or_log("compare the user's files");
+        let ids = ids.unwrap_or_default();
         for ((_, wanted, pending), id) in unknown.into_iter().zip(ids) {
             pending.is_same = id == wanted;
         }
@@ -121,8 +120,9 @@ impl Checkout {
         let root = self.files();
         let copy = |pending: &Pending| {
             let entry = &self.entries[pending.position];
-            let Some(users) = pending.users.as_ref().filter(|_| pending.is_same) else {
-                return Ok(entry.stat);
+            let users = match &pending.users {
+                Some(users) if pending.is_same => users,
+                _ => return Ok(entry.stat),
             };
             let to = files::at(&root, &entry.path);
             private::remove_tree(&to)?;

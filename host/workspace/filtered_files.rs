@@ -10,39 +10,24 @@ use gix_hash::ObjectId;
 
 use super::Workspace;
 use super::private_repository::attributes_outside_the_tree;
+use super::source::Source;
 use crate::base::error::Result;
 use crate::disk::{files, private};
 use crate::git::index::Entry;
-use crate::git::{Git, quote};
+use crate::git::quote;
 
 /// Git LFS files are large, and are replaced whole if at all, so only this much of them is stored.
 const LFS_BYTES: u64 = 16 << 20;
 
-/// What a private repository needs for that.
-#[derive(Default)]
-pub struct StandIn {
-    /// Lines of `packed-refs`.
-    pub refs: Vec<u8>,
-    pub config: Vec<u8>,
-}
-
 impl Workspace {
     /// The files of one source that have a filter, each with the filter's name.
-    async fn filtered_files(&self, position: usize) -> Result<Vec<(&Entry, String)>> {
+    pub(super) async fn filtered_files(&self, position: usize) -> Result<Vec<(&Entry, String)>> {
         let source = &self.sources[position];
         if !source.config.has_any_filter() {
             return Ok(Vec::new());
         }
         let rules = self.checkout.attributes_files(&self.sources, position);
-        let root = files::at(&self.checkout.files(), &source.prefix);
-        let in_tree = rules
-            .iter()
-            .filter(|rule| rule.object.mode.is_regular())
-            .map(|rule| files::at(&root, &rule.path));
-        let mut all_rules = in_tree.chain(attributes_outside_the_tree(source));
-        if !all_rules
-            .any(|file| std::fs::read(file).is_ok_and(|rules| rules.contains_str("filter")))
-        {
+        if !self.mentions_a_filter(source, &rules) {
             return Ok(Vec::new());
         }
         let present = self
@@ -55,23 +40,36 @@ impl Workspace {
             .git
             .attribute("filter", &Vec::from_iter(&paths), Some((rules, source.hash())))
             .await?;
-        let set_up = filters.into_iter().filter(|(_, name)| source.config.has_filter(name));
-        let mut filtered: Vec<_> = set_up
-            .filter_map(|(path, name)| {
-                Some((self.checkout.entry(&source.in_project(&path))?, name))
-            })
-            .collect();
+        let mut filtered = Vec::new();
+        for (path, name) in filters {
+            if source.config.has_filter(&name)
+                && let Some(entry) = self.checkout.entry(&source.in_project(&path))
+            {
+                filtered.push((entry, name));
+            }
+        }
         filtered.sort_by_key(|(entry, _)| (entry.stat.size, &entry.path));
         Ok(filtered)
     }
 
-    /// The private repository must exist.
-    pub(super) async fn stand_in_for_filters(&self, position: usize) -> Result<StandIn> {
-        let filtered = self.filtered_files(position).await?;
+    /// Whether any attributes file has that word. Reading them costs far less than asking git.
+    fn mentions_a_filter(&self, source: &Source, rules: &[Entry]) -> bool {
+        let root = files::at(&self.checkout.files(), &source.prefix);
+        let regular = rules.iter().filter(|rule| rule.object.mode.is_regular());
+        let in_tree = regular.map(|rule| files::at(&root, &rule.path));
+        let mut all = in_tree.chain(attributes_outside_the_tree(source));
+        all.any(|file| std::fs::read(file).is_ok_and(|rules| rules.contains_str("filter")))
+    }
+
+    /// Stores `filtered` in the private repository, and returns their replace refs as lines of `packed-refs`.
+    pub(super) async fn store_as_they_look(
+        &self,
+        source: &Source,
+        filtered: &[(&Entry, String)],
+    ) -> Result<Vec<u8>> {
         if filtered.is_empty() {
-            return Ok(StandIn::default());
+            return Ok(Vec::new());
         }
-        let source = &self.sources[position];
         let root = self.checkout.files();
         let mut lfs_bytes = 0;
         let (known, too_large): (Vec<_>, Vec<_>) = filtered.iter().partition(|(entry, filter)| {
@@ -82,17 +80,16 @@ impl Workspace {
         let paths: Vec<BString> =
             known.iter().map(|(entry, _)| source.own_entry(entry).path).collect();
         let git_dir = self.git_dir(source);
-        let git = Git::private(&git_dir, &files::at(&root, &source.prefix));
-        let plain_ids = git.store_exactly(&paths).await?;
+        let plain_ids = self.git_in(source).store_exactly(&paths).await?;
 
-        let mut replaceable = self.only_filtered(&filtered);
-        let mut stand_in = StandIn { refs: Vec::new(), config: config(&filtered) };
+        let mut replaceable = self.only_filtered(filtered);
+        let mut refs = Vec::new();
         let mut table = Vec::new();
         for (((entry, _), path), plain) in known.iter().zip(&paths).zip(plain_ids) {
             let stored = entry.object.id;
             table.extend([format!("{stored} {plain} ").as_bytes(), path, b"/\n"].concat());
             if stored != plain && replaceable.remove(&stored) {
-                stand_in.refs.extend(format!("{plain} refs/replace/{stored}\n").bytes());
+                refs.extend(format!("{plain} refs/replace/{stored}\n").bytes());
             }
         }
         private::write(&git_dir.join("info/known-files"), &table)?;
@@ -102,7 +99,7 @@ impl Workspace {
         if too_large.iter().any(|(entry, _)| entry.stat.mtime.secs >= files::now().0 as u32) {
             files::outwait_this_second().await;
         }
-        Ok(stand_in)
+        Ok(refs)
     }
 
     /// The objects of `filtered` that no unfiltered file has too.
@@ -116,7 +113,8 @@ impl Workspace {
     }
 }
 
-fn config(filtered: &[(&Entry, String)]) -> Vec<u8> {
+/// The settings that put the stand-in in the place of each filter.
+pub fn config(filtered: &[(&Entry, String)]) -> Vec<u8> {
     let command = quote(br#"sh "$(git rev-parse --git-common-dir)/info/known-files.sh" %f"#);
     let names: BTreeSet<_> = filtered.iter().map(|(_, name)| quote(name.as_bytes())).collect();
     names

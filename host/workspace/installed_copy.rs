@@ -6,6 +6,7 @@ use bstr::{BString, ByteSlice};
 use serde_json::Value;
 
 use crate::base::text::shell_word;
+use crate::disk::{files, home};
 
 /// A package that was installed from a folder of the project.
 pub struct Install {
@@ -20,22 +21,24 @@ pub fn installs_in<'a>(
     environment: &Path,
     project: &'a Path,
 ) -> impl Iterator<Item = Install> + use<'a> {
-    let entries = |folder: PathBuf| {
-        std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
-    };
+    let entries = |folder: PathBuf| files::entries_in(&folder).map(|entry| entry.path());
     let packages = entries(environment.join("lib"))
         .flat_map(move |python| entries(python.join("site-packages")));
     let descriptions =
         packages.filter(|path| path.extension().is_some_and(|ending| ending == "dist-info"));
-    descriptions.filter_map(move |description| {
-        let origin: Value =
-            serde_json::from_slice(&std::fs::read(description.join("direct_url.json")).ok()?)
-                .ok()?;
-        let folder = origin["url"].as_str()?.parse::<url::Url>().ok()?.to_file_path().ok()?;
-        let source = crate::disk::home::resolve(&folder).strip_prefix(project).ok()?.to_owned();
+    descriptions.filter_map(move |description| Install::described_in(description, project))
+}
+
+impl Install {
+    fn described_in(description: PathBuf, project: &Path) -> Option<Self> {
+        let origin = std::fs::read(description.join("direct_url.json")).ok()?;
+        let origin: Value = serde_json::from_slice(&origin).ok()?;
+        let address: url::Url = origin["url"].as_str()?.parse().ok()?;
+        let folder = home::resolve(&address.to_file_path().ok()?);
+        let source = folder.strip_prefix(project).ok()?.to_owned();
         let is_editable = origin["dir_info"].as_object()?.get("editable") == Some(&true.into());
-        Some(Install { description, source, is_editable })
-    })
+        Some(Self { description, source, is_editable })
+    }
 }
 
 pub struct InstalledCopy {
@@ -56,9 +59,10 @@ impl InstalledCopy {
         environments.dedup();
         let mut copies = Vec::new();
         for environment in &environments {
-            for Install { description, source, .. } in
-                installs_in(environment, project).filter(|install| !install.is_editable)
-            {
+            for Install { description, source, is_editable } in installs_in(environment, project) {
+                if is_editable {
+                    continue;
+                }
                 let record =
                     std::fs::read_to_string(description.join("RECORD")).unwrap_or_default();
                 let name = description.file_name().unwrap_or_default().to_string_lossy();

@@ -9,7 +9,7 @@ use std::time::Duration;
 use bstr::BString;
 use tokio::task::JoinSet;
 
-use super::{Project, lend};
+use super::{Project, conceal};
 use crate::base::logging::OrLog;
 use crate::disk::{files, private};
 use crate::sys::arrivals::Arrivals;
@@ -48,7 +48,7 @@ impl Mask {
         holders.hide_the_rest()?;
         for path in overlaid {
             let items =
-                lend::walk(&project.root, &project.hidden, path, !project.hidden.is_empty());
+                conceal::walk(&project.root, &project.hidden, path, !project.hidden.is_empty());
             for item in items.filter(|item| item.is_concealed) {
                 hide(folder, &item.path)?;
             }

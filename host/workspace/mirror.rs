@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 use bstr::BString;
 
-use super::{Changes, Workspace, scan};
+use super::{Changes, Workspace, scan, source};
 use crate::base::error::{IoContext, Result};
 use crate::disk::files;
 use crate::git::{Git, Mode};
@@ -49,7 +49,7 @@ impl<'a> Mirror<'a> {
                 self.copy_added(position, &stagings[position], added).await?;
             }
         }
-        for path in named {
+        for path in named.iter().filter(|path| source::is_safe_path(path.as_bytes())) {
             self.copy_file(path.as_bytes())?;
         }
         Ok(Mirrored { changes, unreadable: self.unreadable })

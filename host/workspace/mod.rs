@@ -4,17 +4,23 @@
 //! to it. The agent, and then the check, each get one of their own. Between commands a task holds no
 //! checkout: what the agent changed is parked in the task's folder, and the checkout is used again.
 
+mod adopt;
+mod agent_repository;
 mod apply;
 mod checkout;
+mod conceal;
 mod deliver;
+mod excludes;
 mod fill;
 mod filtered_files;
+mod folder;
 mod installed_copy;
 mod lend;
 mod mask;
 mod mirror;
 mod neighbour;
 mod originals;
+mod overwrite;
 mod park;
 mod pool;
 mod preview;
@@ -27,6 +33,7 @@ mod scan;
 pub mod snapshot;
 mod source;
 mod stale;
+mod transfer;
 pub mod usual;
 mod uv;
 mod view;
@@ -37,11 +44,12 @@ use std::path::{Path, PathBuf};
 pub use apply::undo_interrupted;
 use bstr::BString;
 use checkout::Checkout;
+pub use conceal::concealed_in;
 pub use deliver::Delivery;
 use fill::Differences;
+pub use folder::Folder;
 pub use installed_copy::InstalledCopy;
 use lend::Lent;
-pub use lend::concealed_in;
 use mask::Mask;
 pub use neighbour::Neighbour;
 pub use pool::Pool;
@@ -53,7 +61,6 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use source::Source;
 pub use view::View;
-use walkdir::WalkDir;
 
 use crate::base::error::{IoContext, Result};
 use crate::disk::files::{self, Moment};
@@ -100,56 +107,6 @@ struct Record {
     setup_ended: Moment,
     /// What the last save put on side refs.
     kept_refs: Vec<String>,
-}
-
-/// Where one workspace keeps its files.
-#[derive(Clone)]
-pub struct Folder(pub PathBuf);
-
-impl Folder {
-    fn checkout(&self) -> PathBuf {
-        self.0.join("checkout")
-    }
-
-    fn record(&self) -> PathBuf {
-        self.0.join("record.json")
-    }
-
-    /// Exists while the checkout may hold work that is nowhere else.
-    fn in_use_mark(&self) -> PathBuf {
-        self.0.join("in-use")
-    }
-
-    /// The files that the agent changed, while it has no checkout.
-    pub fn parked(&self) -> PathBuf {
-        self.0.join("parked")
-    }
-
-    fn parked_list(&self) -> PathBuf {
-        self.0.join("parked.json")
-    }
-
-    fn originals(&self) -> PathBuf {
-        self.0.join("originals.json")
-    }
-
-    fn scratch(&self) -> PathBuf {
-        self.0.join("scratch")
-    }
-
-    /// The checkout's files.
-    pub fn files(&self) -> PathBuf {
-        checkout::files_in(&self.checkout())
-    }
-
-    /// What the workspace there was made from.
-    pub fn snapshot(&self) -> Option<Snapshot> {
-        read_json(&self.record()).ok().map(|record: Record| record.snapshot)
-    }
-
-    pub fn is_in_use(&self) -> bool {
-        self.in_use_mark().exists()
-    }
 }
 
 impl Workspace {
@@ -268,11 +225,7 @@ impl Workspace {
     pub fn lacks_users_changes(&self) -> bool {
         let ignored: HashSet<_> = self.sources.iter().flat_map(|source| &source.ignored).collect();
         let has_a_file = |path: &BString| {
-            let mut entries = WalkDir::new(files::at(&self.project.root, path))
-                .follow_root_links(false)
-                .into_iter()
-                .flatten();
-            entries.any(|entry| !entry.file_type().is_dir())
+            files::walk(&self.project.root, path).any(|entry| !entry.file_type().is_dir())
         };
         let is_untracked = |path: &&BString| {
             files::split(path).1 != b".git"

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{key_of, lend, mask};
+use super::{conceal, key_of, mask};
 use crate::base::error::{IoContext, Result};
 use crate::confine::Mount;
 use crate::disk::files::{self, Moment};
@@ -22,9 +22,8 @@ impl Neighbour {
         let mask = work.join(format!("{key}-mask"));
         private::remove_tree(&mask)?;
         private::create_dir(&mask)?;
-        for item in lend::walk(&self.folder, &self.hidden, b"", !self.hidden.is_empty())
-            .filter(|item| item.is_concealed)
-        {
+        let items = conceal::walk(&self.folder, &self.hidden, b"", !self.hidden.is_empty());
+        for item in items.filter(|item| item.is_concealed) {
             mask::hide(&mask, &item.path).cannot_at("lend", &self.folder)?;
         }
         Mount::overlay(
@@ -37,7 +36,7 @@ impl Neighbour {
 
     pub fn has_changed_since(&self, moment: Moment) -> bool {
         // An editor's `git status` rewrites the index, which no build reads.
-        let mut items = lend::walk(&self.folder, &self.hidden, b"", false)
+        let mut items = conceal::walk(&self.folder, &self.hidden, b"", false)
             .filter(|item| !files::is_within(&item.path, b".git"));
         items.any(|item| item.has_changed_since(moment))
     }

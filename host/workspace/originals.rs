@@ -4,6 +4,7 @@ use bstr::BString;
 use serde::{Deserialize, Serialize};
 
 use super::{Folder, read_json};
+use crate::base::logging::OrLog;
 use crate::disk::files::Moment;
 use crate::git::Edit;
 
@@ -39,6 +40,9 @@ pub enum Beginning {
 impl Originals {
     /// There are none once the task's folder is gone.
     pub fn read(folder: &Folder) -> Self {
-        read_json(&folder.originals()).unwrap_or_default()
+        if !folder.originals().exists() {
+            return Self::default();
+        }
+        read_json(&folder.originals()).or_log("use the agent's exact files").unwrap_or_default()
     }
 }

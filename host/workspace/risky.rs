@@ -54,7 +54,9 @@ pub async fn paths(
             }
             new => new.is_some_and(|new| new.mode == Mode::Submodule),
         };
-        risky.extend(is_risky.then(|| edit.path.clone()));
+        if is_risky {
+            risky.push(edit.path.clone());
+        }
     }
     Ok(risky)
 }
@@ -73,12 +75,11 @@ async fn new_repositories(git: &Git, result: &str, edits: &[Edit]) -> Result<Vec
     const PARTS: &[&[u8]] = &[b"HEAD", b"objects", b"refs", b"commondir", b"config", b"hooks"];
     let mut suspects = BTreeSet::new();
     for path in edits.iter().filter(|edit| edit.new.is_some()).map(|edit| &edit.path[..]) {
-        let places = files::folders_of(path).chain([path]).map(files::split);
-        suspects.extend(
-            places
-                .filter(|(folder, name)| !folder.is_empty() && PARTS.contains(name))
-                .map(|(folder, _)| folder),
-        );
+        for (folder, name) in files::folders_of(path).chain([path]).map(files::split) {
+            if !folder.is_empty() && PARTS.contains(&name) {
+                suspects.insert(folder);
+            }
+        }
     }
     let mut found = Vec::new();
     for folder in suspects {

@@ -57,10 +57,10 @@ impl<'a> RunsByItself<'a> {
             on_path: Vec::new(),
         };
         let search_path = std::env::var_os("PATH").unwrap_or_default();
-        for folder in
-            std::env::split_paths(&search_path).map(|folder| home::resolve(&project.join(folder)))
-        {
-            found.on_path.extend(files::relative(project, &folder));
+        for folder in std::env::split_paths(&search_path) {
+            if let Some(inside) = files::relative(project, &home::resolve(&project.join(folder))) {
+                found.on_path.push(inside);
+            }
         }
         found.add_config(config);
         let Some(layout) = Layout::of(project) else { return Ok(found) };
@@ -73,16 +73,8 @@ impl<'a> RunsByItself<'a> {
             mode == Mode::Link
         })?;
         let links = tracked.iter().filter(|entry| has_risky_name(&entry.path.to_str_lossy()));
-        let at_top = std::fs::read_dir(project).into_iter().flatten().flatten();
-        let at_top = at_top.filter(|entry| {
-            entry.file_name() != ".git" && has_risky_name(&entry.file_name().to_string_lossy())
-        });
-        let below = at_top
-            .flat_map(|entry| WalkDir::new(entry.path()).follow_root_links(false).max_depth(2))
-            .flatten();
-        let untracked =
-            below.filter(walkdir::DirEntry::path_is_symlink).map(walkdir::DirEntry::into_path);
-        for link in links.map(|entry| files::at(project, &entry.path)).chain(untracked) {
+        let links = links.map(|entry| files::at(project, &entry.path));
+        for link in links.chain(risky_links_near_the_top(project)) {
             found.certain.extend(found.places_of(&link));
         }
         Ok(found)
@@ -132,17 +124,14 @@ impl<'a> RunsByItself<'a> {
 
     fn add_hooks(&mut self, folder: &Path) {
         self.certain.extend(self.places_of(folder));
-        for hook in
-            std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
-        {
+        for hook in files::entries_in(folder).map(|entry| entry.path()) {
             if hook.extension().is_some_and(|ending| ending == "sample") {
                 continue;
             }
             self.certain.extend(self.places_of(&hook));
             if hook.metadata().is_ok_and(|file| file.is_file() && file.len() <= MAX_HOOK_BYTES) {
-                self.in_hooks.extend(
-                    self.named_in(&std::fs::read(&hook).unwrap_or_default().to_str_lossy()),
-                );
+                let script = std::fs::read(&hook).unwrap_or_default();
+                self.in_hooks.extend(self.named_in(&script.to_str_lossy()));
             }
         }
     }
@@ -156,8 +145,8 @@ impl<'a> RunsByItself<'a> {
             places.extend(self.places_of(&self.project.join(home::expand(word.as_ref()))));
             places.extend(self.on_path.iter().map(|folder| files::join(folder, word.as_bytes())));
             // As in "$ROOT/tools/filter", where the shell supplies the start.
-            if let Some((_, rest)) =
-                word.split_once('/').filter(|(start, _)| start.is_empty() || start.starts_with('$'))
+            if let Some((start, rest)) = word.split_once('/')
+                && (start.is_empty() || start.starts_with('$'))
             {
                 places.extend(self.places_of(&self.project.join(rest)));
             }
@@ -178,7 +167,8 @@ impl<'a> RunsByItself<'a> {
                 continue;
             }
             reached.push(name);
-            if let Some(target) = reached.read_link().ok().filter(|_| places.len() < MAX_LINK_HOPS)
+            if places.len() < MAX_LINK_HOPS
+                && let Ok(target) = reached.read_link()
             {
                 places.push(reached.clone());
                 reached.pop();
@@ -189,4 +179,21 @@ impl<'a> RunsByItself<'a> {
         let inside = places.iter().filter_map(|place| files::relative(self.project, place));
         inside.filter(|place| !place.is_empty()).collect()
     }
+}
+
+/// The links, tracked or not, that have a risky name at the project's top or lie just below one.
+fn risky_links_near_the_top(project: &Path) -> Vec<PathBuf> {
+    let mut links = Vec::new();
+    for top in files::entries_in(project) {
+        if top.file_name() == ".git" || !has_risky_name(&top.file_name().to_string_lossy()) {
+            continue;
+        }
+        let below = WalkDir::new(top.path()).follow_root_links(false).max_depth(2);
+        for entry in below.into_iter().flatten() {
+            if entry.path_is_symlink() {
+                links.push(entry.into_path());
+            }
+        }
+    }
+    links
 }

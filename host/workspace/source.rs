@@ -30,9 +30,10 @@ pub async fn load(project: &Project, commit: &str) -> Result<(Vec<Source>, Vec<E
     let mut pending = vec![(BString::default(), commit.to_owned())];
     while let Some((prefix, commit)) = pending.pop() {
         let (source, mut entries) = Source::open(project, prefix, commit).await?;
-        for entry in
-            entries.iter().filter(|entry| entry.object.mode == Mode::Submodule && !entry.is_omitted)
-        {
+        for entry in &entries {
+            if entry.object.mode != Mode::Submodule || entry.is_omitted {
+                continue;
+            }
             let commit = entry.object.id.to_string();
             if has_commit(project, &entry.path, &commit).await {
                 pending.push(([&entry.path[..], b"/"].concat().into(), commit));
@@ -47,7 +48,7 @@ pub async fn load(project: &Project, commit: &str) -> Result<(Vec<Source>, Vec<E
 
 /// A submodule that the user has not cloned, or not fetched, stays empty as it would for git.
 async fn has_commit(project: &Project, path: &[u8], commit: &str) -> bool {
-    let is_folder = files::look(&project.root, path).is_some_and(|found| found.is_dir());
+    let is_folder = files::is_folder(&project.root, path);
     match Git::at(&files::at(&project.root, path)) {
         Ok(git) if is_folder => git.has_object(commit).await,
         _ => false,
@@ -141,8 +142,6 @@ impl Source {
 
 /// A fetched commit can hold what git would never check out, and errand writes these paths itself.
 fn check_paths(entries: &[Entry]) -> Result<()> {
-    let is_unsafe =
-        |name: &[u8]| matches!(name, b"" | b"." | b"..") || name.eq_ignore_ascii_case(b".git");
     let mut earlier: &[u8] = b"";
     for entry in entries {
         let path = entry.path.as_bytes();
@@ -150,11 +149,18 @@ fn check_paths(entries: &[Entry]) -> Result<()> {
         let mut new_folders =
             files::folders_of(path).filter(|folder| !earlier.starts_with(&path[..=folder.len()]));
         let is_also_a_file = new_folders.any(|folder| index::find(entries, folder).is_some());
-        if path <= earlier || is_also_a_file || path.split_str("/").any(is_unsafe) {
+        if path <= earlier || is_also_a_file || !is_safe_path(path) {
             return Err(Code::InvalidInput
                 .error(format!("the commit has the invalid path {:?}", entry.path)));
         }
         earlier = path;
     }
     Ok(())
+}
+
+/// Whether `path` stays in the project, and out of every `.git`.
+pub fn is_safe_path(path: &[u8]) -> bool {
+    let is_unsafe =
+        |name: &[u8]| matches!(name, b"" | b"." | b"..") || name.eq_ignore_ascii_case(b".git");
+    !path.split_str("/").any(is_unsafe)
 }

@@ -1,7 +1,6 @@
 //! Compiled files of the user's that a check used, although the task changed their sources.
 
 use bstr::{BString, ByteSlice};
-use walkdir::WalkDir;
 
 use super::Workspace;
 use crate::disk::files;
@@ -42,12 +41,9 @@ impl Workspace {
     }
 
     fn is_built_again(&self, output: &[u8]) -> bool {
-        let root = self.checkout.files();
-        let entries =
-            WalkDir::new(files::at(&root, output)).follow_root_links(false).into_iter().flatten();
-        let mut written = entries
-            .filter(|entry| !entry.file_type().is_dir())
-            .filter_map(|entry| entry.metadata().ok());
+        let entries = files::walk(&self.checkout.files(), output);
+        let mut written =
+            entries.filter_map(|entry| entry.metadata().ok()).filter(|file| !file.is_dir());
         written.any(|file| files::modified(&file) >= self.record.created)
     }
 }

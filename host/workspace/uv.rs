@@ -11,7 +11,8 @@ use serde_json::{Value, json};
 
 use super::Workspace;
 use super::installed_copy::{Install, installs_in};
-use crate::disk::files;
+use crate::base::logging::OrLog;
+use crate::disk::{files, private};
 
 const WATCHED: &[&str] = &["pyproject.toml", "setup.py", "setup.cfg"];
 
@@ -19,9 +20,8 @@ impl Workspace {
     /// Where this fails or does not apply, uv only builds again.
     pub(super) fn carry_over_uv_installs(&self) {
         for environment in self.environments() {
-            for install in
-                installs_in(&environment, &self.project.root).filter(|install| install.is_editable)
-            {
+            let installs = installs_in(&environment, &self.project.root);
+            for install in installs.filter(|install| install.is_editable) {
                 self.carry_over(&install);
             }
         }
@@ -50,9 +50,8 @@ impl Workspace {
             return None;
         }
         note["timestamp"] = last_change(&ours)?;
-        if let Some(noted) = note["directories"]
-            .get_mut("src")
-            .filter(|noted| Some(&**noted) == creation(&users).as_ref())
+        if let Some(noted) = note["directories"].get_mut("src")
+            && creation(&users).as_ref() == Some(&*noted)
         {
             *noted = creation(&ours)?;
         }
@@ -60,10 +59,10 @@ impl Workspace {
         let path = files::relative(&self.project.root, &note_file)?;
         let original = files::look(&self.project.root, &path)?;
         let copy = files::make_way(&root, &path).ok()?;
-        let _ = fs::remove_file(&copy);
-        fs::write(&copy, note.to_string()).ok()?;
+        private::remove_tree(&copy).or_log("replace uv's note")?;
+        fs::write(&copy, note.to_string()).or_log("write uv's note")?;
         // With the user's time, it does not count as something that the agent wrote.
-        files::set_time(&copy, original.mtime(), original.mtime_nsec()).ok()
+        files::set_time(&copy, original.mtime(), original.mtime_nsec()).or_log("date uv's note")
     }
 }
 

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use super::Workspace;
 use super::mask::Mask;
 use crate::base::error::{IoContext, Result};
+use crate::base::logging::OrLog;
 use crate::confine::Mount;
 use crate::disk::private;
 
@@ -28,9 +29,8 @@ impl Workspace {
         let project = self.project.root.clone();
         let mut view = View::default();
         for source in &self.sources {
-            for (users, seen_at) in
-                source.layout.object_folders().into_iter().zip(self.borrowed_objects(source))
-            {
+            let folders = source.layout.object_folders().into_iter();
+            for (users, seen_at) in folders.zip(self.borrowed_objects(source)) {
                 if self.project.can_mount {
                     private::create_dir(&seen_at)?;
                     view.mounts.push(Mount::read_only(users, seen_at));
@@ -42,7 +42,10 @@ impl Workspace {
         if !self.project.can_mount {
             // Node looks in the folders above, so this serves until the agent installs its own.
             let packages = project.join("node_modules");
-            let _ = std::os::unix::fs::symlink(&packages, self.folder.0.join("node_modules"));
+            let link = self.folder.0.join("node_modules");
+            if !link.is_symlink() {
+                std::os::unix::fs::symlink(&packages, link).or_log("lend node_modules");
+            }
             view.readable.push(packages);
             view.writable.push(files);
         } else if self.record.lent.overlaid.is_empty() {
@@ -50,18 +53,19 @@ impl Workspace {
         } else {
             let mask = match self.mask.take() {
                 Some(mask) => mask,
-                None => Mask::build(
-                    &self.project,
-                    &self.record.lent.overlaid,
-                    &self.folder.0.join("mask"),
-                )
-                .cannot("lend the project's ignored folders")?,
+                None => self.build_mask()?,
             };
             let below = vec![mask.folder.clone(), project.clone()];
             self.mask = Some(mask);
             view.mounts.push(Mount::overlay(below, files, work.join("project"), project)?);
         }
         Ok(view)
+    }
+
+    fn build_mask(&self) -> Result<Mask> {
+        let mask =
+            Mask::build(&self.project, &self.record.lent.overlaid, &self.folder.0.join("mask"));
+        mask.cannot("lend the project's ignored folders")
     }
 
     /// Copies what the overlay was to lend, for a file system that will not take one.

@@ -10,6 +10,7 @@ use bstr::BString;
 use serde::{Deserialize, Serialize};
 
 use crate::base::error::{Code, IoContext, Result};
+use crate::base::logging::OrLog;
 use crate::disk::{files, private};
 use crate::git::Layout;
 use crate::workspace::read_json;
@@ -105,13 +106,10 @@ impl Journal {
         fs::remove_file(self.list()).cannot_at("remove", self.list())?;
         for step in steps.iter().filter(|step| matches!(step, Step::Remove(..))) {
             // As git does, it leaves no folder that it has emptied.
-            let mut folders = files::folders_of(step.path())
-                .rev()
-                .filter(|folder| files::look(&self.project, folder).is_some());
-            let _ = folders.try_for_each(|folder| fs::remove_dir(files::at(&self.project, folder)));
+            files::remove_empty_folders(&self.project, step.path());
         }
         // It is done, so this can no longer fail it.
-        let _ = sync(&self.folder);
+        sync(&self.folder).or_log("sync the journal");
         Ok(())
     }
 
@@ -190,11 +188,13 @@ impl Journal {
 
     fn sync_folders(&self, steps: &[Step]) -> Result<()> {
         let folders: BTreeSet<_> = steps.iter().map(|step| files::split(step.path()).0).collect();
-        let existing = folders
-            .into_iter()
-            .map(|folder| files::at(&self.project, folder))
-            .filter(|folder| folder.is_dir());
-        existing.into_iter().try_for_each(|folder| sync(&folder))
+        for folder in folders {
+            let folder = files::at(&self.project, folder);
+            if folder.is_dir() {
+                sync(&folder)?;
+            }
+        }
+        Ok(())
     }
 }
 

@@ -2,21 +2,22 @@
 
 use std::collections::HashMap;
 use std::fs::{self, Metadata};
-use std::io::{self, BufRead, BufReader};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use bstr::{BString, ByteSlice};
 
+use super::content::{
+    MAX_MERGED_BYTES, copy_afresh, differing_line_ends, is_same, line_end, match_line_ends,
+    read_if_mergeable,
+};
 use super::journal::{Journal, Version};
 use crate::base::error::{IoContext, Result};
+use crate::base::logging::OrLog;
 use crate::disk::{files, private};
 use crate::git::index::{Entry, stat_of};
 use crate::git::{Edit, Git, Mode};
 use crate::workspace::originals::{Beginning, Original, Originals};
-
-/// Larger files are not merged, since that takes them all into memory.
-const MAX_MERGED_BYTES: u64 = 256 << 20;
 
 pub enum Outcome {
     Unchanged,
@@ -107,21 +108,20 @@ impl Merger<'_> {
                 _ => false,
             };
             let is_as_it_began = is_pristine || found.is_none();
-            let parked = parked.filter(|_| is_as_it_began);
             let theirs = files::at(&new_files, &edit.path);
             match (edit.new, parked) {
-                (Some(_), Some(parked)) => {
+                (Some(_), Some(parked)) if is_as_it_began => {
                     let copy = files::make_way(&new_files, &edit.path).and_then(|_| {
                         copy_afresh(&files::at(&self.parked, &path), parked.mode() & 0o777, &theirs)
                     });
                     copy.cannot_at("write", &theirs)?;
                 }
-                (Some(new), None) => theirs_from_git.push(Entry::new(edit.path.clone(), new)),
+                (Some(new), _) => theirs_from_git.push(Entry::new(edit.path.clone(), new)),
                 (None, _) => {}
             }
-            bases_from_git.extend(
-                edit.old.filter(|_| !is_as_it_began).map(|old| Entry::new(edit.path.clone(), old)),
-            );
+            if !is_as_it_began && let Some(old) = edit.old {
+                bases_from_git.push(Entry::new(edit.path.clone(), old));
+            }
             let ours = files::at(self.git.root(), &edit.path);
             all.push(Sides {
                 edit,
@@ -199,7 +199,7 @@ impl Merger<'_> {
         let mode = permissions(found, edit);
         if found.is_file() && new.mode.is_regular() {
             // The group matters where several people share the tree. It may not be the user's to give.
-            let _ = std::os::unix::fs::chown(theirs, None, Some(found.gid()));
+            std::os::unix::fs::chown(theirs, None, Some(found.gid())).or_log("keep a file's group");
             fs::set_permissions(theirs, PermissionsExt::from_mode(mode))
                 .cannot_at("write", theirs)?;
         }
@@ -212,8 +212,7 @@ impl Merger<'_> {
         let Some((old, new)) = edit.old.zip(edit.new) else { return Ok(()) };
         let read = |path| read_if_mergeable(path).cannot_at("read", path);
         let Some((users, agents)) = read(ours)?.zip(read(theirs)?) else { return Ok(()) };
-        let ends = line_end(&agents).zip(line_end(&users));
-        let Some((from, to)) = ends.filter(|(from, to)| from != to) else { return Ok(()) };
+        let Some((from, to)) = differing_line_ends(&agents, &users) else { return Ok(()) };
         let before = line_end(&self.git.blob(old.id).await?);
         if before.is_some() && before == line_end(&self.git.blob(new.id).await?) {
             fs::write(theirs, agents.replace(from, to)).cannot_at("write", theirs)?;
@@ -223,15 +222,19 @@ impl Merger<'_> {
 }
 
 fn keep_modes_of_moved_files(all: &[Sides]) -> Result<()> {
-    let removed = all.iter().filter(|sides| sides.edit.new.is_none());
-    let modes: HashMap<_, _> = removed
-        .filter_map(|sides| {
-            Some((sides.edit.old?, sides.found.as_ref().filter(|found| found.is_file())?.mode()))
-        })
-        .collect();
+    let mut modes = HashMap::new();
+    for Sides { edit, found, .. } in all.iter().filter(|sides| sides.edit.new.is_none()) {
+        if let Some(old) = edit.old
+            && let Some(found) = found
+            && found.is_file()
+        {
+            modes.insert(old, found.mode());
+        }
+    }
     for Sides { edit, theirs, .. } in all.iter().filter(|sides| sides.edit.old.is_none()) {
-        if let Some(mode) =
-            edit.new.filter(|new| new.mode.is_regular()).and_then(|new| modes.get(&new))
+        if let Some(new) = edit.new
+            && new.mode.is_regular()
+            && let Some(mode) = modes.get(&new)
         {
             fs::set_permissions(theirs, PermissionsExt::from_mode(mode & 0o777))
                 .cannot_at("write", theirs)?;
@@ -248,73 +251,4 @@ fn permissions(found: &Metadata, edit: &Edit) -> u32 {
         (Some(Mode::Executable), Some(Mode::File)) => mode & !0o111,
         _ => mode,
     }
-}
-
-/// A copy that is dated now, so that it is built again.
-fn copy_afresh(from: &Path, mode: u32, to: &Path) -> io::Result<()> {
-    use std::os::unix::fs::OpenOptionsExt;
-    if from.is_symlink() {
-        return std::os::unix::fs::symlink(fs::read_link(from)?, to);
-    }
-    let mut copy = fs::File::options().write(true).create_new(true).mode(mode).open(to)?;
-    io::copy(&mut fs::File::open(from)?, &mut copy).map(drop)
-}
-
-/// Git stores LF for a text file that the user saves with CRLF, and may give it back as either.
-fn match_line_ends(ours: &Path, base: &Path, theirs: &Path) -> io::Result<()> {
-    let (Some(users), Some(common)) = (read_if_mergeable(ours)?, read_if_mergeable(base)?) else {
-        return Ok(());
-    };
-    let (from, to) = match (line_end(&common), line_end(&users)) {
-        (Some(from), Some(to)) if from != to => (from, to),
-        _ => return Ok(()),
-    };
-    fs::write(base, common.replace(from, to))?;
-    match read_if_mergeable(theirs)? {
-        Some(agents) if line_end(&agents) == Some(from) => {
-            fs::write(theirs, agents.replace(from, to))
-        }
-        _ => Ok(()),
-    }
-}
-
-fn read_if_mergeable(path: &Path) -> io::Result<Option<Vec<u8>>> {
-    match path.symlink_metadata() {
-        Ok(found) if found.is_file() && found.len() <= MAX_MERGED_BYTES => fs::read(path).map(Some),
-        _ => Ok(None),
-    }
-}
-
-/// The line end of a text that has only one kind.
-fn line_end(text: &[u8]) -> Option<&'static str> {
-    let lines = text.find_iter("\n").count();
-    match text.find_iter("\r\n").count() {
-        _ if lines == 0 || text.contains(&0) => None,
-        0 => Some("\n"),
-        with_return => (with_return == lines).then_some("\r\n"),
-    }
-}
-
-/// Whether two files have the same bytes, or two links the same target.
-fn is_same(one: &Path, other: &Path) -> Result<bool> {
-    let compare = || {
-        let (first, second) = (one.symlink_metadata()?, other.symlink_metadata()?);
-        if first.is_symlink() && second.is_symlink() {
-            return Ok(one.read_link()? == other.read_link()?);
-        } else if !first.is_file() || !second.is_file() || first.len() != second.len() {
-            return Ok(false);
-        }
-        let mut first = BufReader::new(fs::File::open(one)?);
-        let mut second = BufReader::new(fs::File::open(other)?);
-        loop {
-            let (left, right) = (first.fill_buf()?, second.fill_buf()?);
-            let length = left.len().min(right.len());
-            if length == 0 || left[..length] != right[..length] {
-                return io::Result::Ok(left.is_empty() && right.is_empty());
-            }
-            first.consume(length);
-            second.consume(length);
-        }
-    };
-    compare().cannot_at("read", one)
 }

@@ -3,17 +3,22 @@
 //! Every new file is written beside the tree first. Only renames then change the tree, and a journal
 //! lets the next command take them back if they were cut short.
 
+mod content;
 mod journal;
 mod merge;
 mod plan;
 
+use std::ffi::OsString;
+use std::fs::File;
+use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
 use journal::Journal;
 
 use super::{Delivery, key_of};
 use crate::base::error::Result;
-use crate::disk::private;
+use crate::base::logging::OrLog;
+use crate::disk::{files, private};
 use crate::git::Git;
 
 pub async fn to_working_tree(git: &Git, delivery: &Delivery<'_>) -> Result<()> {
@@ -30,27 +35,36 @@ pub async fn to_working_tree(git: &Git, delivery: &Delivery<'_>) -> Result<()> {
     };
     // After a success there is nothing to undo, and this only tidies up.
     let undone = journal.undo().and_then(|()| private::remove_tree(&reminder));
-    applied.map_err(|error| match undone {
-        Ok(()) => error,
-        Err(stuck) => {
-            error.hint(format!("the next errand command takes back what was done so far: {stuck}"))
+    match (applied, undone) {
+        (Err(error), Err(stuck)) => {
+            Err(error
+                .hint(format!("the next errand command takes back what was done so far: {stuck}")))
         }
-    })
+        (applied, undone) => {
+            undone.or_log("remove the journal");
+            applied
+        }
+    }
 }
 
 /// Takes back each change to a working tree that a crash cut short.
 pub fn undo_interrupted(store: &Path) {
-    for reminder in std::fs::read_dir(reminders(store)).into_iter().flatten().flatten() {
-        let Ok(project) = std::fs::read(reminder.path()) else { continue };
-        let project = PathBuf::from(
-            <std::ffi::OsString as std::os::unix::ffi::OsStringExt>::from_vec(project),
-        );
-        // While the lock is held, it is not interrupted but under way.
-        let turn = std::fs::File::open(&project).ok().filter(|folder| folder.try_lock().is_ok());
-        if turn.is_some() && Journal::of(&project).undo().is_ok() {
-            let _ = std::fs::remove_file(reminder.path());
-        }
+    for reminder in files::entries_in(&reminders(store)) {
+        undo_one(&reminder.path()).or_log("take back an interrupted change");
     }
+}
+
+fn undo_one(reminder: &Path) -> Result<()> {
+    // Another command may have just removed it, and the user may have removed the project.
+    let Ok(project) = std::fs::read(reminder) else { return Ok(()) };
+    let project = PathBuf::from(OsString::from_vec(project));
+    let Ok(turn) = File::open(&project) else { return Ok(()) };
+    // While the lock is held, it is not interrupted but under way.
+    if turn.try_lock().is_ok() {
+        Journal::of(&project).undo()?;
+        private::remove_tree(reminder)?;
+    }
+    Ok(())
 }
 
 /// Each file there names a project that may have a journal.

@@ -49,7 +49,9 @@ pub async fn steps(git: &Git, delivery: &Delivery<'_>, journal: &Journal) -> Res
             let is_file = |object: &git::Object| object.mode != Mode::Submodule;
             edit.old = edit.old.filter(is_file);
             edit.new = edit.new.filter(is_file);
-            edits.extend((edit.old != edit.new).then_some(edit));
+            if edit.old != edit.new {
+                edits.push(edit);
+            }
         }
         let merger = Merger {
             git: &git,
@@ -65,7 +67,9 @@ pub async fn steps(git: &Git, delivery: &Delivery<'_>, journal: &Journal) -> Res
                 Outcome::Conflict => plan.conflicts.push(path),
                 Outcome::Remove(version) => plan.removed.push((path, version)),
                 Outcome::Write(version) => {
-                    plan.removed.extend(version.map(|version| (path.clone(), version)));
+                    if let Some(version) = version {
+                        plan.removed.push((path.clone(), version));
+                    }
                     plan.created.push(path);
                 }
             }
@@ -73,8 +77,12 @@ pub async fn steps(git: &Git, delivery: &Delivery<'_>, journal: &Journal) -> Res
     }
     if !plan.conflicts.is_empty() {
         let paths = files::list(&plan.conflicts);
-        return Err(
-            Code::NotApplicable.error(format!("they conflict with your own files: {paths}")).hint(format!("`errand task apply {task_id} --markers` writes both sides where lines conflict; move any other such file away first")));
+        let hint = format!(
+            "`errand task apply {task_id} --markers` writes both sides where lines conflict; \
+             move any other such file away first"
+        );
+        let message = format!("they conflict with your own files: {paths}");
+        return Err(Code::NotApplicable.error(message).hint(hint));
     }
     plan.into_steps(project, journal)
 }
@@ -86,15 +94,15 @@ impl Plan {
         let mut old_folders = Vec::new();
         let mut new_folders = BTreeSet::new();
         for path in &self.created {
-            in_the_way.extend(
-                files::obstacle(project, path)
-                    .filter(|file| !removed.contains(file))
-                    .map(Into::into),
+            if let Some(file) = files::obstacle(project, path)
+                && !removed.contains(file)
+            {
+                in_the_way.push(file.into());
+            }
+            new_folders.extend(
+                files::folders_of(path).filter(|folder| !files::is_folder(project, folder)),
             );
-            new_folders.extend(files::folders_of(path).filter(|folder| {
-                !files::look(project, folder).is_some_and(|found| found.is_dir())
-            }));
-            if !files::look(project, path).is_some_and(|found| found.is_dir()) {
+            if !files::is_folder(project, path) {
                 continue;
             }
             // A file takes the place of a folder, which must have nothing else in it.

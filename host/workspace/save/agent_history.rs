@@ -42,15 +42,14 @@ impl Workspace {
     pub(super) async fn export_histories(&self) -> Result<Vec<Option<PathBuf>>> {
         let mut folders = Vec::new();
         for source in &self.sources {
-            let folder = self
-                .is_repository_touched(source)
-                .then(|| self.folder.scratch().join(format!("history-{}", source.key())));
-            if let Some(folder) = &folder {
-                self.export(source, folder)
-                    .await
-                    .map_err(|error| error.about("its repository cannot be read"))?;
+            if !self.is_repository_touched(source) {
+                folders.push(None);
+                continue;
             }
-            folders.push(folder);
+            let folder = self.folder.scratch().join(format!("history-{}", source.key()));
+            let exported = self.export(source, &folder).await;
+            exported.map_err(|error| error.about("its repository cannot be read"))?;
+            folders.push(Some(folder));
         }
         Ok(folders)
     }
@@ -86,49 +85,27 @@ impl Workspace {
         let mut tips: Vec<_> =
             side_tips.iter().map(|(_, id)| id.clone()).chain([head.clone()]).collect();
         tips.retain(|tip| tip != start);
-        let with_agents_objects =
-            source.git.with("GIT_ALTERNATE_OBJECT_DIRECTORIES", staging_dir.join("objects"));
+        let with_agents_objects = source.git.borrowing(&[staging_dir.join("objects")]);
         let new_commits = if tips.is_empty() {
             Vec::new()
         } else {
             with_agents_objects.new_commits(&tips, start).await?
         };
 
-        let parents: HashMap<_, _> =
-            new_commits.iter().map(|commit| (&commit.id, &commit.parents)).collect();
-        let mut reached = HashSet::from([&head]);
-        for commit in new_commits.iter().rev() {
-            if reached.contains(&commit.id) {
-                reached.extend(&commit.parents);
-            }
-        }
-        side_tips.retain(|(_, id)| parents.contains_key(id) && !reached.contains(id));
-        // One that another has among its parents is kept with it, unless it is a stash.
-        let inner: HashSet<_> = new_commits.iter().flat_map(|commit| &commit.parents).collect();
-        let mut seen = HashSet::new();
-        side_tips.retain(|(name, id)| {
-            (name == "stash" || !inner.contains(id)) && seen.insert(id.clone())
-        });
+        let own: HashSet<_> = new_commits.iter().map(|commit| &commit.id).collect();
+        let reached = reached_from(&head, &new_commits);
+        side_tips.retain(|(_, id)| own.contains(id) && !reached.contains(id));
+        drop_covered_tips(&mut side_tips, &new_commits);
         let amended = text("amended");
-        let mut copies_of_start = vec![start.as_str()];
-        for (old, new) in amended.lines().filter_map(|line| line.split_once(' ')) {
-            if copies_of_start.contains(&old) {
-                copies_of_start.push(new);
-            }
-        }
         let has_amended_the_start =
-            reached.iter().any(|id| copies_of_start[1..].contains(&id.as_str()));
+            amended_copies(start, &amended).iter().any(|copy| reached.contains(copy));
         let listing = split_fields(&read("listing"));
         let has_conflicts = !read("unmerged").is_empty();
         Ok(History {
             has_switched: text("branch") != self.own_branch(),
-            foundations: reached
-                .into_iter()
-                .filter(|id| !parents.contains_key(id))
-                .cloned()
-                .collect(),
+            foundations: reached.into_iter().filter(|id| !own.contains(id)).cloned().collect(),
             has_amended_the_start,
-            is_new: parents.contains_key(&head),
+            is_new: own.contains(&head),
             head,
             side_tips,
             staged,
@@ -218,10 +195,39 @@ impl History {
     }
 }
 
+/// `head`, the new commits that it is built on, and their parents.
+fn reached_from<'a>(head: &'a String, new_commits: &'a [NewCommit]) -> HashSet<&'a String> {
+    let mut reached = HashSet::from([head]);
+    for commit in new_commits.iter().rev() {
+        if reached.contains(&commit.id) {
+            reached.extend(&commit.parents);
+        }
+    }
+    reached
+}
+
+/// A tip that another has among its parents is kept with it, unless it is a stash.
+fn drop_covered_tips(tips: &mut Vec<(String, String)>, new_commits: &[NewCommit]) {
+    let inner: HashSet<_> = new_commits.iter().flat_map(|commit| &commit.parents).collect();
+    let mut seen = HashSet::new();
+    tips.retain(|(name, id)| (name == "stash" || !inner.contains(id)) && seen.insert(id.clone()));
+}
+
+/// What `commit` became by being amended, once or more. Each line of `amends` has an old id and a new one.
+fn amended_copies(commit: &str, amends: &str) -> Vec<String> {
+    let mut copies: Vec<String> = Vec::new();
+    for (old, new) in amends.lines().filter_map(|line| line.split_once(' ')) {
+        if old == commit || copies.iter().any(|copy| copy == old) {
+            copies.push(new.into());
+        }
+    }
+    copies
+}
+
 /// These go on git's command line.
 fn checked_id(text: &str) -> Result<String> {
     let id = text
         .parse::<gix_hash::ObjectId>()
-        .map_err(|_| Code::Io.error("its repository gave an invalid id"))?;
+        .map_err(|error| Code::Io.error("its repository gave an invalid id").because(error))?;
     Ok(id.to_string())
 }

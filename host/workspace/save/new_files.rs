@@ -39,7 +39,9 @@ impl Sorting<'_> {
     pub async fn sort(&self, mut added: Vec<BString>) -> Result<NewFiles> {
         added.retain(|path| files::split(path).1 != b".git");
         let mut sorted = NewFiles::default();
-        added.iter().try_for_each(|path| make_safe_for_git(&files::at(self.root(), path)))?;
+        for path in &added {
+            make_safe_for_git(&files::at(self.root(), path))?;
+        }
         // Ignored folders can be huge, so they are told first and never listed.
         let ignored = self.staging.ignored_among(&added).await?;
         let mut candidates = Vec::new();
@@ -48,12 +50,7 @@ impl Sorting<'_> {
             if ignored.contains(&path) || self.ignores_itself(&path) {
                 sorted.left_out.push(path);
             } else {
-                // Commits in a lent repository of the user's have no other place to be kept.
-                let refs = files::join(&path, b".git/refs");
-                if self.workspace.record.lent.covers(&self.source.in_project(&path))
-                    && files::look(self.root(), &refs).is_some()
-                    && !self.written_files(&refs, false)?.is_empty()
-                {
+                if self.has_commits_in_lent_repository(&path)? {
                     sorted.left_out.push(files::join(&path, b".git"));
                 }
                 for file in self.written_files(&path, true)? {
@@ -73,18 +70,28 @@ impl Sorting<'_> {
                 HashSet::new()
             };
         for file in candidates {
-            if ignored_before.contains(&file) { &mut sorted.aside } else { &mut sorted.work }
-                .insert(file);
+            if ignored_before.contains(&file) {
+                sorted.aside.insert(file);
+            } else {
+                sorted.work.insert(file);
+            }
         }
         self.add_exceptions(&mut sorted)?;
         Ok(sorted)
     }
 
+    /// Commits in a lent repository of the user's have no other place to be kept.
+    fn has_commits_in_lent_repository(&self, path: &[u8]) -> Result<bool> {
+        let refs = files::join(path, b".git/refs");
+        Ok(self.workspace.record.lent.covers(&self.source.in_project(path))
+            && files::look(self.root(), &refs).is_some()
+            && !self.written_files(&refs, false)?.is_empty())
+    }
+
     fn add_exceptions(&self, sorted: &mut NewFiles) -> Result<()> {
-        for path in
-            self.named.iter().filter(|path| self.is_untracked_file(path) && self.is_written(path))
-        {
-            if !sorted.work.contains(path) {
+        for path in &self.named {
+            if self.is_untracked_file(path) && self.is_written(path) && !sorted.work.contains(path)
+            {
                 sorted.aside.insert(path.clone());
             }
         }
@@ -96,13 +103,11 @@ impl Sorting<'_> {
         sorted.aside.extend(in_submodule);
 
         let mut left_out = Vec::new();
-        for path in
-            std::mem::take(&mut sorted.left_out).into_iter().filter(|path| !self.is_cache(path))
-        {
+        for path in std::mem::take(&mut sorted.left_out) {
             let is_left_out = |file: &BString| {
                 !sorted.work.contains(file) && !sorted.aside.contains(file) && !self.is_cache(file)
             };
-            if self.written_files(&path, false)?.iter().any(is_left_out) {
+            if !self.is_cache(&path) && self.written_files(&path, false)?.iter().any(is_left_out) {
                 left_out.push(path);
             }
         }
@@ -131,9 +136,9 @@ impl Sorting<'_> {
             if found.is_dir() {
                 for entry in std::fs::read_dir(&on_disk).cannot_at("read", &on_disk)? {
                     let name = entry.cannot_at("read", &on_disk)?.file_name();
-                    pending.extend(
-                        (name != ".git").then(|| files::join(&path, name.as_encoded_bytes())),
-                    );
+                    if name != ".git" {
+                        pending.push(files::join(&path, name.as_encoded_bytes()));
+                    }
                 }
             } else if (found.is_file() || found.is_symlink()) && self.is_written(&path) {
                 written.push(path);

@@ -177,6 +177,7 @@ impl Drop for Running {
     fn drop(&mut self) {
         if let Ok(None) = self.child.try_wait() {
             self.signal(Signal::KILL);
+            // This only reaps it.
             let _ = self.child.try_wait();
         }
     }
