@@ -4,9 +4,10 @@ use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
+use super::declared::manifest::{ExporterSpec, Manifest};
+use super::declared::package::{Package, read_declaration};
+use super::declared::task_spec::TaskSpec;
 use super::installed::Installed;
-use super::manifest::{ExporterSpec, Manifest, TaskSpec};
-use super::package::{Package, declared};
 use super::source::Source;
 use crate::base::error::{Code, Result};
 
@@ -68,7 +69,7 @@ impl Catalog {
 
     fn builtin(&self) -> &[Plugin] {
         let plugin = |&bytes| Plugin::Builtin {
-            manifest: declared(bytes, Path::new("")).expect("valid at build").0,
+            manifest: read_declaration(bytes, Path::new("")).expect("valid at build").0,
             bytes,
         };
         self.builtin.get_or_init(|| BUILTIN.iter().chain(TASK_FILES).map(plugin).collect())
@@ -90,10 +91,11 @@ impl Catalog {
         if let Some(definition) = self.builtin().iter().flat_map(definitions_of).find(named) {
             return Ok(definition);
         }
-        self.plugins()?.flat_map(definitions_of).find(named).ok_or_else(|| {
-            Code::NotFound
-                .error(format!("there is no definition {id:?}"))
-                .hint("`errand run` lists them, and `errand plugin install` adds those that the project pins")
+        let hint = "`errand run` lists them, \
+                    and `errand plugin install` adds those that the project pins";
+        let found = self.plugins()?.flat_map(definitions_of).find(named);
+        found.ok_or_else(|| {
+            Code::NotFound.error(format!("there is no definition {id:?}")).hint(hint)
         })
     }
 
@@ -143,16 +145,18 @@ impl Catalog {
         };
         let staying = self.plugins()?.filter(|plugin| !is_replaced(plugin)).map(Plugin::manifest);
         let mut owners = HashMap::new();
-        for (manifest, is_new) in
-            staying.map(|old| (old, false)).chain(new.iter().map(|new| (*new, true)))
-        {
-            let tasks = manifest.tasks.iter().map(|task| ("task id", &task.id));
-            let formats = manifest.exporters.iter().map(|exporter| ("format", &exporter.format));
-            for (what, name) in tasks.chain(formats).chain([("name", &manifest.name)]) {
-                if let Some(owner) = owners.insert((what, name), &manifest.name).filter(|_| is_new)
-                {
+        for manifest in staying {
+            for claim in names_claimed_by(manifest) {
+                owners.insert(claim, &manifest.name);
+            }
+        }
+        for manifest in new {
+            for (what, name) in names_claimed_by(manifest) {
+                if let Some(owner) = owners.insert((what, name), &manifest.name) {
+                    let taken =
+                        format!("the {what} {name:?} already belongs to the plugin {owner}");
                     return Err(Code::AlreadyExists
-                        .error(format!("the {what} {name:?} already belongs to the plugin {owner}"))
+                        .error(taken)
                         .hint("give it another, or remove that plugin if you installed it"));
                 }
             }
@@ -181,6 +185,13 @@ impl Catalog {
             Ok(())
         })
     }
+}
+
+/// Each name that no other plugin may have, after what kind of name it is.
+fn names_claimed_by(manifest: &Manifest) -> impl Iterator<Item = (&'static str, &String)> {
+    let tasks = manifest.tasks.iter().map(|task| ("task id", &task.id));
+    let formats = manifest.exporters.iter().map(|exporter| ("format", &exporter.format));
+    tasks.chain(formats).chain([("name", &manifest.name)])
 }
 
 fn definitions_of(plugin: &Plugin) -> impl Iterator<Item = Definition<'_>> {

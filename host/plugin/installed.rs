@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::manifest::Manifest;
-use super::package::Package;
+use super::declared::manifest::Manifest;
+use super::declared::package::Package;
 use super::source::Source;
 use crate::base::error::{Code, IoContext, Result};
+use crate::base::logging::OrLog;
 use crate::disk::private;
 
 const INDEX: &str = "index.json";
@@ -33,7 +34,8 @@ impl Installed {
         };
         serde_json::from_slice(&index).map_err(|error| {
             Code::Store
-                .error(format!("{} is damaged: {error}", path.display()))
+                .error(format!("{} is damaged", path.display()))
+                .because(error)
                 .hint("delete it, then install your plugins again")
         })
     }
@@ -50,10 +52,10 @@ impl Installed {
         change(&mut index)?;
         index.sort_by(|a, b| a.manifest.name.cmp(&b.manifest.name));
         private::replace(&dir.join(INDEX), serde_json::json!(index).to_string().as_bytes())?;
-        for digest in
-            before.iter().filter(|digest| index.iter().all(|kept| kept.digest != **digest))
-        {
-            let _ = std::fs::remove_file(file(dir, digest));
+        for digest in before {
+            if index.iter().all(|kept| kept.digest != digest) {
+                std::fs::remove_file(file(dir, &digest)).or_log("remove a plugin's file");
+            }
         }
         Ok(())
     }
@@ -65,10 +67,9 @@ impl Installed {
         pinned: bool,
     ) -> Result<Self> {
         private::replace(&file(dir, &package.digest), &package.bytes)?;
-        let (manifest, digest) = (package.manifest.clone(), package.digest.clone());
         Ok(Self {
-            manifest,
-            digest,
+            manifest: package.manifest.clone(),
+            digest: package.digest.clone(),
             source: source.clone(),
             pinned,
             installed_at: Timestamp::now(),
@@ -77,19 +78,20 @@ impl Installed {
 
     /// The very bytes and manifest that the user agreed to, or an error.
     pub(super) fn package(&self, dir: &Path) -> Result<Package> {
-        let bytes = std::fs::read(file(dir, &self.digest)).ok();
-        let package =
-            bytes.and_then(|bytes| Package::trusted(bytes.into(), self.source.file()).ok());
-        let intact =
-            |package: &Package| package.digest == self.digest && package.manifest == self.manifest;
-        package.filter(intact).ok_or_else(|| {
+        let name = &self.manifest.name;
+        let changed = || {
             Code::Denied
-                .error(format!(
-                    "plugin {} changed after it was installed, so it will not run",
-                    self.manifest.name
-                ))
-                .hint(format!("`errand plugin update {}` fetches it again", self.manifest.name))
-        })
+                .error(format!("plugin {name} changed after it was installed, so it will not run"))
+                .hint(format!("`errand plugin update {name}` fetches it again"))
+        };
+        let bytes =
+            std::fs::read(file(dir, &self.digest)).map_err(|error| changed().because(error))?;
+        let package = Package::trusted(bytes.into(), self.source.file())
+            .map_err(|error| changed().because(error))?;
+        if package.digest != self.digest || package.manifest != self.manifest {
+            return Err(changed());
+        }
+        Ok(package)
     }
 }
 

@@ -1,37 +1,26 @@
-//! The plugin host, and the only wasmtime and cap-std in errand.
+//! Plugins: what they declare, which are installed, what they may touch, and the host that runs them.
+//!
+//! `wasm` uses `access`, and both use `declared`. Nothing leads back.
 
-mod bindings;
-mod brief;
-mod cache;
+mod access;
 mod catalog;
-mod clock;
-mod component;
-mod export;
-mod failure;
-mod fields;
-mod grants;
-mod guest;
+mod declared;
 mod installed;
-mod manifest;
-mod package;
-mod path;
-mod plan;
-mod repository;
-mod runtime;
+mod limit;
 mod source;
-mod staging;
-mod task_file;
-mod workspace;
+mod wasm;
 
-pub use brief::{BriefRequest, Built, Resolved};
+pub use access::resolved::Resolved;
 pub use catalog::{Catalog, Definition, Exporter, Plugin};
-pub use component::pack;
-pub use export::{ExportPart, ExportRequest, Exported};
-pub use fields::Fields;
+pub use declared::fields::Fields;
+pub use declared::manifest::{ExporterSpec, Manifest};
+pub use declared::package::{Package, digest, pack};
+pub use declared::path::PluginPath;
+pub use declared::plan::{MAX_TITLE_CHARS, Plan};
+pub use declared::task_spec::TaskSpec;
 pub use installed::Installed;
-pub use manifest::{ExporterSpec, Manifest, TaskSpec};
-pub use package::{Package, digest};
-pub use path::PluginPath;
-pub use plan::{MAX_TITLE_CHARS, Plan};
-pub use runtime::{Busy, Loaded, Runtime};
 pub use source::{Place, Source, is_plugin_name};
+pub use wasm::brief_state::{BriefRequest, Built};
+pub use wasm::export_state::{ExportPart, ExportRequest, Exported};
+pub use wasm::loaded::Loaded;
+pub use wasm::runtime::{Busy, Runtime};

@@ -49,15 +49,10 @@ impl Source {
     /// A URL that ends in `.md` or `.wasm` is a file to download; any other is a git repository.
     pub fn place(&self) -> Result<Place<'_>> {
         let location = self.location.strip_prefix("git+").unwrap_or(&self.location);
-        let Some(url) = Url::parse(location).ok().filter(|_| location.contains("://")) else {
-            let is_scp = location
-                .split_once(':')
-                .is_some_and(|(host, _)| host.contains('@') && !host.contains('/'));
-            return Ok(if is_scp {
-                Place::Git(location)
-            } else {
-                Place::Local(self.location.as_ref())
-            });
+        let url = match Url::parse(location) {
+            Ok(url) if location.contains("://") => url,
+            _ if is_scp_address(location) => return Ok(Place::Git(location)),
+            _ => return Ok(Place::Local(self.location.as_ref())),
         };
         let is_web = matches!(url.scheme(), "http" | "https");
         if url.password().is_some() || (is_web && !url.username().is_empty()) {
@@ -93,6 +88,11 @@ impl Source {
     }
 }
 
+/// Git's short form for ssh: `user@host:path`.
+fn is_scp_address(location: &str) -> bool {
+    location.split_once(':').is_some_and(|(host, _)| host.contains('@') && !host.contains('/'))
+}
+
 pub fn is_plugin_name(path: &str) -> bool {
     path.ends_with(".md") || path.ends_with(".wasm")
 }
@@ -100,7 +100,12 @@ pub fn is_plugin_name(path: &str) -> bool {
 impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.location)?;
-        self.path.iter().try_for_each(|path| write!(f, " {path}"))?;
-        self.commit.iter().try_for_each(|commit| write!(f, " at {commit:.12}"))
+        if let Some(path) = &self.path {
+            write!(f, " {path}")?;
+        }
+        if let Some(commit) = &self.commit {
+            write!(f, " at {commit:.12}")?;
+        }
+        Ok(())
     }
 }

@@ -9,8 +9,10 @@ use super::component;
 use super::manifest::Manifest;
 use super::task_file::TaskFile;
 use crate::base::error::Result;
+use crate::base::text;
+use crate::config::Limits;
 
-const RENDERER: &[u8] = include_bytes!("../builtin/template.wasm");
+const RENDERER: &[u8] = include_bytes!("../../builtin/template.wasm");
 
 pub struct Package {
     pub manifest: Manifest,
@@ -19,32 +21,29 @@ pub struct Package {
     pub bytes: Cow<'static, [u8]>,
     /// What errors call it: a task file's name, or a component's own.
     pub label: String,
-    pub(super) template: Option<String>,
+    pub(in crate::plugin) template: Option<String>,
 }
 
 impl Package {
     /// For bytes that were checked when they were built in or installed.
     pub fn trusted(bytes: Cow<'static, [u8]>, path: &Path) -> Result<Self> {
-        let (manifest, template) = declared(&bytes, path)?;
-        let file_name = path
-            .file_name()
-            .filter(|_| template.is_some())
-            .map(|name| name.to_string_lossy().into());
-        Ok(Self {
-            label: file_name.unwrap_or(manifest.name.clone()),
-            manifest,
-            digest: digest(&bytes),
-            bytes,
-            template,
-        })
+        let (manifest, template) = read_declaration(&bytes, path)?;
+        let label = match path.file_name() {
+            Some(name) if template.is_some() => name.to_string_lossy().into(),
+            _ => manifest.name.clone(),
+        };
+        Ok(Self { label, manifest, digest: digest(&bytes), bytes, template })
     }
 
     /// For a stranger's bytes. No guest code runs.
     pub fn checked(bytes: Vec<u8>, path: &Path) -> Result<Self> {
         let package = Self::trusted(bytes.into(), path)?;
-        let source =
-            package.template.as_ref().map(|_| TaskFile::parse(&package.bytes, path)).transpose()?;
-        package.manifest.check(source.as_ref().map(|file| file.front_matter.as_str()), path)?;
+        if package.is_task_file() {
+            let file = TaskFile::parse(&package.bytes, path)?;
+            package.manifest.check(Some(&file.front_matter), path)?;
+        } else {
+            package.manifest.check(None, path)?;
+        }
         Ok(package)
     }
 
@@ -59,7 +58,7 @@ impl Package {
     }
 
     /// The component that runs, and its digest.
-    pub(super) fn code(&self) -> (&[u8], String) {
+    pub(in crate::plugin) fn code(&self) -> (&[u8], String) {
         if self.is_task_file() {
             (RENDERER, digest(RENDERER))
         } else {
@@ -68,13 +67,21 @@ impl Package {
     }
 }
 
+/// Puts the manifest from a `plugin.toml` into a component, in place of any that it had.
+pub fn pack(component: &Path, manifest: &Path, limits: &Limits) -> Result<Package> {
+    let manifest = Manifest::from_toml(&text::read_document(manifest)?, manifest)?;
+    let mut bytes = text::read_named(component, limits.component_mib.bytes())?;
+    component::set_manifest(&mut bytes, &manifest)
+        .map_err(|error| error.about(component.display()))?;
+    Package::trusted(bytes.into(), component)
+}
+
 /// The manifest, and a task file's template.
-pub(super) fn declared(bytes: &[u8], path: &Path) -> Result<(Manifest, Option<String>)> {
+pub fn read_declaration(bytes: &[u8], path: &Path) -> Result<(Manifest, Option<String>)> {
     if bytes.starts_with(b"\0asm") {
-        return Ok((
-            component::manifest_in(bytes).map_err(|error| error.about(path.display()))?,
-            None,
-        ));
+        let manifest =
+            component::manifest_in(bytes).map_err(|error| error.about(path.display()))?;
+        return Ok((manifest, None));
     }
     let file = TaskFile::parse(bytes, path)?;
     Ok((file.manifest(path)?, Some(file.template)))

@@ -2,13 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use wasmtime::component::Resource;
-
-use super::bindings::{Answer, launch};
-use super::brief::Briefing;
-use super::guest::Guest;
-use super::manifest::TaskSpec;
-use super::path::PluginPath;
+use super::task_spec::TaskSpec;
 use crate::base::error::{Code, Result};
 use crate::base::text::{check_name, one_line};
 use crate::model::{Authority, Step};
@@ -40,12 +34,24 @@ impl Plan {
             workdir: None,
             vars: BTreeMap::new(),
         };
-        task.steps.iter().try_for_each(|id| plan.add_step(id, id))?;
-        task.vars.iter().try_for_each(|(name, value)| plan.set_var(name, value))?;
+        for id in &task.steps {
+            plan.add_step(id, id)?;
+        }
+        for (name, value) in &task.vars {
+            plan.set_var(name, value)?;
+        }
         Ok(plan)
     }
 
-    fn add_step(&mut self, id: &str, label: &str) -> Result<()> {
+    pub(in crate::plugin) fn set_title(&mut self, title: &str) {
+        self.title = one_line(title, MAX_TITLE_CHARS);
+    }
+
+    pub(in crate::plugin) fn set_done_when(&mut self, condition: &str) {
+        self.done_when = Some(one_line(condition, MAX_DONE_WHEN_CHARS));
+    }
+
+    pub(in crate::plugin) fn add_step(&mut self, id: &str, label: &str) -> Result<()> {
         check_name("step", id)?;
         let step = Step { id: id.into(), label: one_line(label, MAX_TITLE_CHARS) };
         match self.steps.iter().position(|known| known.id == id) {
@@ -61,13 +67,12 @@ impl Plan {
     }
 
     /// A bare name such as `LD_PRELOAD` would run code on the host, hence the prefix.
-    fn set_var(&mut self, name: &str, value: &str) -> Result<()> {
+    pub(in crate::plugin) fn set_var(&mut self, name: &str, value: &str) -> Result<()> {
         let is_word = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
         if !is_word || !(1..=64).contains(&name.len()) || value.contains('\0') {
             let name = one_line(name, 80);
-            return Err(Code::Denied.error(format!(
-                "variable {name:?}: a name is up to 64 letters, digits and '_', and a value has no NUL"
-            )));
+            let rule = "a name is up to 64 letters, digits and '_', and a value has no NUL";
+            return Err(Code::Denied.error(format!("variable {name:?}: {rule}")));
         }
         let name = format!("TASK_VAR_{}", name.to_ascii_uppercase());
         if value.len() > MAX_VAR_BYTES
@@ -80,58 +85,10 @@ impl Plan {
         Ok(())
     }
 
-    fn waive(&mut self, permission: &str) -> Result<()> {
+    pub(in crate::plugin) fn waive(&mut self, permission: &str) -> Result<()> {
         let unknown =
             |_| Code::InvalidInput.error("the permissions are edit, branch, commit and push");
         self.authority = self.authority.without(permission.parse().map_err(unknown)?);
-        Ok(())
-    }
-}
-
-impl Briefing {
-    pub fn set_workdir(&mut self, dir: &str) -> Result<()> {
-        self.workspace.check_folder(&PluginPath::new(dir)?)?;
-        self.plan.workdir = Some(dir.into());
-        Ok(())
-    }
-}
-
-impl Guest {
-    fn propose(&mut self, change: impl FnOnce(&mut Briefing) -> Result<()>) -> Answer<()> {
-        Ok(self.briefing().and_then(change).map_err(Into::into))
-    }
-}
-
-type Handle = Resource<launch::Plan>;
-
-impl launch::HostPlan for Guest {
-    fn set_title(&mut self, _: Handle, title: String) -> Answer<()> {
-        self.briefing()?.plan.title = one_line(&title, MAX_TITLE_CHARS);
-        Ok(Ok(()))
-    }
-
-    fn set_done_when(&mut self, _: Handle, condition: String) -> Answer<()> {
-        self.briefing()?.plan.done_when = Some(one_line(&condition, MAX_DONE_WHEN_CHARS));
-        Ok(Ok(()))
-    }
-
-    fn add_step(&mut self, _: Handle, id: String, label: String) -> Answer<()> {
-        self.propose(|briefing| briefing.plan.add_step(&id, &label))
-    }
-
-    fn waive(&mut self, _: Handle, permission: String) -> Answer<()> {
-        self.propose(|briefing| briefing.plan.waive(&permission))
-    }
-
-    fn set_workdir(&mut self, _: Handle, dir: String) -> Answer<()> {
-        self.propose(|briefing| briefing.set_workdir(&dir))
-    }
-
-    fn set_var(&mut self, _: Handle, name: String, value: String) -> Answer<()> {
-        self.propose(|briefing| briefing.plan.set_var(&name, &value))
-    }
-
-    fn drop(&mut self, _: Handle) -> wasmtime::Result<()> {
         Ok(())
     }
 }

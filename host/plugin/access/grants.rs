@@ -1,17 +1,18 @@
 //! Which project files a plugin may read. Pure policy: nothing here touches the disk.
 
-use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
-use globset::{Glob, GlobBuilder, GlobSet};
+use globset::GlobSet;
 
 use crate::base::error::{Code, Result};
 use crate::disk::hidden::{Hidden, may_hold_secrets};
+use crate::plugin::declared::path::glob;
 
 pub struct Grants {
     reads: Vec<String>,
     /// Compiled on first use, since most briefs read nothing.
-    globs: OnceCell<GlobSet>,
+    globs: OnceLock<GlobSet>,
     /// errand's own folders, where they lie inside the project.
     state: Vec<PathBuf>,
     hidden: Hidden,
@@ -22,7 +23,7 @@ impl Grants {
         let state = state_folders.iter().filter_map(|folder| folder.strip_prefix(root).ok());
         Self {
             reads: reads.into(),
-            globs: OnceCell::new(),
+            globs: OnceLock::new(),
             state: state.map(Into::into).collect(),
             hidden,
         }
@@ -54,22 +55,6 @@ impl Grants {
             Ok(())
         }
     }
-}
-
-/// `*` stays within one folder, and `**` crosses folders.
-pub fn glob(pattern: &str) -> Result<Glob> {
-    let invalid =
-        |why: String| Code::InvalidInput.error(format!("{why}; a glob looks like docs/**/*.md"));
-    if pattern.len() > 512 || pattern.split('/').any(|name| matches!(name, "" | "." | "..")) {
-        return Err(invalid(format!(
-            "{:?} is not a relative glob",
-            crate::base::text::one_line(pattern, 80)
-        )));
-    }
-    GlobBuilder::new(pattern)
-        .literal_separator(true)
-        .build()
-        .map_err(|error| invalid(error.to_string()))
 }
 
 #[cfg(test)]

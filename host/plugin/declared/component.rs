@@ -1,32 +1,26 @@
 //! A plugin as a file: a component with its manifest in a custom section.
 
 use std::ops::Range;
-use std::path::Path;
 
-use wasmtime::wasmparser::{BinaryReader, Parser};
+use wasmtime::wasmparser::{BinaryReader, BinaryReaderError, Parser};
 
 use super::manifest::Manifest;
-use super::package::Package;
-use crate::base::error::{Code, Error, Result};
-use crate::base::text;
-use crate::config::Limits;
+use crate::base::error::{Code, Result};
 
 const SECTION_NAME: &str = "errand-manifest";
 const HEADER_BYTES: usize = 8;
 const MAX_MANIFEST_BYTES: usize = 256 * 1024;
 
-/// Puts the manifest from a `plugin.toml` into a component, in place of any that it had.
-pub fn pack(component: &Path, manifest: &Path, limits: &Limits) -> Result<Package> {
-    let manifest = Manifest::from_toml(&text::read_document(manifest)?, manifest)?;
-    let mut bytes = text::read_named(component, limits.component_mib.bytes())?;
-    if let Some(section) = find_section(&bytes).map_err(|error| error.about(component.display()))? {
+/// Puts a manifest into a component, in place of any that it had.
+pub fn set_manifest(bytes: &mut Vec<u8>, manifest: &Manifest) -> Result<()> {
+    if let Some(section) = find_section(bytes)? {
         bytes.drain(section.whole);
     }
     let json = manifest.to_json();
     let section =
         wasm_encoder::CustomSection { name: SECTION_NAME.into(), data: json.as_bytes().into() };
-    wasm_encoder::ComponentSection::append_to_component(&section, &mut bytes);
-    Package::trusted(bytes.into(), component)
+    wasm_encoder::ComponentSection::append_to_component(&section, bytes);
+    Ok(())
 }
 
 pub fn has_manifest(bytes: &[u8]) -> bool {
@@ -59,8 +53,8 @@ fn find_section(bytes: &[u8]) -> Result<Option<Section>> {
     } else if !Parser::is_component(bytes) {
         return Err(Code::InvalidInput.error("it is not a WASM component"));
     }
-    let damaged = |error| -> Error {
-        Code::InvalidInput.error(format!("it is cut short or damaged: {error}"))
+    let damaged = |error: BinaryReaderError| {
+        Code::InvalidInput.error("it is cut short or damaged").because(error)
     };
     let mut reader = BinaryReader::new(bytes, 0);
     reader.read_bytes(HEADER_BYTES).map_err(damaged)?;

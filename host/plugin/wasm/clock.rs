@@ -37,7 +37,8 @@ impl Clock {
 
     /// Finishes when the time is up, whether the guest is busy or asleep.
     pub fn expiry(&self, engine: &Engine) -> impl Future<Output = ()> + use<> {
-        let (mut deadline, engine) = (self.deadline.subscribe(), engine.clone());
+        let mut deadline = self.deadline.subscribe();
+        let engine = engine.clone();
         async move {
             let (_ticking, stopped) = mpsc::channel::<()>();
             std::thread::spawn(move || {

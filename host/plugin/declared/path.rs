@@ -1,9 +1,12 @@
-//! The paths that a plugin may name.
+//! The paths and globs that a plugin may name.
+
+use globset::{Glob, GlobBuilder};
 
 use crate::base::error::{Code, Result};
 use crate::base::text::one_line;
 
 const MAX_PATH_BYTES: usize = 4096;
+const MAX_GLOB_BYTES: usize = 512;
 
 /// Relative and `/`-separated, with no empty, `.` or `..` name, and no `\`, `:` or control.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -13,7 +16,7 @@ impl PluginPath {
     pub fn new(path: &str) -> Result<Self> {
         let valid = path.len() <= MAX_PATH_BYTES
             && !path.contains(|c: char| c.is_control() || c == '\\' || c == ':')
-            && path.split('/').all(|name| !matches!(name, "" | "." | ".."));
+            && has_only_plain_names(path);
         if valid {
             return Ok(Self(path.into()));
         }
@@ -36,6 +39,21 @@ impl std::fmt::Display for PluginPath {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(&self.0)
     }
+}
+
+/// `*` stays within one folder, and `**` crosses folders.
+pub fn glob(pattern: &str) -> Result<Glob> {
+    let invalid =
+        |why: String| Code::InvalidInput.error(format!("{why}; a glob looks like docs/**/*.md"));
+    if pattern.len() > MAX_GLOB_BYTES || !has_only_plain_names(pattern) {
+        return Err(invalid(format!("{:?} is not a relative glob", one_line(pattern, 80))));
+    }
+    let built = GlobBuilder::new(pattern).literal_separator(true).build();
+    built.map_err(|error| invalid(error.to_string()))
+}
+
+fn has_only_plain_names(path: &str) -> bool {
+    path.split('/').all(|name| !matches!(name, "" | "." | ".."))
 }
 
 #[cfg(test)]

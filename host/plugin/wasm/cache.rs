@@ -6,9 +6,10 @@ use std::path::PathBuf;
 use wasmtime::Engine;
 use wasmtime::component::Component;
 
+use crate::base::logging::OrLog;
 use crate::disk::private;
 
-const SEAL_BYTES: usize = 4;
+const CHECKSUM_BYTES: usize = 4;
 
 pub struct Cache {
     dir: PathBuf,
@@ -25,19 +26,20 @@ impl Cache {
     /// An entry that is damaged, or that belongs to another plugin, counts as missing.
     pub fn load(&self, engine: &Engine, digest: &str) -> Option<Component> {
         let entry = std::fs::read(self.path(digest)).ok()?;
-        let (code, stored_seal) = entry.split_last_chunk::<SEAL_BYTES>()?;
-        if *stored_seal != seal(digest, code) {
+        let (code, stored_checksum) = entry.split_last_chunk::<CHECKSUM_BYTES>()?;
+        if *stored_checksum != checksum(digest, code) {
+            tracing::warn!("the cached code for {digest} is damaged, so it is compiled again");
             return None;
         }
         // SAFETY: these are the bytes that `save` wrote for this digest, in the user's private folder.
-        unsafe { Component::deserialize(engine, code) }.ok()
+        unsafe { Component::deserialize(engine, code) }.or_log("load a compiled plugin")
     }
 
     /// A cache that cannot be written only costs time.
     pub fn save(&self, component: &Component, digest: &str) {
-        if let Ok(mut entry) = component.serialize() {
-            entry.extend(seal(digest, &entry));
-            let _ = private::replace(&self.path(digest), &entry);
+        if let Some(mut entry) = component.serialize().or_log("serialize a compiled plugin") {
+            entry.extend(checksum(digest, &entry));
+            private::replace(&self.path(digest), &entry).or_log("cache a compiled plugin");
         }
     }
 
@@ -46,8 +48,8 @@ impl Cache {
     }
 }
 
-/// It is against accidents: whoever can write an entry could make any seal.
-fn seal(digest: &str, code: &[u8]) -> [u8; SEAL_BYTES] {
+/// It is against accidents: whoever can write an entry could make any checksum.
+fn checksum(digest: &str, code: &[u8]) -> [u8; CHECKSUM_BYTES] {
     let mut checksum = crc32fast::Hasher::new();
     checksum.update(digest.as_bytes());
     checksum.update(code);

@@ -65,14 +65,11 @@ impl Fields {
             _ => serde_json::from_str(text).unwrap_or_else(|_| Value::from(text)),
         };
         let field = self.0.get(name).unwrap_or(&Value::Null);
-        match typed(field) {
-            value if field["type"] != "array" || value.is_array() => {
-                drop(values.insert(name.into(), value))
-            }
-            _ => {
-                let list = values.entry(name).or_insert_with(|| json!([]));
-                list.as_array_mut().into_iter().for_each(|list| list.push(typed(&field["items"])));
-            }
+        let value = typed(field);
+        if field["type"] != "array" || value.is_array() {
+            values.insert(name.into(), value);
+        } else if let Value::Array(list) = values.entry(name).or_insert_with(|| json!([])) {
+            list.push(typed(&field["items"]));
         }
     }
 }
@@ -81,13 +78,23 @@ impl Fields {
 fn whole_numbers(value: &mut Value) {
     match value {
         Value::Number(number) if number.is_f64() => {
-            let whole = number
-                .as_f64()
-                .filter(|number| number.fract() == 0.0 && number.abs() < 2f64.powi(53));
-            whole.into_iter().for_each(|whole| *value = (whole as i64).into());
+            if let Some(float) = number.as_f64()
+                && float.fract() == 0.0
+                && float.abs() < 2f64.powi(53)
+            {
+                *value = (float as i64).into();
+            }
         }
-        Value::Array(items) => items.iter_mut().for_each(whole_numbers),
-        Value::Object(fields) => fields.values_mut().for_each(whole_numbers),
+        Value::Array(items) => {
+            for item in items {
+                whole_numbers(item);
+            }
+        }
+        Value::Object(fields) => {
+            for field in fields.values_mut() {
+                whole_numbers(field);
+            }
+        }
         _ => {}
     }
 }

@@ -14,8 +14,8 @@ wasmtime::component::bindgen!({
     exports: { default: async },
     with: {
         "errand:plugin/types.source": crate::store::Content,
-        "errand:plugin/repository.comparison": super::repository::Comparison,
-        "errand:plugin/artifacts.sink": super::staging::Sink,
+        "errand:plugin/repository.comparison": crate::plugin::access::repository::Comparison,
+        "errand:plugin/artifacts.sink": crate::plugin::access::staging::Sink,
     },
 });
 

@@ -8,12 +8,12 @@ use wasmtime_wasi::p2::pipe::MemoryOutputPipe;
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
 use super::bindings::{Answer, log, types};
-use super::brief::Briefing;
+use super::brief_state::BriefState;
 use super::clock::Clock;
-use super::export::Exporting;
-use super::failure::over_limit;
+use super::export_state::ExportState;
 use crate::base::error::{Code, IoContext, Result};
 use crate::config::Mib;
+use crate::plugin::limit::over_limit;
 use crate::store::Content;
 
 /// Most handles hold a file open, and a process is commonly allowed 1,024.
@@ -22,16 +22,17 @@ const MAX_READ_BYTES: u32 = 4 << 20;
 const MAX_LOG_BYTES: usize = 16 * 1024;
 const MAX_PRINTED_BYTES: usize = 4 << 20;
 
-pub enum Job {
-    Brief(Box<Briefing>),
-    Export(Box<Exporting>),
+/// What the host keeps during a call, by the kind of call.
+pub enum CallState {
+    Brief(Box<BriefState>),
+    Export(Box<ExportState>),
 }
 
 pub struct Guest {
     pub table: ResourceTable,
     pub clock: Clock,
     pub memory: MemoryBudget,
-    pub job: Job,
+    pub state: CallState,
     log: VecDeque<u8>,
     /// Empty: no files, network, environment or terminal. Made only if the plugin uses WASI.
     wasi: Option<WasiCtx>,
@@ -40,7 +41,7 @@ pub struct Guest {
 }
 
 impl Guest {
-    pub fn new(job: Job, clock: Clock, memory_limit: Mib) -> Self {
+    pub fn new(state: CallState, clock: Clock, memory_limit: Mib) -> Self {
         let mut table = ResourceTable::new();
         table.set_max_capacity(MAX_HANDLES);
         let memory = MemoryBudget { used: 0, limit: memory_limit };
@@ -48,29 +49,29 @@ impl Guest {
             table,
             clock,
             memory,
-            job,
+            state,
             log: VecDeque::new(),
             wasi: None,
             printed: MemoryOutputPipe::new(MAX_PRINTED_BYTES),
         }
     }
 
-    pub fn briefing(&mut self) -> Result<&mut Briefing> {
-        match &mut self.job {
-            Job::Brief(briefing) => Ok(briefing),
-            Job::Export(_) => Err(Code::Denied.error("an exporter cannot read the project")),
+    pub fn brief_state(&mut self) -> Result<&mut BriefState> {
+        match &mut self.state {
+            CallState::Brief(state) => Ok(state),
+            CallState::Export(_) => Err(Code::Denied.error("an exporter cannot read the project")),
         }
     }
 
-    pub fn exporting(&mut self) -> Result<&mut Exporting> {
-        match &mut self.job {
-            Job::Export(exporting) => Ok(exporting),
-            Job::Brief(_) => Err(Code::Denied.error("a brief builder cannot export")),
+    pub fn export_state(&mut self) -> Result<&mut ExportState> {
+        match &mut self.state {
+            CallState::Export(state) => Ok(state),
+            CallState::Brief(_) => Err(Code::Denied.error("a brief builder cannot export")),
         }
     }
 
     /// Gives the plugin a handle, or the reason why not.
-    pub fn hand_over<T: Send + 'static>(&mut self, value: Result<T>) -> Answer<Resource<T>> {
+    pub fn give_handle<T: Send + 'static>(&mut self, value: Result<T>) -> Answer<Resource<T>> {
         let too_many =
             |_| Code::PluginLimit.error(format!("it holds more than {MAX_HANDLES} handles open"));
         match value {
@@ -79,7 +80,7 @@ impl Guest {
         }
     }
 
-    pub fn take_back<T: 'static>(&mut self, handle: Resource<T>) -> wasmtime::Result<()> {
+    pub fn release<T: 'static>(&mut self, handle: Resource<T>) -> wasmtime::Result<()> {
         self.table.delete(handle)?;
         Ok(())
     }
@@ -127,7 +128,7 @@ impl types::HostSource for Guest {
     }
 
     fn drop(&mut self, source: Resource<Content>) -> wasmtime::Result<()> {
-        self.take_back(source)
+        self.release(source)
     }
 }
 

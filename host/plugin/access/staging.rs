@@ -7,14 +7,15 @@ use std::path::{Path, PathBuf};
 
 use cap_fs_ext::DirExt;
 use cap_std::fs::{Dir, OpenOptions};
-use rustix::fs::{RenameFlags, renameat_with};
 
-use super::failure::over_limit;
-use super::path::PluginPath;
-use super::workspace::descend;
+use super::project_reader::open_folder_below;
 use crate::base::error::{Code, Error, IoContext, Result};
+use crate::base::logging::OrLog;
 use crate::config::Limits;
 use crate::model;
+use crate::plugin::declared::path::PluginPath;
+use crate::plugin::limit::over_limit;
+use crate::sys::no_replace::rename_no_replace;
 
 const MAX_DEPTH: usize = 16;
 
@@ -48,9 +49,17 @@ impl Staging {
             io::Result::Ok((output.open_dir_nofollow(&stage_name)?, output))
         };
         let (stage, output) = open().cannot_at("write in", output_path)?;
-        let (output_path, limits) = (output_path.into(), limits.clone());
-        let (files, taken) = Default::default();
-        Ok(Self { output_path, output, stage, stage_name, files, taken, bytes: 0, limits, made })
+        Ok(Self {
+            output_path: output_path.into(),
+            output,
+            stage,
+            stage_name,
+            files: Vec::new(),
+            taken: HashSet::new(),
+            bytes: 0,
+            limits: limits.clone(),
+            made,
+        })
     }
 
     pub fn create(&mut self, path: &str) -> Result<Sink> {
@@ -97,10 +106,9 @@ impl Staging {
         let files = std::mem::take(&mut self.files);
         for (index, path) in files.iter().enumerate() {
             if let Err(error) = self.place(index, path, replace) {
-                files[..=index]
-                    .iter()
-                    .enumerate()
-                    .for_each(|(index, path)| drop(self.withdraw(index, path)));
+                for (index, path) in files[..=index].iter().enumerate() {
+                    self.withdraw(index, path).or_log("undo part of an export");
+                }
                 return Err(self.explain(path, error));
             }
         }
@@ -110,7 +118,8 @@ impl Staging {
 
     fn place(&mut self, index: usize, path: &PluginPath, replace: bool) -> io::Result<()> {
         let (folders, name) = path.split();
-        let (mut dir, mut dir_path) = (self.output.try_clone()?, self.output_path.clone());
+        let mut dir = self.output.try_clone()?;
+        let mut dir_path = self.output_path.clone();
         for folder in folders {
             dir_path.push(folder);
             if dir.create_dir(folder).is_ok() {
@@ -124,22 +133,21 @@ impl Staging {
             Ok(_) => return Err(io::ErrorKind::AlreadyExists.into()),
             Err(_) => {}
         }
-        let staged = index.to_string();
-        match renameat_with(&self.stage, &staged, &dir, name, RenameFlags::NOREPLACE) {
-            // Network file systems lack the flag; the look above is then the only guard.
-            Err(rustix::io::Errno::INVAL) => self.stage.rename(&staged, &dir, name),
-            renamed => Ok(renamed?),
-        }
+        rename_no_replace(&self.stage, &index.to_string(), &dir, name)
     }
 
     /// Undoes as much of [`Self::place`] as happened.
     fn withdraw(&self, index: usize, path: &PluginPath) -> io::Result<()> {
         let (folders, name) = path.split();
-        let dir = descend(&self.output, folders)?;
+        let dir = open_folder_below(&self.output, folders)?;
         if !self.stage.exists(index.to_string()) {
             dir.remove_file(name)?;
         }
-        self.stage.rename(format!("{index}.old"), &dir, name)
+        let replaced = format!("{index}.old");
+        if self.stage.symlink_metadata(&replaced).is_ok() {
+            self.stage.rename(replaced, &dir, name)?;
+        }
+        Ok(())
     }
 
     fn explain(&self, path: &PluginPath, error: io::Error) -> Error {
@@ -157,16 +165,16 @@ impl Staging {
             io::ErrorKind::NotADirectory => {
                 refusal("is behind a link or a file").hint("choose another --output-dir")
             }
-            _ => Code::Io.error(format!("cannot write {}: {error}", path.display())),
+            _ => Code::Io.error(format!("cannot write {}", path.display())).because(error),
         }
     }
 }
 
 impl Drop for Staging {
     fn drop(&mut self) {
-        let _ = self.output.remove_dir_all(&self.stage_name);
+        self.output.remove_dir_all(&self.stage_name).or_log("remove an export's staging folder");
         for folder in self.made.iter().rev() {
-            let _ = std::fs::remove_dir(folder);
+            std::fs::remove_dir(folder).or_log("remove a failed export's folder");
         }
     }
 }

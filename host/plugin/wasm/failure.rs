@@ -1,5 +1,7 @@
 //! Errors on their way into a plugin and back out.
 
+use wasmtime::Trap;
+
 use super::bindings::types::Failure;
 use crate::base::error::{Code, Error};
 use crate::base::text::one_line;
@@ -36,9 +38,16 @@ impl From<Failure> for Error {
     }
 }
 
-/// A plugin went past one of the limits that the config can raise.
-pub fn over_limit(what: &str, limit: impl std::fmt::Display, key: &str) -> Error {
-    Code::PluginLimit
-        .error(format!("{what} (the limit is {limit})"))
-        .hint(format!("if it needs more, raise limits.{key} in config.toml"))
+pub(super) fn fault(error: &wasmtime::Error) -> Error {
+    Code::PluginFault.error(one_line(&format!("{error:#}"), 600))
+}
+
+pub(super) fn crash(error: &wasmtime::Error) -> Error {
+    let cause = error
+        .downcast_ref::<Trap>()
+        .map_or_else(|| error.root_cause().to_string(), Trap::to_string);
+    Code::PluginFault
+        .error("it crashed")
+        .because(one_line(&cause, 600))
+        .hint("tell the plugin's author")
 }
