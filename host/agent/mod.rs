@@ -3,6 +3,7 @@
 mod home;
 mod placeholders;
 mod program;
+mod renewal;
 mod settings;
 pub mod transcript;
 
@@ -10,14 +11,14 @@ use std::time::Duration;
 
 pub use home::AgentHome;
 pub use placeholders::Placeholders;
-pub use program::{locate, search_path, version};
+pub use program::{joined_search_path, locate, search_path, version};
 use serde::{Deserialize, Serialize};
 
 use crate::base::error::{Code, Result};
 use crate::base::secrets::is_secret_name;
 use crate::base::text::matches_name;
 use crate::config::{AgentConfig, Config};
-use crate::model::Recipe;
+use crate::model::{HomeFile, Recipe};
 
 const COMMAND_LINGER: Duration = Duration::from_secs(2);
 
@@ -96,10 +97,11 @@ pub fn choose(config: &Config, asked: Option<&str>) -> Result<Recipe> {
     let mut recipes = candidates().filter_map(|candidate| find(config, &candidate.name).ok());
     recipes.find(|recipe| locate(recipe).is_some()).ok_or_else(|| {
         let commands: Vec<_> = candidates().filter_map(|recipe| recipe.install).collect();
-        Code::Config.error("no agent is installed").hint(format!(
-            "try errand with --agent echo, add your own with `errand agent add`, or install one:\n{}",
-            commands.join("\n")
-        ))
+        let ways =
+            "try errand with --agent echo, add your own with `errand agent add`, or install one";
+        Code::Config
+            .error("no agent is installed")
+            .hint(format!("{ways}:\n{}", commands.join("\n")))
     })
 }
 
@@ -138,14 +140,11 @@ pub fn has_credentials(recipe: &Recipe) -> bool {
     let mut found = settings::Found::default();
     for file in &recipe.files {
         let (_, original) = settings::read(file).unwrap_or_default();
-        found.add(
-            &settings::for_the_agent(
-                &crate::model::HomeFile { set: None, ..file.clone() },
-                &original,
-            )
-            .unwrap_or_default(),
-            file.login,
-        );
+        // `set` has placeholders that only a run can fill.
+        let file = HomeFile { set: None, ..file.clone() };
+        if let Some(copy) = settings::for_the_agent(&file, &original) {
+            found.add(&copy, file.login);
+        }
     }
     let is_key = |name: &str| {
         found.variables.iter().any(|known| known == name)

@@ -12,11 +12,11 @@ impl Placeholders {
             let name = placeholder.trim_end_matches("|json");
             let (_, value) =
                 self.0.iter().find(|(known, _)| *known == name).expect("a known placeholder");
-            filled += &if name == placeholder {
-                value.clone()
+            if name == placeholder {
+                filled += value;
             } else {
-                serde_json::json!(value).to_string()
-            };
+                filled += &serde_json::json!(value).to_string();
+            }
             filled += rest;
         }
         filled

@@ -1,10 +1,11 @@
 //! Finds an agent's program, and its version.
 
-use std::os::unix::fs::PermissionsExt;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
+use crate::base::logging::OrLog;
 use crate::base::text::one_line;
 use crate::model::Recipe;
 
@@ -16,14 +17,19 @@ pub fn search_path() -> Vec<PathBuf> {
     std::env::split_paths(&path).filter(|dir| dir.is_absolute()).collect()
 }
 
+/// [`search_path`] as the value of a `PATH` variable.
+pub fn joined_search_path() -> OsString {
+    std::env::join_paths(search_path()).unwrap_or_default()
+}
+
 pub fn locate(recipe: &Recipe) -> Option<PathBuf> {
-    let runs = |path: &PathBuf| {
-        path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
-    };
-    match recipe.command.first()?.as_str() {
-        "{{errand}}" => crate::sys::process::own_program().ok(),
-        program => search_path().iter().map(|dir| dir.join(program)).find(runs),
+    let program = recipe.command.first()?;
+    if program == "{{errand}}" {
+        return crate::sys::process::own_program().ok();
     }
+    let mut found = which::which_in_global(program, Some(joined_search_path())).ok()?;
+    // An empty search path stands for the current folder.
+    found.find(|path| path.is_absolute())
 }
 
 /// Unknown for the user's own commands, which may not take `--version`.
@@ -43,7 +49,9 @@ pub async fn version(recipe: &Recipe) -> Option<String> {
         .current_dir("/")
         .stdin(Stdio::null())
         .kill_on_drop(true);
-    let output = tokio::time::timeout(VERSION_TIME, command.output()).await.ok()?.ok()?;
+    let action = format!("ask {} for its version", recipe.name);
+    let finished = tokio::time::timeout(VERSION_TIME, command.output()).await.or_log(&action)?;
+    let output = finished.or_log(&action)?;
     Some(one_line(String::from_utf8_lossy(&output.stdout).lines().next()?, 80))
 }
 
@@ -52,5 +60,6 @@ fn npm_version(program: &Path) -> Option<String> {
     let mut packages =
         program.ancestors().take_while(|folder| folder.iter().any(|name| name == "node_modules"));
     let package = packages.find_map(|folder| std::fs::read(folder.join("package.json")).ok())?;
-    Some(serde_json::from_slice::<serde_json::Value>(&package).ok()?["version"].as_str()?.into())
+    let package: serde_json::Value = serde_json::from_slice(&package).ok()?;
+    package["version"].as_str().map(String::from)
 }

@@ -27,45 +27,48 @@ impl Found {
                 continue;
             };
             let name = name.to_lowercase().replace('_', "");
-            if name.ends_with("baseurl") {
-                self.hosts.extend(text.parse().ok().as_ref().and_then(HostPattern::of_url));
+            if name.ends_with("baseurl")
+                && let Ok(url) = text.parse()
+                && let Some(host) = HostPattern::of_url(&url)
+            {
+                self.hosts.push(host);
             }
-            let variable = text
-                .strip_prefix("{env:")
-                .and_then(|rest| rest.strip_suffix('}'))
-                .or((name == "envkey").then_some(text));
-            match variable {
-                Some(variable) => self.variables.push(variable.into()),
-                None if is_secret_name(&name)
-                    || (is_login && ["key", "access", "refresh"].contains(&&*name)) =>
-                {
-                    self.secrets.push(text.into())
-                }
-                None => {}
+            let is_token = is_login && ["key", "access", "refresh"].contains(&name.as_str());
+            if let Some(variable) = variable_named_by(&name, text) {
+                self.variables.push(variable.into());
+            } else if is_token || is_secret_name(&name) {
+                self.secrets.push(text.into());
             }
         }
     }
 }
 
+/// OpenCode names a variable as `{env:NAME}`, and Codex with the setting `env_key`.
+fn variable_named_by<'a>(setting: &str, text: &'a str) -> Option<&'a str> {
+    let in_braces = text.strip_prefix("{env:").and_then(|rest| rest.strip_suffix('}'));
+    in_braces.or((setting == "envkey").then_some(text))
+}
+
 /// Where the user's file is, and what it holds. It is null if there is none.
 pub fn read(file: &HomeFile) -> Result<(Option<PathBuf>, Value)> {
     for place in &file.from {
-        let path =
-            match place.strip_prefix('$').map(|rest| rest.split_once('/').unwrap_or((rest, ""))) {
-                None => home::expand(place.as_ref()),
-                Some((variable, below)) => match std::env::var(variable).unwrap_or_default() {
-                    json if json.trim_start().starts_with('{') => {
-                        return Ok((None, parse(&json, false, variable)?));
-                    }
-                    unset if unset.is_empty() => continue,
-                    path if below.is_empty() => path.into(),
-                    folder => PathBuf::from(folder).join(below),
-                },
-            };
+        let path = if let Some(rest) = place.strip_prefix('$') {
+            let (variable, below) = rest.split_once('/').unwrap_or((rest, ""));
+            match std::env::var(variable).unwrap_or_default() {
+                json if json.trim_start().starts_with('{') => {
+                    return Ok((None, parse(&json, false, variable)?));
+                }
+                unset if unset.is_empty() => continue,
+                path if below.is_empty() => path.into(),
+                folder => PathBuf::from(folder).join(below),
+            }
+        } else {
+            home::expand(place.as_ref())
+        };
         if path.is_file() {
             let is_toml = path.extension().is_some_and(|extension| extension == "toml");
-            return parse(&text::read_document(&path)?, is_toml, &path.to_string_lossy())
-                .map(|value| (Some(path), value));
+            let value = parse(&text::read_document(&path)?, is_toml, &path.to_string_lossy())?;
+            return Ok((Some(path), value));
         }
     }
     Ok((None, Value::Null))
@@ -73,10 +76,11 @@ pub fn read(file: &HomeFile) -> Result<(Option<PathBuf>, Value)> {
 
 /// The error does not quote the text, which may be a credential.
 fn parse(text: &str, is_toml: bool, name: &str) -> Result<Value> {
+    if text.trim().is_empty() {
+        return Ok(json!({}));
+    }
     let parsed = if is_toml { toml::from_str(text).ok() } else { json5::from_str(text).ok() };
-    parsed
-        .or(text.trim().is_empty().then(|| json!({})))
-        .ok_or_else(|| Code::Config.error(format!("{name} cannot be parsed")))
+    parsed.ok_or_else(|| Code::Config.error(format!("{name} cannot be parsed")))
 }
 
 /// The agent's copy, or `None` if it needs none.
@@ -94,7 +98,9 @@ pub fn for_the_agent(file: &HomeFile, original: &Value) -> Option<Value> {
     }
     merge(&mut copy, fixed(&file.set));
     for pointer in &file.blank {
-        copy.pointer_mut(pointer).into_iter().for_each(|token| *token = "".into());
+        if let Some(token) = copy.pointer_mut(pointer) {
+            *token = "".into();
+        }
     }
     (!copy.is_null()).then_some(copy)
 }
@@ -114,9 +120,11 @@ fn pick(value: &Value, keys: &[&str]) -> Value {
 fn merge(under: &mut Value, over: Value) {
     match (under, over) {
         (_, Value::Null) => {}
-        (Value::Object(under), Value::Object(over)) => over
-            .into_iter()
-            .for_each(|(name, field)| merge(under.entry(name).or_insert(Value::Null), field)),
+        (Value::Object(under), Value::Object(over)) => {
+            for (name, field) in over {
+                merge(under.entry(name).or_insert(Value::Null), field);
+            }
+        }
         (under, over) => *under = over,
     }
 }
@@ -133,12 +141,20 @@ mod tests {
             set: Some(r#"{"mcp": 1}"#.into()),
             ..HomeFile::default()
         };
-        let users = json!({"model": "m", "hooks": [1], "env": {"API_BASE_URL": "http://h:1", "AWS": "x"}, "login": {"refresh": "r"}});
+        let users = json!({
+            "model": "m",
+            "hooks": [1],
+            "env": {"API_BASE_URL": "http://h:1", "AWS": "x"},
+            "login": {"refresh": "r"},
+        });
         let copy = for_the_agent(&file, &users).unwrap();
-        assert_eq!(
-            copy,
-            json!({"model": "m", "env": {"API_BASE_URL": "http://h:1"}, "login": {"refresh": ""}, "mcp": 1})
-        );
+        let expected = json!({
+            "model": "m",
+            "env": {"API_BASE_URL": "http://h:1"},
+            "login": {"refresh": ""},
+            "mcp": 1,
+        });
+        assert_eq!(copy, expected);
         let mut found = Found::default();
         found.add(&copy, false);
         assert_eq!(found.hosts[0].to_string(), "h:1");

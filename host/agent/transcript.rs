@@ -17,9 +17,11 @@ fn rules_for<'a>(rules: &'a [LineRule], line: &'a Value) -> impl Iterator<Item =
 }
 
 fn parse(line: &str) -> Option<Value> {
-    serde_json::from_str(line.starts_with('{').then_some(line)?)
-        .ok()
-        .filter(|line: &Value| line.get("type").is_some())
+    if !line.starts_with('{') {
+        return None;
+    }
+    let json: Value = serde_json::from_str(line).ok()?;
+    json.get("type").is_some().then_some(json)
 }
 
 /// Lines that are not the agent's JSON stay as they are.
@@ -34,19 +36,20 @@ pub fn readable(rules: &[LineRule], lines: String) -> String {
             continue;
         };
         for rule in rules_for(rules, &json) {
-            let items = match &rule.each {
-                Some(pointer) => {
-                    json.pointer(pointer).and_then(Value::as_array).map_or(&[][..], Vec::as_slice)
+            for item in items_of(rule, &json) {
+                if let Some(text) = rule.show.iter().find_map(|template| fill(template, item)) {
+                    shown += text.trim_end();
+                    shown.push('\n');
                 }
-                None => std::slice::from_ref(&json),
-            };
-            let texts = items
-                .iter()
-                .filter_map(|item| rule.show.iter().find_map(|template| fill(template, item)));
-            shown.extend(texts.map(|text| text.trim_end().to_owned() + "\n"));
+            }
         }
     }
     crate::base::text::printable(&shown).into_owned()
+}
+
+fn items_of<'a>(rule: &LineRule, line: &'a Value) -> &'a [Value] {
+    let Some(pointer) = &rule.each else { return std::slice::from_ref(line) };
+    line.pointer(pointer).and_then(Value::as_array).map_or(&[], Vec::as_slice)
 }
 
 /// A template that is only a pointer shows prose, whole. Anything else is a detail, and is cut.
@@ -74,24 +77,10 @@ impl Tally {
     pub fn add(&mut self, rules: &[LineRule], lines: &str) {
         for line in lines.lines().filter_map(parse) {
             for rule in rules_for(rules, &line) {
-                let session =
-                    rule.session.as_ref().and_then(|pointer| line.pointer(pointer)?.as_str());
-                // It will be an argument, so it must not be able to pass for a flag.
-                self.session = self.session.take().or(session
-                    .filter(|id| crate::base::text::is_simple_name(id))
-                    .map(String::from));
-                let sum = |pointers: &[String]| {
-                    pointers
-                        .iter()
-                        .filter_map(|pointer| line.pointer(pointer)?.as_f64())
-                        .reduce(|a, b| a + b)
-                };
-                let said = Usage {
-                    input_tokens: sum(&rule.input_tokens).map(|count| count as u64),
-                    output_tokens: sum(&rule.output_tokens).map(|count| count as u64),
-                    // A CLI that does not know a model's price says that it is free.
-                    cost_usd: sum(&rule.cost_usd).filter(|cost| *cost > 0.0),
-                };
+                if self.session.is_none() {
+                    self.session = session_in(rule, &line);
+                }
+                let said = usage_in(rule, &line);
                 self.usage = if rule.cumulative {
                     Usage {
                         input_tokens: said.input_tokens.or(self.usage.input_tokens),
@@ -103,5 +92,24 @@ impl Tally {
                 };
             }
         }
+    }
+}
+
+fn session_in(rule: &LineRule, line: &Value) -> Option<String> {
+    let id = line.pointer(rule.session.as_ref()?)?.as_str()?;
+    // It will be an argument, so it must not be able to pass for a flag.
+    crate::base::text::is_simple_name(id).then(|| id.into())
+}
+
+fn usage_in(rule: &LineRule, line: &Value) -> Usage {
+    let sum = |pointers: &[String]| {
+        let figures = pointers.iter().filter_map(|pointer| line.pointer(pointer)?.as_f64());
+        figures.reduce(|a, b| a + b)
+    };
+    Usage {
+        input_tokens: sum(&rule.input_tokens).map(|count| count as u64),
+        output_tokens: sum(&rule.output_tokens).map(|count| count as u64),
+        // A CLI that does not know a model's price says that it is free.
+        cost_usd: sum(&rule.cost_usd).filter(|cost| *cost > 0.0),
     }
 }

@@ -43,6 +43,7 @@ pub async fn supervise(store_dir: &Path, run: &str) -> Result<()> {
     let ended = ending.map_or(Ok(()), |ending| settle::end(&store, run.task, &run.id, ending));
     let exit = executor.finish().await;
     executor.warnings.extend(home.sync_logins(false).await.err().map(|error| error.to_string()));
+    executor.warnings.extend(home.take_warnings());
     AgentHome::clear(&run.task_folder.home(), &run.spec.recipe);
     ended?;
     let workspace = sandbox.and_then(Sandbox::into_workspace);
