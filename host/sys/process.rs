@@ -1,14 +1,18 @@
 //! Process control that only Linux has.
 
 use std::collections::{HashMap, HashSet};
-use std::io;
+use std::ffi::OsStr;
+use std::io::{self, Read};
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 
+use procfs::process::Process;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
 use rustix::process::{self, Pid, PidfdFlags, Signal};
 
 use crate::base::error::{IoContext, Result};
+use crate::base::logging::OrLog;
 
 /// Makes every orphan below this process its child, so that not even `setsid` gets away.
 pub fn adopt_orphans() -> io::Result<()> {
@@ -18,10 +22,10 @@ pub fn adopt_orphans() -> io::Result<()> {
 /// The running program, or if an upgrade has replaced it, the one now in its place.
 pub fn own_program() -> Result<PathBuf> {
     let program = std::env::current_exe().cannot("find the errand program")?;
-    Ok(program
-        .to_str()
-        .and_then(|path| path.strip_suffix(" (deleted)"))
-        .map_or(program.clone(), PathBuf::from))
+    match program.to_str().and_then(|path| path.strip_suffix(" (deleted)")) {
+        Some(replaced) => Ok(replaced.into()),
+        None => Ok(program),
+    }
 }
 
 /// Cuts a child loose from the caller's terminal, and from any pipe that the caller inherited.
@@ -35,33 +39,50 @@ pub fn detach() -> io::Result<()> {
 /// For a process that holds a connection for each of many tasks.
 pub fn raise_file_limit() {
     let limit = process::getrlimit(process::Resource::Nofile);
-    let _ = process::setrlimit(
-        process::Resource::Nofile,
-        process::Rlimit { current: limit.maximum, ..limit },
-    );
+    let raised = process::Rlimit { current: limit.maximum, ..limit };
+    process::setrlimit(process::Resource::Nofile, raised).or_log("raise the limit on open files");
 }
 
-fn processes() -> impl Iterator<Item = Pid> {
-    let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
-    entries.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?))
+/// Leaves out those that end while they are being listed.
+fn processes() -> impl Iterator<Item = Process> {
+    let listing = procfs::process::all_processes().or_log("list the processes");
+    listing.into_iter().flatten().flatten()
 }
 
-fn proc_file(pid: Pid, name: &str) -> Vec<u8> {
-    std::fs::read(format!("/proc/{}/{name}", pid.as_raw_pid())).unwrap_or_default()
+fn pid_of(process: &Process) -> Option<Pid> {
+    Pid::from_raw(process.pid)
+}
+
+fn parent(process: &Process) -> Option<Pid> {
+    Pid::from_raw(process.stat().ok()?.ppid)
 }
 
 pub fn parent_of(pid: Pid) -> Option<Pid> {
-    // The name in brackets may hold anything, so the fields are counted from its end.
-    let stat = proc_file(pid, "stat");
-    let fields = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?;
-    Pid::from_raw(fields.split_whitespace().nth(1)?.parse().ok()?)
+    parent(&Process::new(pid.as_raw_pid()).ok()?)
+}
+
+/// Whether its environment has one of `variables`, each given as `NAME=VALUE`.
+fn has_variable<'a>(process: &Process, variables: impl IntoIterator<Item = &'a str>) -> bool {
+    let Ok(environment) = process.environ() else { return false };
+    let mut wanted = variables.into_iter().filter_map(|variable| variable.split_once('='));
+    wanted
+        .any(|(name, value)| environment.get(OsStr::new(name)).is_some_and(|found| found == value))
+}
+
+/// Searches the bytes, since procfs refuses the whole table if one path in it is not UTF-8.
+fn has_mount(process: &Process, mount: &str) -> bool {
+    let Ok(mut file) = process.open_relative("mountinfo") else { return false };
+    let mut table = Vec::new();
+    file.read_to_end(&mut table).is_ok() && memchr::memmem::find(&table, mount.as_bytes()).is_some()
 }
 
 /// `roots` and every process below them.
 pub fn with_descendants(mut roots: Vec<Pid>) -> Vec<Pid> {
     let mut children: HashMap<_, Vec<_>> = HashMap::new();
-    for pid in processes() {
-        children.entry(parent_of(pid)).or_default().push(pid);
+    for process in processes() {
+        if let Some(pid) = pid_of(&process) {
+            children.entry(parent(&process)).or_default().push(pid);
+        }
     }
     let mut visited = 0;
     while let Some(&parent) = roots.get(visited) {
@@ -71,45 +92,73 @@ pub fn with_descendants(mut roots: Vec<Pid>) -> Vec<Pid> {
     roots
 }
 
-/// Lets each stopped process go on that has one of `variables`, each as `NAME=VALUE`, in its environment.
+/// Continues each stopped process that has one of `variables`, each given as `NAME=VALUE`.
 pub fn continue_marked(variables: &HashSet<String>) {
-    let is_marked = |pid: &Pid| {
-        let environment = proc_file(*pid, "environ");
-        let mut entries = environment.split(|&byte| byte == 0);
-        entries.any(|entry| str::from_utf8(entry).is_ok_and(|entry| variables.contains(entry)))
-    };
-    for pid in processes().filter(is_marked) {
-        let _ = process::kill_process(pid, Signal::CONT);
+    for process in processes() {
+        if has_variable(&process, variables.iter().map(String::as_str))
+            && let Some(pid) = pid_of(&process)
+        {
+            send_signal(pid, Signal::CONT);
+        }
     }
 }
 
-/// Kills what a dead supervisor left: each process that has `variable` in its environment or `mount`
-/// among its mounts, which a confined one cannot shed, and their descendants. Returns when they are gone.
+/// A process that has already ended is no failure.
+pub fn send_signal(pid: Pid, signal: Signal) {
+    if let Err(error) = process::kill_process(pid, signal)
+        && error != Errno::SRCH
+    {
+        tracing::warn!("cannot send {signal:?} to process {}: {error}", pid.as_raw_pid());
+    }
+}
+
+/// Kills what a dead supervisor left: each process that has `variable` in its environment or
+/// `mount` among its mounts, which a confined one cannot shed, and their descendants. Returns when
+/// they are gone.
 pub fn kill_marked(variable: &str, mount: &str) {
     const ROUNDS: usize = 10;
-    let is_marked = |pid: &Pid| {
-        proc_file(*pid, "environ")
-            .split(|&byte| byte == 0)
-            .any(|entry| entry == variable.as_bytes())
-            || memchr::memmem::find(&proc_file(*pid, "mountinfo"), mount.as_bytes()).is_some()
-    };
+    const PATIENCE: Timespec = Timespec { tv_sec: 1, tv_nsec: 0 };
+    let is_marked =
+        |process: &Process| has_variable(process, [variable]) || has_mount(process, mount);
     for _ in 0..ROUNDS {
-        let mut leftovers = with_descendants(processes().filter(is_marked).collect());
+        let marked = processes().filter(is_marked).filter_map(|process| pid_of(&process));
+        let mut leftovers = with_descendants(marked.collect());
         leftovers.retain(|pid| *pid != process::getpid());
         let killed: Vec<OwnedFd> = leftovers.into_iter().filter_map(kill).collect();
         if killed.is_empty() {
             return;
         }
         for process in killed {
-            let _ = poll(
-                &mut [PollFd::new(&process, PollFlags::IN)],
-                Some(&Timespec { tv_sec: 1, tv_nsec: 0 }),
-            );
+            poll(&mut [PollFd::new(&process, PollFlags::IN)], Some(&PATIENCE))
+                .or_log("wait for a killed process");
         }
     }
+    tracing::warn!("a dead supervisor's processes were still there after {ROUNDS} rounds of kills");
 }
 
+/// Returns a handle that becomes readable when the process is gone.
 fn kill(pid: Pid) -> Option<OwnedFd> {
     let handle = process::pidfd_open(pid, PidfdFlags::empty()).ok()?;
     process::pidfd_send_signal(&handle, Signal::KILL).ok().map(|()| handle)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::ffi::OsStrExt;
+    use std::process::{Command, Stdio};
+
+    use super::*;
+
+    #[test]
+    fn a_process_with_an_odd_name_is_still_found() {
+        let folder = tempfile::tempdir().unwrap();
+        let program = folder.path().join(OsStr::from_bytes(b"a) S 1 (\xff\n"));
+        std::os::unix::fs::symlink("/bin/sh", &program).unwrap();
+        let mut child = Command::new(program).stdin(Stdio::piped()).spawn().unwrap();
+        let pid = Pid::from_child(&child);
+        assert_eq!(parent_of(pid), Some(process::getpid()));
+        assert!(with_descendants(vec![process::getpid()]).contains(&pid));
+        child.wait().unwrap();
+        assert_eq!(parent_of(pid), None);
+    }
 }

@@ -29,7 +29,8 @@ impl Reaper {
     }
 
     pub fn watch(&mut self, agent: Pid) {
-        (self.agent, self.exit) = (Some(agent), None);
+        self.agent = Some(agent);
+        self.exit = None;
     }
 
     pub fn exit(&self) -> Exit {
@@ -63,7 +64,7 @@ impl Reaper {
         }
         for pid in super::process::with_descendants(vec![process::getpid()]).into_iter().skip(1) {
             for &signal in signals {
-                let _ = process::kill_process(pid, signal);
+                super::process::send_signal(pid, signal);
             }
         }
         let all_gone = async {

@@ -14,6 +14,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::mpsc;
 
 use crate::base::error::{IoContext, Result};
+use crate::base::logging::OrLog;
 use crate::cli::output::{Mode, Output};
 
 pub fn is_possible(output: &Output) -> bool {
@@ -87,8 +88,10 @@ impl Console {
         let mut painted = T::default();
         let drawn = self.terminal.draw(|frame| {
             painted = paint(frame);
-            for cell in frame.buffer_mut().content.iter_mut().filter(|_| !self.colour) {
-                cell.set_fg(Color::Reset).set_bg(Color::Reset);
+            if !self.colour {
+                for cell in &mut frame.buffer_mut().content {
+                    cell.set_fg(Color::Reset).set_bg(Color::Reset);
+                }
             }
         });
         drawn.map(|_| painted).cannot("draw on the terminal")
@@ -97,12 +100,9 @@ impl Console {
 
 impl Drop for Console {
     fn drop(&mut self) {
-        let _ = execute!(
-            self.terminal.backend_mut(),
-            DisableBracketedPaste,
-            LeaveAlternateScreen,
-            cursor::Show
-        );
-        let _ = terminal::disable_raw_mode();
+        let backend = self.terminal.backend_mut();
+        execute!(backend, DisableBracketedPaste, LeaveAlternateScreen, cursor::Show)
+            .or_log("restore the screen");
+        terminal::disable_raw_mode().or_log("restore the terminal's mode");
     }
 }

@@ -48,7 +48,9 @@ impl Keys {
                     text => text.ok().and_then(|text| text.chars().next()).map(|c| self.plain(c)),
                 },
             };
-            keys.extend(key);
+            if let Some(key) = key {
+                keys.push(key);
+            }
             self.pending.clear();
         }
         // A terminal sends a key's sequence in one piece, so this is the key itself.

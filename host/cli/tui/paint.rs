@@ -33,10 +33,7 @@ pub fn state_colour(task: &Task) -> Style {
 /// Paints as much of `screen` as fits, down to its last row in use. Returns where its cursor is.
 pub fn screen(screen: &vt100::Screen, area: Rect, buffer: &mut Buffer) -> Option<Position> {
     let (cursor_row, cursor_column) = screen.cursor_position();
-    let used =
-        (1..).zip(screen.rows(0, screen.size().1.get())).filter(|(_, row)| !row.trim().is_empty());
-    let used: u16 = used.last().map_or(0, |(count, _)| count);
-    let top = used.max(cursor_row + 1).saturating_sub(area.height);
+    let top = rows_in_use(screen).max(cursor_row + 1).saturating_sub(area.height);
     for at in area.positions() {
         let Some(cell) = screen.cell(top + at.y - area.y, at.x - area.x) else { continue };
         let is_cut = cell.is_wide() && at.x + 1 == area.right();
@@ -45,6 +42,18 @@ pub fn screen(screen: &vt100::Screen, area: Rect, buffer: &mut Buffer) -> Option
     }
     let cursor = Position::new(area.x + cursor_column, area.y + cursor_row.checked_sub(top)?);
     (!screen.hide_cursor() && area.contains(cursor)).then_some(cursor)
+}
+
+/// Down to the last row that is not blank.
+fn rows_in_use(screen: &vt100::Screen) -> u16 {
+    let (_, columns) = screen.size();
+    let mut used = 0;
+    for (number, row) in (1..).zip(screen.rows(0, columns.get())) {
+        if !row.trim().is_empty() {
+            used = number;
+        }
+    }
+    used
 }
 
 fn style_of(cell: &vt100::Cell) -> Style {
