@@ -62,8 +62,12 @@ impl Card {
         agent_url: &Url,
         known: Option<&Self>,
     ) -> Result<Self, Failure> {
-        let mut places: Vec<_> =
-            known.and_then(|known| known.url.parse().ok()).into_iter().collect();
+        let mut places = Vec::new();
+        if let Some(known) = known
+            && let Ok(place) = known.url.parse()
+        {
+            places.push(place);
+        }
         for place in usual_places(agent_url) {
             if !places.contains(&place) {
                 places.push(place);
@@ -74,13 +78,15 @@ impl Card {
             let known = known.filter(|known| known.url == place.as_str());
             match transport.in_time(Self::fetch_from(transport, place, known)).await {
                 Err(failure) if failure.error.code == Code::Protocol => {
-                    _ = first_failure.get_or_insert(failure)
+                    first_failure.get_or_insert(failure);
                 }
                 found => return found,
             }
         }
-        let why = first_failure.map(|failure| failure.error.to_string()).unwrap_or_default();
-        let error = Code::Protocol.error(format!("there is no agent card at {agent_url}: {why}"));
+        let mut error = Code::Protocol.error(format!("there is no agent card at {agent_url}"));
+        if let Some(failure) = first_failure {
+            error = error.because(failure.error);
+        }
         Err(FailureKind::Local
             .with(error.hint("give the agent's base URL, or the full URL of its card")))
     }
@@ -90,50 +96,34 @@ impl Card {
         url: Url,
         known: Option<&Self>,
     ) -> Result<Self, Failure> {
-        let mut headers = HeaderMap::new();
-        headers.insert(header::ACCEPT, HeaderValue::from_static("application/json"));
-        headers.insert("a2a-version", HeaderValue::from_static("1.0"));
-        if let Some(known) = known {
-            let validators = [
-                (header::IF_NONE_MATCH, &known.etag),
-                (header::IF_MODIFIED_SINCE, &known.last_modified),
-            ];
-            headers.extend(
-                validators
-                    .into_iter()
-                    .filter_map(|(name, value)| Some((name, value.as_ref()?.parse().ok()?))),
-            );
-        }
-        let key_place = known.map(Self::key_place).unwrap_or_default();
-        let response = transport
-            .exchange(Request {
-                method: Method::GET,
-                url: url.clone(),
-                headers,
-                body: None,
-                key_place,
-            })
-            .await?;
+        let request = Request {
+            method: Method::GET,
+            url: url.clone(),
+            headers: request_headers(known),
+            body: None,
+            key_place: known.map(Self::key_place).unwrap_or_default(),
+        };
+        let response = transport.exchange(request).await?;
 
         let header = |name| {
             response.headers().get(name).and_then(|value| value.to_str().ok()).map(String::from)
         };
         let caching = header(header::CACHE_CONTROL).unwrap_or_default().to_lowercase();
-        let (etag, last_modified) = (header(header::ETAG), header(header::LAST_MODIFIED));
+        let etag = header(header::ETAG);
+        let last_modified = header(header::LAST_MODIFIED);
         let now = Timestamp::now();
         let fresh_until = now.saturating_add(freshness(&caching)).unwrap_or(now);
-        if let Some(known) = known.filter(|_| response.status() == StatusCode::NOT_MODIFIED) {
+        if let Some(known) = known
+            && response.status() == StatusCode::NOT_MODIFIED
+        {
             return Ok(Self { fetched_at: now, fresh_until, ..known.clone() });
         }
         let body = transport.body(response).await?;
-        let json = serde_json::from_str::<Value>(
-            &transport.credentials.secrets.hide_values_in_json(&body),
-        )
-        .ok();
-        let json =
-            json.filter(|card| card.get("url").or(card.get("supportedInterfaces")).is_some());
-        let json =
-            json.ok_or_else(|| Code::Protocol.error(format!("{url} is not an agent card")))?;
+        let body = transport.credentials.secrets.hide_values_in_json(&body);
+        let json: Value = serde_json::from_str(&body).unwrap_or_default();
+        if json.get("url").is_none() && json.get("supportedInterfaces").is_none() {
+            return Err(Code::Protocol.error(format!("{url} is not an agent card")).into());
+        }
         let may_be_stored = !caching.contains("no-store");
         Ok(Self {
             json,
@@ -161,24 +151,8 @@ impl Card {
 
     /// Where the card wants an API key.
     pub fn key_place(&self) -> KeyPlace {
-        let schemes = self.json["securitySchemes"]
-            .as_object()
-            .into_iter()
-            .flat_map(|schemes| schemes.values());
-        let mut places = schemes.filter_map(|scheme| {
-            let key = scheme
-                .get("apiKeySecurityScheme")
-                .or(scheme["scheme"].get("value"))
-                .unwrap_or(scheme);
-            let name = key["name"].as_str()?.into();
-            match key.get("location").or(key.get("in"))?.as_str()? {
-                "header" => Some(KeyPlace::Header(name)),
-                "query" => Some(KeyPlace::Query(name)),
-                "cookie" => Some(KeyPlace::Cookie(name)),
-                _ => None,
-            }
-        });
-        places.next().unwrap_or_default()
+        let schemes = self.json["securitySchemes"].as_object();
+        schemes.and_then(|schemes| schemes.values().find_map(key_place_in)).unwrap_or_default()
     }
 
     /// The first interface that errand speaks, and that has the binding `wanted`, if one is.
@@ -187,17 +161,16 @@ impl Card {
         let list = |name: &str| card[name].as_array().into_iter().flatten();
         let old_version = card["protocolVersion"].as_str().unwrap_or("0.3");
         let offers = list("supportedInterfaces")
-            .chain(card.get("url").map(|_| card))
+            // In 0.3 the card itself describes the main interface.
+            .chain(card.get("url").is_some().then_some(card))
             .chain(list("additionalInterfaces"));
         let mut unspoken = Vec::new();
         for offer in offers {
             let binding = ["protocolBinding", "preferredTransport", "transport"]
                 .iter()
                 .find_map(|name| offer[name].as_str());
-            let (binding, version) = (
-                binding.unwrap_or("JSONRPC"),
-                offer["protocolVersion"].as_str().unwrap_or(old_version),
-            );
+            let binding = binding.unwrap_or("JSONRPC");
+            let version = offer["protocolVersion"].as_str().unwrap_or(old_version);
             unspoken.push(one_line(&format!("{binding} {version}"), 40));
             let (binding, version) =
                 match (binding.to_uppercase().as_str(), version.split('.').next()) {
@@ -217,9 +190,12 @@ impl Card {
                 });
             }
         }
+        let offered = unspoken.join(", ");
+        let hint = "errand speaks JSONRPC 1.0, HTTP+JSON 1.0 and JSONRPC 0.3; \
+                    check the agent's `binding` too";
         Err(Code::Protocol
-            .error(format!("its card offers no interface that errand can use: {}", unspoken.join(", ")))
-            .hint("errand speaks JSONRPC 1.0, HTTP+JSON 1.0 and JSONRPC 0.3; check the agent's `binding` too"))
+            .error(format!("its card offers no interface that errand can use: {offered}"))
+            .hint(hint))
     }
 
     fn endpoint(&self, url: &Value) -> Result<Url> {
@@ -233,14 +209,51 @@ impl Card {
     }
 }
 
+/// With `known`, they let the server answer "not modified".
+fn request_headers(known: Option<&Card>) -> HeaderMap {
+    let mut headers = HeaderMap::new();
+    headers.insert(header::ACCEPT, HeaderValue::from_static("application/json"));
+    headers.insert("a2a-version", HeaderValue::from_static("1.0"));
+    let Some(known) = known else { return headers };
+    for (name, value) in
+        [(header::IF_NONE_MATCH, &known.etag), (header::IF_MODIFIED_SINCE, &known.last_modified)]
+    {
+        if let Some(value) = value
+            && let Ok(value) = value.parse()
+        {
+            headers.insert(name, value);
+        }
+    }
+    headers
+}
+
+/// `None` unless the security scheme is an API key.
+fn key_place_in(scheme: &Value) -> Option<KeyPlace> {
+    let key =
+        scheme.get("apiKeySecurityScheme").or(scheme["scheme"].get("value")).unwrap_or(scheme);
+    let name = key["name"].as_str()?.into();
+    match key.get("location").or(key.get("in"))?.as_str()? {
+        "header" => Some(KeyPlace::Header(name)),
+        "query" => Some(KeyPlace::Query(name)),
+        "cookie" => Some(KeyPlace::Cookie(name)),
+        _ => None,
+    }
+}
+
 fn usual_places(agent_url: &Url) -> Vec<Url> {
     if agent_url.path().ends_with(".json") {
         return vec![agent_url.clone()];
     }
     let below = agent_url.path().trim_end_matches('/');
-    let paths = ["agent-card.json", "agent.json"]
-        .map(|name| [below, ""].map(|base| format!("{base}/.well-known/{name}")));
-    paths.as_flattened().iter().filter_map(|path| agent_url.join(path).ok()).collect()
+    let mut places = Vec::new();
+    for name in ["agent-card.json", "agent.json"] {
+        for base in [below, ""] {
+            if let Ok(place) = agent_url.join(&format!("{base}/.well-known/{name}")) {
+                places.push(place);
+            }
+        }
+    }
+    places
 }
 
 fn freshness(cache_control: &str) -> SignedDuration {

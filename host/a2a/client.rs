@@ -6,17 +6,18 @@ use bytes::Bytes;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderValue};
 use reqwest::{Method, Response};
-use serde::Deserialize;
+
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::card::{Card, Interface, KeyPlace};
 use super::credentials::header_value;
+use super::envelope::result_in;
 use super::transport::{Request, Transport};
 use super::wire::{self, Frame, Outgoing, Page, Snapshot, without_empty};
-use super::{Failure, FailureKind, FrameStream, Operation, Version};
+use super::{Failure, FrameStream, Operation, Version};
 use crate::base::error::{Code, Result};
-use crate::base::text::one_line;
+
 use crate::config::{AgentConfig, Binding};
 use crate::model::State;
 
@@ -55,11 +56,10 @@ impl Client {
         extensions: &[String],
     ) -> Result<Self> {
         let mut interface = card.interface(agent.binding)?;
-        interface.tenant = agent
-            .tenant
-            .clone()
-            .or(interface.tenant)
-            .filter(|_| interface.version == Version::V1_0);
+        interface.tenant = match interface.version {
+            Version::V1_0 => agent.tenant.clone().or(interface.tenant),
+            Version::V0_3 => None,
+        };
         let extensions = [&agent.extensions, extensions].concat();
         Ok(Self {
             transport,
@@ -120,7 +120,7 @@ impl Client {
         let call = async {
             let response = self.transport.exchange(self.request(operation, params)?).await?;
             let body = self.transport.body(response).await?;
-            Ok(read(unwrap(self.interface.binding, &body)?)?)
+            Ok(read(result_in(self.interface.binding, &body)?)?)
         };
         self.transport.in_time(call).await
     }
@@ -182,27 +182,13 @@ impl Client {
         let (method, route) = operation.route();
         let id =
             params.as_object_mut().and_then(|params| params.shift_remove("id")).unwrap_or_default();
-        let segment = |text: &str| match text {
-            // A URL parser takes these as steps along the path, however they are escaped.
-            "." | ".." => {
-                Err(Code::InvalidInput.error(format!("{text:?} cannot be an id in a URL")))
-            }
-            _ => Ok(utf8_percent_encode(text, PATH_ESCAPES).to_string()),
-        };
-        let tenant = self
-            .interface
-            .tenant
-            .as_deref()
-            .map(segment)
-            .transpose()?
-            .map(|tenant| format!("/{tenant}"));
-        let route = route.replace("{id}", &segment(id.as_str().unwrap_or_default())?);
         let mut url = self.interface.url.clone();
-        url.set_path(&format!(
-            "{}{}{route}",
-            url.path().trim_end_matches('/'),
-            tenant.unwrap_or_default()
-        ));
+        let mut path = url.path().trim_end_matches('/').to_owned();
+        if let Some(tenant) = &self.interface.tenant {
+            path += &format!("/{}", path_segment(tenant)?);
+        }
+        path += &route.replace("{id}", &path_segment(id.as_str().unwrap_or_default())?);
+        url.set_path(&path);
         if method != Method::GET {
             return Ok((method, url, Some(params)));
         }
@@ -239,28 +225,17 @@ impl Client {
     }
 }
 
+fn path_segment(text: &str) -> Result<String> {
+    // A URL parser takes these as steps along the path, however they are escaped.
+    if matches!(text, "." | "..") {
+        return Err(Code::InvalidInput.error(format!("{text:?} cannot be an id in a URL")));
+    }
+    Ok(utf8_percent_encode(text, PATH_ESCAPES).to_string())
+}
+
 fn the_task(id: &str, json: &RawValue) -> Result<Snapshot> {
     match wire::frame(json)? {
         Frame::Task(task) if task.id() == id => Ok(*task),
         _ => Err(Code::Protocol.error("its answer is not the task that was asked for")),
-    }
-}
-
-/// The result inside a response or an event, or the error that it holds instead.
-pub fn unwrap(binding: Binding, body: &str) -> Result<&RawValue, Failure> {
-    #[derive(Deserialize)]
-    struct Envelope<'a> {
-        #[serde(borrow)]
-        result: Option<&'a RawValue>,
-        error: Option<Value>,
-    }
-    let garbled = || {
-        let error = Code::Protocol.error(format!("its answer is not A2A: {}", one_line(body, 200)));
-        FailureKind::Garbled.with(error)
-    };
-    match (serde_json::from_str(body).map_err(|_| garbled())?, binding) {
-        (Envelope { error: Some(error), .. }, _) => Err(Failure::from_agent(&error)),
-        (Envelope { result, .. }, Binding::JsonRpc) => result.ok_or_else(garbled),
-        (_, Binding::Rest) => serde_json::from_str(body).map_err(|_| garbled()),
     }
 }

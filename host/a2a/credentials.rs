@@ -35,21 +35,24 @@ impl Credentials {
             api_key: variable(options.api_key_env.as_ref().or(agent.api_key_env.as_ref()))?,
             secrets: Secrets::from_environment(),
         };
-        credentials.api_key.iter().for_each(|key| credentials.secrets.add(key));
+        if let Some(key) = &credentials.api_key {
+            credentials.secrets.add(key);
+        }
         for (name, value) in &options.headers {
             credentials.headers.append(header_name(name)?, header_value(name, value)?);
             if is_secret_name(name) || name.to_lowercase().ends_with("key") {
+                credentials.secrets.add(value);
                 // Also without its scheme, as an agent would quote it.
-                [value, value.rsplit(' ').next().unwrap_or(value)]
-                    .iter()
-                    .for_each(|v| credentials.secrets.add(v));
+                if let Some((_, token)) = value.rsplit_once(' ') {
+                    credentials.secrets.add(token);
+                }
             }
         }
-        let configured = agent
-            .bearer_token_env
-            .as_ref()
-            .filter(|_| !credentials.headers.contains_key(AUTHORIZATION));
-        if let Some(token) = variable(options.bearer_token_env.as_ref().or(configured))? {
+        let mut token_variable = options.bearer_token_env.as_ref();
+        if token_variable.is_none() && !credentials.headers.contains_key(AUTHORIZATION) {
+            token_variable = agent.bearer_token_env.as_ref();
+        }
+        if let Some(token) = variable(token_variable)? {
             credentials
                 .headers
                 .insert(AUTHORIZATION, header_value("the token", &format!("Bearer {token}"))?);
@@ -75,30 +78,27 @@ impl Credentials {
         let Some(key) = &self.api_key else { return Ok(()) };
         match key_place {
             KeyPlace::Header(name) => {
-                _ = headers.insert(header_name(name)?, header_value("the API key", key)?)
+                headers.insert(header_name(name)?, header_value("the API key", key)?);
             }
             KeyPlace::Cookie(name) => {
-                _ = headers.append(COOKIE, header_value("the API key", &format!("{name}={key}"))?)
+                headers.append(COOKIE, header_value("the API key", &format!("{name}={key}"))?);
             }
-            KeyPlace::Query(name) => _ = url.query_pairs_mut().append_pair(name, key),
+            KeyPlace::Query(name) => {
+                url.query_pairs_mut().append_pair(name, key);
+            }
         }
         Ok(())
     }
 }
 
 fn variable(name: Option<&String>) -> Result<Option<String>> {
-    let read = |name: &String| {
-        let value = std::env::var(name)
-            .ok()
-            .map(|value| value.trim().to_owned())
-            .filter(|value| !value.is_empty());
-        value.ok_or_else(|| {
-            Code::Denied
-                .error(format!("the variable {name} is not set"))
-                .hint("export it with the agent's credential")
-        })
-    };
-    name.map(read).transpose()
+    let Some(name) = name else { return Ok(None) };
+    match std::env::var(name).unwrap_or_default().trim() {
+        "" => Err(Code::Denied
+            .error(format!("the variable {name} is not set"))
+            .hint("export it with the agent's credential")),
+        value => Ok(Some(value.into())),
+    }
 }
 
 fn header_name(name: &str) -> Result<HeaderName> {

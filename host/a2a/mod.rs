@@ -3,6 +3,7 @@
 pub mod card;
 mod client;
 mod credentials;
+mod envelope;
 mod failure;
 mod operation;
 mod stream;

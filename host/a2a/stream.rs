@@ -9,9 +9,10 @@ use sse_core::{SseDecoder, SseEvent};
 use tokio::task::{JoinHandle, spawn_blocking};
 use tokio::time::{Instant, timeout_at};
 
+use super::Failure;
+use super::envelope::result_in;
 use super::transport::RESPONSE_LIMIT_KEY;
 use super::wire::{self, Frame};
-use super::{Failure, client};
 use crate::base::error::{Code, Result};
 use crate::base::http;
 use crate::config::{Binding, Mib, RemoteLimits};
@@ -66,7 +67,7 @@ impl Parser {
     }
 
     fn take(&mut self, mut data: String) -> Result<(), Failure> {
-        let json = client::unwrap(self.binding, &data)?;
+        let json = result_in(self.binding, &data)?;
         let frame = wire::frame(json)?;
         let start = json.get().as_ptr().addr() - data.as_ptr().addr();
         data.truncate(start + json.get().len());
@@ -119,10 +120,12 @@ impl FrameStream {
         let Some(parsing) = &mut self.parsing else { return Ok(()) };
         let parsed = parsing.await;
         self.parsing = None;
-        let (parser, outcome) = parsed.map_err(|error| Code::Internal.error(error.to_string()))?;
+        let (parser, outcome) = parsed
+            .map_err(|error| Code::Internal.error("cannot parse the stream").because(error))?;
         self.parser = parser;
         if let Err(failure) = outcome {
-            (self.response, self.failure) = (None, Some(failure));
+            self.response = None;
+            self.failure = Some(failure);
         }
         Ok(())
     }
@@ -150,11 +153,8 @@ impl FrameStream {
                     timeout_at(Instant::now() + self.idle_time, response.chunk()).await
                 }
                 (false, _) => {
-                    timeout_at(
-                        *gather_until.get_or_insert_with(|| Instant::now() + GATHER_TIME),
-                        response.chunk(),
-                    )
-                    .await
+                    let until = gather_until.get_or_insert_with(|| Instant::now() + GATHER_TIME);
+                    timeout_at(*until, response.chunk()).await
                 }
             };
             let ending = match chunk {
@@ -167,21 +167,23 @@ impl FrameStream {
                     Err(failure) => Some(failure),
                 },
                 Ok(Ok(None)) => None,
-                Ok(Err(error)) => Some(
-                    Code::Unreachable
-                        .error(format!("the stream was cut: {}", http::describe(error)))
-                        .into(),
-                ),
+                Ok(Err(error)) => {
+                    let cut = Code::Unreachable.error("the stream was cut");
+                    Some(cut.because(http::describe(error)).into())
+                }
                 Err(_) if gather_until.is_some() => break,
                 Err(_) => Some(Code::Unreachable.error("the stream went silent").into()),
             };
-            (self.response, self.failure) = (None, ending);
+            self.response = None;
+            self.failure = ending;
         }
         self.parser.bytes = 0;
-        match std::mem::take(&mut self.parser.arrived) {
-            none if none.is_empty() => self.failure.take().map_or(Ok(none), Err),
-            arrived => Ok(arrived),
+        if self.parser.arrived.is_empty()
+            && let Some(failure) = self.failure.take()
+        {
+            return Err(failure);
         }
+        Ok(std::mem::take(&mut self.parser.arrived))
     }
 }
 
@@ -195,15 +197,21 @@ mod tests {
 
     fn sse(texts: &[String], line_end: &str) -> Vec<u8> {
         let events = texts.iter().map(|text| {
-            let frame = json!({"result": {"artifactUpdate": {"artifact": {"artifactId": "a", "parts": [{"text": text}]}}}});
-            let data: String = format!("{frame:#}").lines().map(|line| format!("data: {line}\n")).collect();
+            let artifact = json!({"artifactId": "a", "parts": [{"text": text}]});
+            let frame = json!({"result": {"artifactUpdate": {"artifact": artifact}}});
+            let data: String =
+                format!("{frame:#}").lines().map(|line| format!("data: {line}\n")).collect();
             format!("id: 1\n\n: alive\n\n{data}\n").replace('\n', line_end)
         });
         events.collect::<String>().into_bytes()
     }
 
     proptest! {
-        #![proptest_config(Config { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
+        #![proptest_config(Config {
+            rng_seed: RngSeed::Fixed(7),
+            failure_persistence: None,
+            ..Config::default()
+        })]
 
         #[test]
         fn frames_are_the_same_wherever_the_bytes_are_cut(
@@ -211,7 +219,8 @@ mod tests {
             line_end in prop::sample::select(&["\n", "\r\n", "\r"][..]),
             sizes in prop::collection::vec(1..60_usize, 1..20),
         ) {
-            let (mut bytes, mut parser) = (Bytes::from(sse(&texts, line_end)), Parser::new(Binding::JsonRpc, Mib(1)));
+            let mut bytes = Bytes::from(sse(&texts, line_end));
+            let mut parser = Parser::new(Binding::JsonRpc, Mib(1));
             for &size in sizes.iter().cycle() {
                 if bytes.is_empty() {
                     break;

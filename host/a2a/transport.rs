@@ -1,6 +1,6 @@
 //! One HTTP exchange with an agent: credentials, redirects, and what its status means.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use reqwest::header::{HeaderMap, RETRY_AFTER};
@@ -12,6 +12,7 @@ use super::{Credentials, Failure, FailureKind};
 use crate::base::duration;
 use crate::base::error::{Code, Result};
 use crate::base::http::{self, Http};
+use crate::base::logging::OrLog;
 use crate::config::{AgentConfig, RemoteLimits};
 
 const MAX_REDIRECTS: usize = 5;
@@ -62,63 +63,57 @@ impl Transport {
     }
 
     async fn send(&self, request: &Request) -> Result<Response, Failure> {
-        let (mut url, mut headers) = (request.url.clone(), request.headers.clone());
+        let mut url = request.url.clone();
+        let mut headers = request.headers.clone();
         self.credentials.sign(&mut url, &mut headers, &request.key_place)?;
         let mut builder =
             self.http.client_for(&url)?.request(request.method.clone(), url).headers(headers);
         if let Some(body) = &request.body {
             builder = builder.body(body.clone());
         }
-        builder.send().await.map_err(|error| {
-            let origin = request.url.origin().ascii_serialization();
-            if !error.is_connect() {
-                return Code::Unreachable
-                    .error(format!("the connection to {origin} was cut: {}", http::describe(error)))
-                    .into();
-            }
-            let cause = http::describe(error);
-            let hint = if cause.contains("certificate") {
-                "if it has its own CA, give the agent a ca_file"
-            } else {
-                "check that the agent is running, and its address in `errand agent list`"
-            };
-            FailureKind::NotConnected
-                .with(Code::Unreachable.error(format!("cannot reach {origin}: {cause}")).hint(hint))
-        })
+        let started = Instant::now();
+        let sent = builder.send().await.map_err(|error| connection_failure(&request.url, error));
+        let outcome = match &sent {
+            Ok(response) => response.status().to_string(),
+            Err(failure) => failure.error.to_string(),
+        };
+        tracing::debug!(time = ?started.elapsed(), "{} {}: {outcome}", request.method, http::loggable(&request.url));
+        sent
     }
 
     async fn refusal(&self, url: &Url, mut response: Response) -> Failure {
-        let (status, retry_after) = (response.status(), retry_after(response.headers()));
+        let status = response.status();
+        let retry_after = retry_after(response.headers());
         let mut body = Vec::new();
         let read = async {
-            while let (true, Ok(Some(chunk))) =
-                (body.len() < MAX_ERROR_BYTES, response.chunk().await)
+            while body.len() < MAX_ERROR_BYTES
+                && let Ok(Some(chunk)) = response.chunk().await
             {
                 body.extend(chunk);
             }
         };
-        let _ = tokio::time::timeout(self.limits.connect_time, read).await;
+        tokio::time::timeout(self.limits.connect_time, read).await.or_log("read all of a refusal");
         let body = String::from_utf8_lossy(&body);
         let mut failure =
             Failure::from_status(status, retry_after, &self.credentials.secrets.hide(&body));
         if failure.error.code == Code::Denied {
-            let origin = url.origin().ascii_serialization();
-            failure.error.hint =
-                Some(match (self.credentials.is_empty(), self.credentials.may_go_to(url)) {
-                    (true, _) => {
-                        "name its credential with --bearer-token-env VAR or --api-key-env VAR"
-                            .into()
-                    }
-                    (false, true) => {
-                        "check that the credential is right and has not expired".into()
-                    }
-                    (false, false) => format!(
-                        "no credential was sent, since {origin} is not the agent's origin; \
-                     if you trust it, add it to the agent's trusted_origins"
-                    ),
-                });
+            failure.error.hint = Some(self.credential_hint(url));
         }
         failure
+    }
+
+    fn credential_hint(&self, url: &Url) -> String {
+        if self.credentials.is_empty() {
+            "name its credential with --bearer-token-env VAR or --api-key-env VAR".into()
+        } else if self.credentials.may_go_to(url) {
+            "check that the credential is right and has not expired".into()
+        } else {
+            let origin = url.origin().ascii_serialization();
+            format!(
+                "no credential was sent, since {origin} is not the agent's origin; \
+                 if you trust it, add it to the agent's trusted_origins"
+            )
+        }
     }
 
     pub async fn body(&self, response: Response) -> Result<String> {
@@ -141,6 +136,23 @@ impl Transport {
             |_| Code::Unreachable.error(format!("it gave no answer in {}", duration::show(limit)));
         tokio::time::timeout(limit, call).await.map_err(late)?
     }
+}
+
+fn connection_failure(url: &Url, error: reqwest::Error) -> Failure {
+    let origin = url.origin().ascii_serialization();
+    let had_connected = !error.is_connect();
+    let cause = http::describe(error);
+    if had_connected {
+        let cut = Code::Unreachable.error(format!("the connection to {origin} was cut"));
+        return cut.because(cause).into();
+    }
+    let hint = if cause.contains("certificate") {
+        "if it has its own CA, give the agent a ca_file"
+    } else {
+        "check that the agent is running, and its address in `errand agent list`"
+    };
+    let error = Code::Unreachable.error(format!("cannot reach {origin}")).because(cause);
+    FailureKind::NotConnected.with(error.hint(hint))
 }
 
 /// Seconds, or a date.

@@ -46,25 +46,29 @@ impl Http {
         };
         let client = builder
             .build()
-            .map_err(|error| Code::Config.error(describe(error)).about("cannot set up HTTPS"))?;
+            .map_err(|error| Code::Config.error("cannot set up HTTPS").because(describe(error)))?;
         Ok(cell.get_or_init(|| client))
     }
 
     fn custom_roots(&self) -> Result<Vec<Certificate>> {
         let Some(path) = &self.ca_file else { return Ok(Vec::new()) };
         let pem = text::read_document(path).map_err(|error| error.with_code(Code::Config))?;
-        let roots =
-            Certificate::from_pem_bundle(pem.as_bytes()).ok().filter(|roots| !roots.is_empty());
-        roots.ok_or_else(|| {
-            Code::Config.error(format!("{} holds no PEM certificate", path.display()))
-        })
+        let unusable =
+            || Code::Config.error(format!("{} holds no PEM certificate", path.display()));
+        match Certificate::from_pem_bundle(pem.as_bytes()) {
+            Ok(roots) if roots.is_empty() => Err(unusable()),
+            Ok(roots) => Ok(roots),
+            Err(error) => Err(unusable().because(describe(error))),
+        }
     }
 }
 
 /// Where a redirect leads. It may not leave HTTPS.
 pub fn redirect_target(from: &Url, response: &Response) -> Option<Result<Url>> {
-    let location =
-        response.headers().get("location").filter(|_| response.status().is_redirection())?;
+    if !response.status().is_redirection() {
+        return None;
+    }
+    let location = response.headers().get("location")?;
     let target = location.to_str().ok().and_then(|location| from.join(location).ok());
     let safe = target
         .filter(|to| to.scheme() == "https" || (to.scheme() == "http" && from.scheme() == "http"));
@@ -100,4 +104,18 @@ pub fn describe(error: reqwest::Error) -> String {
     let error = error.without_url();
     let cause = std::iter::successors(error.source(), |&cause| cause.source()).last();
     cause.map_or_else(|| error.to_string(), ToString::to_string)
+}
+
+/// An address without the parts that may hold a key: its login, query and fragment.
+pub fn loggable(url: &Url) -> String {
+    format!("{}{}", url.origin().ascii_serialization(), url.path())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_logged_address_has_no_login_or_query() {
+        let url = "https://me:secret@example.com:8443/a/b?key=secret#secret".parse().unwrap();
+        assert_eq!(super::loggable(&url), "https://example.com:8443/a/b");
+    }
 }

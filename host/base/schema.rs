@@ -15,7 +15,7 @@ impl Schema {
         let patterns = jsonschema::PatternOptions::regex();
         let options = jsonschema::options().offline().with_pattern_options(patterns);
         options.build(schema).map(Self).map_err(|error| {
-            Code::InvalidInput.error(format!("it is not a valid JSON Schema: {}", describe(&error)))
+            Code::InvalidInput.error("it is not a valid JSON Schema").because(describe(&error))
         })
     }
 

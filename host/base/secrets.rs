@@ -53,7 +53,8 @@ impl Secrets {
     pub fn from_environment() -> Self {
         let mut secrets = Self::default();
         for (name, value) in std::env::vars_os() {
-            let (Some(name), Some(value)) = (name.to_str(), value.to_str()) else { continue };
+            let Some(name) = name.to_str() else { continue };
+            let Some(value) = value.to_str() else { continue };
             if is_secret_name(name) || name.ends_with("_KEY") || name.ends_with("_PAT") {
                 secrets.add(value);
             }
@@ -111,10 +112,12 @@ impl Secrets {
         let suspect = self.values.iter().any(|value| !value.is_ascii() || json.contains(value))
             || memchr::memchr_iter(b'\\', bytes).any(is_disguise)
             || (by_name && memchr::memchr_iter(b':', bytes).any(names_a_secret));
-        let Some(mut value) = suspect.then(|| serde_json::from_str::<Value>(json).ok()).flatten()
-        else {
+        if !suspect {
+            return json.into();
+        }
+        let Ok(mut value) = serde_json::from_str::<Value>(json) else {
             // What is too deep to parse cannot be cleaned, so it is not kept.
-            return if suspect { format!("{HIDDEN:?}").into() } else { json.into() };
+            return format!("{HIDDEN:?}").into();
         };
         if self.hide_in(&mut value, by_name) { value.to_string().into() } else { json.into() }
     }
@@ -130,16 +133,20 @@ impl Secrets {
         match value {
             Value::String(text) => {
                 if let Cow::Owned(hidden) = self.hide(text) {
-                    (*text, changed) = (hidden, true);
+                    *text = hidden;
+                    changed = true;
                 }
             }
             Value::Array(items) => {
-                items.iter_mut().for_each(|item| changed |= self.hide_in(item, by_name))
+                for item in items {
+                    changed |= self.hide_in(item, by_name);
+                }
             }
             Value::Object(fields) => {
                 for (name, field) in fields {
                     if by_name && is_secret_name(name) && !field.is_null() && !field.is_boolean() {
-                        (*field, changed) = (HIDDEN.into(), true);
+                        *field = HIDDEN.into();
+                        changed = true;
                     } else {
                         changed |= self.hide_in(field, by_name);
                     }
@@ -164,8 +171,9 @@ impl Secrets {
         for secret in self.values.iter().map(String::as_bytes) {
             let end = &bytes[bytes.len().saturating_sub(secret.len())..];
             let mut starts = memchr::memchr_iter(secret[0], end).map(|at| &end[at..]);
-            undecided = undecided
-                .max(starts.find(|start| secret.starts_with(start)).map_or(0, <[u8]>::len));
+            if let Some(start) = starts.find(|start| secret.starts_with(start)) {
+                undecided = undecided.max(start.len());
+            }
         }
         bytes.len() - undecided
     }
@@ -187,7 +195,8 @@ mod tests {
     fn a_secret_is_hidden_wherever_the_stream_is_cut() {
         let text = b"key sk-sk-sk-12345678, again sk-sk-12345678.";
         for size in 1..=text.len() {
-            let (mut pending, mut log) = (Vec::new(), Vec::new());
+            let mut pending = Vec::new();
+            let mut log = Vec::new();
             for chunk in text.chunks(size) {
                 pending.extend(chunk);
                 let ready = secrets().hide_in_stream(&mut pending);

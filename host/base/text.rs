@@ -14,7 +14,8 @@ pub fn read_limited(source: impl Read, limit: u64, name: &Path) -> Result<Vec<u8
     let mut bytes = Vec::new();
     source.take(limit + 1).read_to_end(&mut bytes).cannot_at("read", name)?;
     if bytes.len() as u64 > limit {
-        let (name, limit) = (name.display(), indicatif::HumanBytes(limit));
+        let name = name.display();
+        let limit = indicatif::HumanBytes(limit);
         return Err(Code::InvalidInput.error(format!("{name} is larger than the limit of {limit}")));
     }
     Ok(bytes)

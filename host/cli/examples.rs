@@ -12,22 +12,28 @@ use crate::base::error::Code;
 fn check(text: &str, place: &str) -> usize {
     let text = text.replace("\\\n", " ");
     let lines = text.lines().map(str::trim_start).filter(|line| line.starts_with("errand "));
-    let check_line = |line: &&str| {
-        let is_shell = |word: &String| ["|", ">", "<", "&", "&&", "||"].contains(&word.as_str());
-        let words = shlex::Shlex::new(line).take_while(|word| !is_shell(word));
-        let words: Vec<_> = words.map(Into::into).collect();
-        let error = match fields::parse_with_definition(Cli::command(), &words) {
-            // The flags of a definition that the reader is yet to install are unknown here.
-            Err(error) => return assert_eq!(error.code, Code::NotFound, "{place}: {line}"),
-            Ok(Some(parsed)) => parsed.err(),
-            Ok(None) => Cli::command().try_get_matches_from(&words).err(),
-        };
-        let error = error.filter(|error| {
-            !matches!(error.kind(), ErrorKind::DisplayHelp | ErrorKind::DisplayVersion)
-        });
-        assert!(error.is_none(), "{place}: {line}\n{}", error.unwrap());
+    let mut count = 0;
+    for line in lines {
+        check_line(line, place);
+        count += 1;
+    }
+    count
+}
+
+fn check_line(line: &str, place: &str) {
+    let is_shell = |word: &String| ["|", ">", "<", "&", "&&", "||"].contains(&word.as_str());
+    let words = shlex::Shlex::new(line).take_while(|word| !is_shell(word));
+    let words: Vec<_> = words.map(Into::into).collect();
+    let error = match fields::parse_with_definition(Cli::command(), &words) {
+        // The flags of a definition that the reader is yet to install are unknown here.
+        Err(error) => return assert_eq!(error.code, Code::NotFound, "{place}: {line}"),
+        Ok(Some(parsed)) => parsed.err(),
+        Ok(None) => Cli::command().try_get_matches_from(&words).err(),
     };
-    lines.inspect(check_line).count()
+    if let Some(error) = error {
+        let is_help = matches!(error.kind(), ErrorKind::DisplayHelp | ErrorKind::DisplayVersion);
+        assert!(is_help, "{place}: {line}\n{error}");
+    }
 }
 
 #[test]
@@ -35,16 +41,15 @@ fn every_command_has_an_example_that_parses() {
     fn visit(command: &Command, lacking: &mut Vec<String>) {
         let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
         check(&help, command.get_name());
-        lacking.extend(
-            (!help.contains("errand ") || command.get_about().is_none())
-                .then(|| command.get_name().into()),
-        );
-        command
-            .get_subcommands()
-            .filter(|command| !command.is_hide_set())
-            .for_each(|command| visit(command, lacking));
+        if !help.contains("errand ") || command.get_about().is_none() {
+            lacking.push(command.get_name().into());
+        }
+        for command in command.get_subcommands().filter(|command| !command.is_hide_set()) {
+            visit(command, lacking);
+        }
     }
-    let (mut cli, mut lacking) = (Cli::command().disable_help_subcommand(true), Vec::new());
+    let mut cli = Cli::command().disable_help_subcommand(true);
+    let mut lacking = Vec::new();
     cli.build();
     visit(&cli, &mut lacking);
     assert_eq!(lacking, [""; 0]);

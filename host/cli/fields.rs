@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use clap::{Arg, ArgAction, Args, Command};
+use clap::{Arg, ArgAction, ArgMatches, Args, Command};
 use serde_json::Value;
 
 use super::Parsed;
@@ -36,16 +36,21 @@ pub fn parse_with_definition(
     let cli = cli.mut_subcommand("run", |_| run);
     Ok(Some(cli.try_get_matches_from(arguments).map(|matches| {
         let run = matches.subcommand_matches("run").expect("as parsed before");
-        let fields = run.ids().filter_map(|id| Some((id.as_str().strip_prefix(ID_PREFIX)?, id)));
-        let settings = fields.flat_map(|(name, id)| {
-            run.get_many::<String>(id.as_str())
-                .into_iter()
-                .flatten()
-                .map(move |value| (name.into(), value.clone()))
-        });
-        let settings = settings.collect();
+        let settings = field_values(run);
         (matches, settings)
     })))
+}
+
+/// Each value that was given for a field, after the field's name.
+fn field_values(run: &ArgMatches) -> Vec<(String, String)> {
+    let mut values = Vec::new();
+    for id in run.ids() {
+        let Some(name) = id.as_str().strip_prefix(ID_PREFIX) else { continue };
+        for value in run.get_many::<String>(id.as_str()).into_iter().flatten() {
+            values.push((name.into(), value.clone()));
+        }
+    }
+    values
 }
 
 fn long_flags(command: &Command) -> impl Iterator<Item = String> {
@@ -56,10 +61,11 @@ fn describe(mut run: Command, task: &TaskSpec, mut taken: Vec<String>) -> Comman
     taken.extend(long_flags(&run));
     let mut notes = vec![format!("Authority: {}", task.authority)];
     let mut note = |name: &str, text: Option<String>| {
-        notes.extend(
-            text.filter(|text| !text.is_empty())
-                .map(|text| format!("{name}: {}", one_line(&text, 2000))),
-        );
+        if let Some(text) = text
+            && !text.is_empty()
+        {
+            notes.push(format!("{name}: {}", one_line(&text, 2000)));
+        }
     };
     note("Network", Some(task.network.to_string()));
     note("Reads", Some(task.reads.join(", ")));
@@ -67,16 +73,8 @@ fn describe(mut run: Command, task: &TaskSpec, mut taken: Vec<String>) -> Comman
     note("Done when", task.done_when.clone());
     note("Launch from", task.source.clone());
     note("Starts in", task.workdir.clone());
-    note(
-        "Variables",
-        Some(
-            task.vars
-                .iter()
-                .map(|(name, value)| format!("{name}={value}"))
-                .collect::<Vec<_>>()
-                .join(", "),
-        ),
-    );
+    let vars: Vec<_> = task.vars.iter().map(|(name, value)| format!("{name}={value}")).collect();
+    note("Variables", Some(vars.join(", ")));
     note("Result schema", task.result.as_ref().map(Value::to_string));
     for (name, field) in &task.input.0 {
         let flag = name.replace('_', "-");
@@ -130,8 +128,9 @@ fn help(field: &Value) -> String {
     if let Some(choices) = field.get("enum") {
         help += &format!(" [one of: {choices}]");
     }
-    help += &field
-        .get("default")
-        .map_or(" [required]".into(), |default| format!(" [default: {default}]"));
+    match field.get("default") {
+        Some(default) => help += &format!(" [default: {default}]"),
+        None => help += " [required]",
+    }
     printable(&one_line(&help, 2000)).into_owned()
 }

@@ -76,7 +76,8 @@ impl FromArgMatches for MessageArgs {
                     *unset = Some(value)
                 }
                 ("mime", _) => {
-                    let message = "--mime must follow a --file or --file-bytes\n\nFor example: --file notes.txt --mime text/plain";
+                    let message = "--mime must follow a --file or --file-bytes\n\n\
+                                   For example: --file notes.txt --mime text/plain";
                     return Err(clap::Error::raw(ErrorKind::ArgumentConflict, message));
                 }
                 ("file" | "file_bytes", _) => {
@@ -105,7 +106,8 @@ impl FromArgMatches for MessageArgs {
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
-        Self::from_arg_matches(matches).map(|parsed| *self = parsed)
+        *self = Self::from_arg_matches(matches)?;
+        Ok(())
     }
 }
 

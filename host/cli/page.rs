@@ -1,7 +1,5 @@
 //! Text for a person. Whatever is put on a page is made printable; only a style is a control code.
 
-use std::fmt::Write;
-
 use anstream::stream::RawStream;
 use anstream::{AutoStream, ColorChoice};
 use anstyle::{AnsiColor, Style};
@@ -35,7 +33,7 @@ impl Page {
 
     pub fn styled(&mut self, style: Style, text: &str) -> &mut Self {
         let style = if self.colour { style } else { PLAIN };
-        let _ = write!(self.text, "{style}{}{style:#}", printable(text));
+        self.text += &format!("{style}{}{style:#}", printable(text));
         self
     }
 
@@ -69,9 +67,10 @@ impl Page {
         header: &[&str],
         rows: impl IntoIterator<Item = Vec<Cell>>,
     ) -> &mut Self {
-        let header = (!header.is_empty())
-            .then(|| header.iter().map(|name| (DIM, (*name).to_owned())).collect());
-        let mut rows: Vec<Vec<Cell>> = header.into_iter().chain(rows).collect();
+        let mut rows: Vec<Vec<Cell>> = rows.into_iter().collect();
+        if !header.is_empty() {
+            rows.insert(0, header.iter().map(|name| (DIM, name.to_string())).collect());
+        }
         let mut widths = vec![0; rows.iter().map(Vec::len).max().unwrap_or(0)];
         for (column, (_, text)) in rows.iter_mut().flat_map(|row| row.iter_mut().enumerate()) {
             *text = printable(text).replace(['\n', '\t'], " ");

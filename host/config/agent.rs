@@ -81,13 +81,11 @@ impl AgentConfig {
                 Code::InvalidInput.error(format!("{key} does not apply to an agent with {kind}"))
             );
         }
-        self.url.iter().chain(&self.trusted_origins).try_for_each(|url| web_url(url).map(drop))?;
-        if let Some(path) = self
-            .readable
-            .iter()
-            .chain(&self.writable)
-            .find(|path| !path.is_absolute() && !path.starts_with("~"))
-        {
+        for url in self.url.iter().chain(&self.trusted_origins) {
+            web_url(url)?;
+        }
+        let mut paths = self.readable.iter().chain(&self.writable);
+        if let Some(path) = paths.find(|path| !path.is_absolute() && !path.starts_with("~")) {
             return Err(
                 Code::InvalidInput.error(format!("{} must start with / or ~/", path.display()))
             );

@@ -10,8 +10,10 @@ use crate::disk::{home, private};
 
 pub fn add_agent(path: &Path, name: &str, agent: &AgentConfig, replace: bool) -> Result<()> {
     agent.check(name)?;
-    let entry = toml::to_string(agent).ok().and_then(|text| text.parse::<DocumentMut>().ok());
-    let entry = entry.ok_or_else(|| Code::Internal.error("cannot write the agent as TOML"))?;
+    let unwritable = || Code::Internal.error("cannot write the agent as TOML");
+    let entry = toml::to_string(agent).map_err(|error| unwritable().because(error))?;
+    let entry =
+        entry.parse::<DocumentMut>().map_err(|error| unwritable().because(error.message()))?;
     edit(path, |document| {
         let agents = agents(document)?;
         if agents.contains_key(name) && !replace {
@@ -52,7 +54,9 @@ fn edit(path: &Path, change: impl FnOnce(&mut DocumentMut) -> Result<()>) -> Res
     private::create_dir(folder)?;
     let _lock = private::lock_dir(folder)?;
     let parsed = super::read(&path)?.parse::<DocumentMut>();
-    let mut document = parsed.map_err(|error| Code::Config.error(error.message()))?;
+    // Only the message: the whole error quotes a line, which may hold a secret.
+    let mut document = parsed
+        .map_err(|error| Code::Config.error(path.display().to_string()).because(error.message()))?;
     change(&mut document)?;
     let source = document.to_string();
     Config::parse(&source, &path)?;

@@ -169,24 +169,23 @@ impl Config {
     }
 
     fn parse(source: &str, path: &Path) -> Result<Self> {
-        let check = || {
-            let config: Self = parse_toml(source, path)?;
-            for (name, agent) in &config.agents {
-                agent.check(name).map_err(|error| error.about(path.display()))?;
-            }
-            if let Some(folder) =
-                config.projects.keys().find(|folder| !home::expand(folder).is_absolute())
-            {
-                let problem = format!(
-                    "{}: the project {} must start with / or ~/",
-                    path.display(),
-                    folder.display()
-                );
+        let config: Self =
+            parse_toml(source, path).map_err(|error| error.with_code(Code::Config))?;
+        config.check().map_err(|error| error.about(path.display()).with_code(Code::Config))?;
+        Ok(config)
+    }
+
+    fn check(&self) -> Result<()> {
+        for (name, agent) in &self.agents {
+            agent.check(name)?;
+        }
+        for folder in self.projects.keys() {
+            if !home::expand(folder).is_absolute() {
+                let problem = format!("the project {} must start with / or ~/", folder.display());
                 return Err(Code::Config.error(problem));
             }
-            Ok(config)
-        };
-        check().map_err(|error: crate::base::error::Error| error.with_code(Code::Config))
+        }
+        Ok(())
     }
 }
 

@@ -19,7 +19,10 @@ pub struct ProjectFile {
 impl ProjectFile {
     pub fn read(project: &Path) -> Result<Self> {
         let path = project.join("errand.toml");
-        let file = path.is_file().then(|| parse_toml(&text::read_document(&path)?, &path));
-        Ok(file.transpose().map_err(|error| error.with_code(Code::Config))?.unwrap_or_default())
+        if !path.is_file() {
+            return Ok(Self::default());
+        }
+        let file = text::read_document(&path).and_then(|source| parse_toml(&source, &path));
+        file.map_err(|error| error.with_code(Code::Config))
     }
 }

@@ -14,38 +14,39 @@ use crate::base::error::{IoContext, Result};
 
 /// Returns only if the command was not started. The parent is told why.
 pub fn enter(socket: RawFd) -> Result<()> {
-    let converse = || {
-        let mut parent = Parent::on(socket)?;
-        let Order { argv, dir, confinement } = parent.order()?;
-        let descriptors = match confinement.as_ref().map_or(Ok(Vec::new()), confine) {
-            Ok(descriptors) => descriptors,
-            Err((letter, why)) => {
-                return parent.answer(letter, &[]).and_then(|()| parent.explain(&why));
-            }
-        };
-        set_parent_process_death_signal(Some(Signal::KILL))?;
-        parent.answer(READY, &descriptors)?;
-        drop(descriptors);
-        let Some((program, arguments)) = argv.split_first() else { return Ok(()) };
-        // After the mounts, so that the folder is seen through them.
-        let error = match std::env::set_current_dir(&dir) {
-            Ok(()) => {
-                format!("{program}: {}", std::process::Command::new(program).args(arguments).exec())
-            }
-            Err(error) => format!("{}: {error}", dir.display()),
-        };
-        parent.explain(&error)
-    };
-    converse().cannot("talk to the supervisor")
+    follow_order(socket).cannot("talk to the supervisor")
 }
 
+fn follow_order(socket: RawFd) -> io::Result<()> {
+    let mut parent = Parent::on(socket)?;
+    let Order { argv, dir, confinement } = parent.order()?;
+    let descriptors = match confinement.as_ref().map_or(Ok(Vec::new()), confine) {
+        Ok(descriptors) => descriptors,
+        Err((letter, why)) => {
+            parent.answer(letter, &[])?;
+            return parent.explain(&why);
+        }
+    };
+    set_parent_process_death_signal(Some(Signal::KILL))?;
+    parent.answer(READY, &descriptors)?;
+    drop(descriptors);
+    let Some((program, arguments)) = argv.split_first() else { return Ok(()) };
+    // After the mounts, so that the folder is seen through them.
+    if let Err(error) = std::env::set_current_dir(&dir) {
+        return parent.explain(&format!("{}: {error}", dir.display()));
+    }
+    let error = std::process::Command::new(program).args(arguments).exec();
+    parent.explain(&format!("{program}: {error}"))
+}
+
+/// An error is the letter to answer with, and the text that follows it.
 fn confine(confinement: &Confinement) -> Result<Vec<OwnedFd>, (u8, String)> {
     let failed = |error: io::Error| (FAILED, format!("cannot confine it: {error}"));
     // Before the mounts, which put paths under the control of whoever wrote there last.
-    let rules = (confinement.landlock_abi > 0)
-        .then(|| files::Rules::new(confinement))
-        .transpose()
-        .map_err(failed)?;
+    let mut rules = None;
+    if confinement.landlock_abi > 0 {
+        rules = Some(files::Rules::new(confinement).map_err(failed)?);
+    }
     let mut descriptors = Vec::new();
     if confinement.namespaces {
         namespaces::enter(confinement).map_err(|error| (FAILED, error.to_string()))?;
@@ -54,22 +55,26 @@ fn confine(confinement: &Confinement) -> Result<Vec<OwnedFd>, (u8, String)> {
             Failure::Overlay(path) => (NO_OVERLAY, path.to_string_lossy().into_owned()),
             Failure::Other(error) => (FAILED, format!("cannot mount in a namespace: {error}")),
         })?;
-        descriptors =
-            namespaces::furnish(confinement).map_err(|error| (FAILED, error.to_string()))?;
+        descriptors = namespaces::set_up_devices_and_network(confinement)
+            .map_err(|error| (FAILED, error.to_string()))?;
     }
-    if let Some(rules) = rules {
-        let restrict = || {
-            thread::set_no_new_privs(true)?;
-            rules.enforce(confinement)?;
-            // Root keeps its name, but none of its powers; no_new_privs stops `exec` giving them back.
-            let none = CapabilitySet::empty();
-            thread::set_capabilities(
-                None,
-                CapabilitySets { effective: none, permitted: none, inheritable: none },
-            )?;
-            seccomp::restrict(confinement.landlock_abi)
-        };
-        descriptors.extend(restrict().map_err(failed)?);
+    if let Some(rules) = rules
+        && let Some(listener) = restrict(rules, confinement).map_err(failed)?
+    {
+        descriptors.push(listener);
     }
     Ok(descriptors)
+}
+
+/// Returns the seccomp listener, if there is one.
+fn restrict(rules: files::Rules, confinement: &Confinement) -> io::Result<Option<OwnedFd>> {
+    thread::set_no_new_privs(true)?;
+    rules.enforce(confinement)?;
+    // Root keeps its name, but none of its powers; no_new_privs stops `exec` giving them back.
+    let none = CapabilitySet::empty();
+    thread::set_capabilities(
+        None,
+        CapabilitySets { effective: none, permitted: none, inheritable: none },
+    )?;
+    seccomp::restrict(confinement.landlock_abi)
 }

@@ -1,6 +1,6 @@
 //! The Landlock rules.
 
-use std::io;
+use std::io::{self, IsTerminal};
 use std::path::{Component, Path, PathBuf};
 
 use landlock::{
@@ -96,12 +96,16 @@ impl Rules {
 
     /// Adds the rules for what has been mounted since, and holds this process to them all.
     pub fn enforce(mut self, confinement: &Confinement) -> io::Result<()> {
-        let private: Vec<_> =
-            namespaces::private_folders(confinement).map(|(folder, ..)| *folder).collect();
-        let terminals = private.contains(&"/dev/pts").then_some("/dev/ptmx");
+        let mut devices = DEVICES.to_vec();
+        devices.extend(namespaces::private_mounts(confinement).map(|mount| mount.folder));
+        if devices.contains(&"/dev/pts") {
+            devices.push("/dev/ptmx");
+        }
         // So that /dev/stdout and /dev/stderr can be opened again.
-        let own_terminal = io::IsTerminal::is_terminal(&io::stdout()).then_some("/proc/self/fd/1");
-        for path in DEVICES.iter().copied().chain(private).chain(terminals).chain(own_terminal) {
+        if io::stdout().is_terminal() {
+            devices.push("/proc/self/fd/1");
+        }
+        for path in devices {
             self.grant(Path::new(path), self.access(true))?;
         }
         for mount in &confinement.mounts {

@@ -71,27 +71,7 @@ impl Handoff {
     pub fn finish(self) -> Result<Entered> {
         let Self { mut ours, theirs, order } = self;
         drop(theirs);
-        let mut converse = || {
-            ours.write_all(&order)?;
-            ours.shutdown(std::net::Shutdown::Write)?;
-            let (mut letter, mut space) = ([FAILED], [MaybeUninit::uninit(); DESCRIPTOR_SPACE]);
-            let mut ancillary = RecvAncillaryBuffer::new(&mut space);
-            rustix::io::retry_on_intr(|| {
-                net::recvmsg(
-                    &ours,
-                    &mut [IoSliceMut::new(&mut letter)],
-                    &mut ancillary,
-                    RecvFlags::CMSG_CLOEXEC,
-                )
-            })?;
-            let rights = ancillary.drain().filter_map(|message| match message {
-                RecvAncillaryMessage::ScmRights(descriptors) => Some(descriptors),
-                _ => None,
-            });
-            let (descriptors, mut error) = (rights.flatten().collect(), String::new());
-            ours.read_to_string(&mut error).map(|_| (letter[0], descriptors, error))
-        };
-        match converse().cannot("start the command")? {
+        match exchange(&mut ours, &order).cannot("start the command")? {
             (READY, descriptors, error) if error.is_empty() => Ok(Entered::Yes(descriptors)),
             (NO_OVERLAY, _, path) => Ok(Entered::NoOverlay(path.into())),
             (_, _, error) if error.is_empty() => {
@@ -100,6 +80,28 @@ impl Handoff {
             (_, _, error) => Err(Code::Io.error(error)),
         }
     }
+}
+
+/// Sends the order. Returns the helper's letter, its descriptors and any error.
+fn exchange(socket: &mut UnixStream, order: &[u8]) -> io::Result<(u8, Vec<OwnedFd>, String)> {
+    socket.write_all(order)?;
+    socket.shutdown(std::net::Shutdown::Write)?;
+    let mut letter = [FAILED];
+    let mut space = [MaybeUninit::uninit(); DESCRIPTOR_SPACE];
+    let mut ancillary = RecvAncillaryBuffer::new(&mut space);
+    rustix::io::retry_on_intr(|| {
+        let buffers = &mut [IoSliceMut::new(&mut letter)];
+        net::recvmsg(&*socket, buffers, &mut ancillary, RecvFlags::CMSG_CLOEXEC)
+    })?;
+    let mut descriptors = Vec::new();
+    for message in ancillary.drain() {
+        if let RecvAncillaryMessage::ScmRights(received) = message {
+            descriptors.extend(received);
+        }
+    }
+    let mut error = String::new();
+    socket.read_to_string(&mut error)?;
+    Ok((letter[0], descriptors, error))
 }
 
 /// The helper's end.
@@ -118,16 +120,14 @@ impl Parent {
     }
 
     pub fn answer(&mut self, letter: u8, descriptors: &[OwnedFd]) -> io::Result<()> {
-        let (borrowed, mut space) = (
-            descriptors.iter().map(AsFd::as_fd).collect::<Vec<_>>(),
-            [MaybeUninit::uninit(); DESCRIPTOR_SPACE],
-        );
+        let borrowed: Vec<_> = descriptors.iter().map(AsFd::as_fd).collect();
+        let mut space = [MaybeUninit::uninit(); DESCRIPTOR_SPACE];
         let mut ancillary = SendAncillaryBuffer::new(&mut space);
         if !borrowed.is_empty() && !ancillary.push(SendAncillaryMessage::ScmRights(&borrowed)) {
             return Err(io::Error::other("too many loopback ports are granted"));
         }
-        Ok(net::sendmsg(&self.0, &[IoSlice::new(&[letter])], &mut ancillary, SendFlags::empty())
-            .map(drop)?)
+        net::sendmsg(&self.0, &[IoSlice::new(&[letter])], &mut ancillary, SendFlags::empty())?;
+        Ok(())
     }
 
     pub fn explain(&mut self, error: &str) -> io::Result<()> {

@@ -28,11 +28,14 @@ pub struct Machine {
 
 impl Machine {
     pub const LANDLOCK_FIX: &str = "use Linux 5.13 or later with `landlock` in its lsm= list";
-    pub const NAMESPACE_FIX: &str = "allow user namespaces (sysctl user.max_user_namespaces above 0; on Ubuntu \
-        also kernel.apparmor_restrict_unprivileged_userns=0; in Docker, a seccomp profile that allows unshare)";
+    pub const NAMESPACE_FIX: &str = "allow user namespaces \
+        (sysctl user.max_user_namespaces above 0; \
+        on Ubuntu also kernel.apparmor_restrict_unprivileged_userns=0; \
+        in Docker, a seccomp profile that allows unshare)";
 
     pub fn examine() -> Self {
-        let (landlock_abi, namespace_error) = (landlock_abi(), has_namespaces().err());
+        let landlock_abi = landlock_abi();
+        let namespace_error = has_namespaces().err();
         let confines_files = landlock_abi > 0;
         Self {
             landlock_abi,

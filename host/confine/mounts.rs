@@ -119,44 +119,40 @@ pub fn arrange(mounts: &[Mount], grants: Option<&[Grant]>) -> Result<(), Failure
 
 /// Each writable grant needs a mount, and so does a readable one that a private `/tmp` would hide.
 fn mounts_for(grants: &[Grant], mounts: &[Mount]) -> io::Result<Vec<Detached>> {
-    let is_tmp = |mount: &Mount| mount.target == Path::new("/tmp");
-    let cover = |path: &Path| {
-        mounts
-            .iter()
-            .filter(|mount| path.starts_with(&mount.target))
-            .max_by_key(|mount| &mount.target)
-    };
     let mut places: Vec<_> =
         grants.iter().flat_map(|grant| [(&grant.path, grant), (&grant.named, grant)]).collect();
     places.sort_by_key(|(place, grant)| (*place, !grant.is_writable));
     let mut made: Vec<(Detached, bool)> = Vec::new();
     for (place, grant) in places {
-        let is_real = *place == grant.path;
-        let is_wanted = match cover(place) {
-            Some(mount) if is_tmp(mount) => true,
+        let must_be_writable = grant.is_writable && *place == grant.path;
+        let cover = innermost_target(mounts, place);
+        let is_wanted = match cover {
+            Some(target) if target == Path::new("/tmp") => true,
             // The rest of a workspace or a package store is to be seen as it is.
-            Some(mount) => grant.is_writable && is_real && *place != mount.target,
-            None => grant.is_writable && is_real && place != Path::new("/"),
+            Some(target) => must_be_writable && place != target,
+            None => must_be_writable && place != Path::new("/"),
         };
         let gives_it = |(earlier, is_writable): &(Detached, bool)| {
             place.starts_with(&earlier.target)
-                && cover(&earlier.target).map(|mount| &mount.target)
-                    == cover(place).map(|mount| &mount.target)
-                && (*is_writable || !grant.is_writable || !is_real)
+                && innermost_target(mounts, &earlier.target) == cover
+                && (*is_writable || !must_be_writable)
         };
         if is_wanted && !made.iter().any(gives_it) {
-            let handle = if grant.is_writable {
-                clone(&grant.path)?
-            } else {
-                read_only(clone(&grant.path)?)?
-            };
-            made.push((
-                Detached { handle, target: place.clone(), is_own: false },
-                grant.is_writable,
-            ));
+            let mut handle = clone(&grant.path)?;
+            if !grant.is_writable {
+                handle = read_only(handle)?;
+            }
+            let mount = Detached { handle, target: place.clone(), is_own: false };
+            made.push((mount, grant.is_writable));
         }
     }
     Ok(made.into_iter().map(|(mount, _)| mount).collect())
+}
+
+/// The target of the mount through which `path` is seen, if any is.
+fn innermost_target<'a>(mounts: &'a [Mount], path: &Path) -> Option<&'a Path> {
+    let targets = mounts.iter().map(|mount| mount.target.as_path());
+    targets.filter(|target| path.starts_with(target)).max()
 }
 
 /// An earlier command may have left a link on the way, which must not be followed.

@@ -16,28 +16,36 @@ use rustix::thread::{UnshareFlags, unshare_unsafe};
 use super::Confinement;
 use crate::base::error::{IoContext, Result};
 
-/// Each run gets empty ones: the machine's hold the user's terminals and shared memory.
-const PRIVATE_MOUNTS: &[(&str, &str, &CStr)] =
-    &[("/dev/pts", "devpts", c"newinstance,ptmxmode=0666"), ("/dev/shm", "tmpfs", c"mode=1777")];
+pub struct PrivateMount {
+    pub folder: &'static str,
+    file_system: &'static str,
+    options: &'static CStr,
+}
 
-/// The folders that get a private mount. One that holds something granted is left as it is.
-pub fn private_folders(
-    confinement: &Confinement,
-) -> impl Iterator<Item = &(&'static str, &'static str, &'static CStr)> {
-    let holds_a_grant = |folder| {
-        confinement
-            .readable
-            .iter()
-            .chain(&confinement.writable)
-            .chain(confinement.mounts.iter().map(|mount| &mount.target))
-            .any(|path| path.starts_with(folder))
-    };
-    PRIVATE_MOUNTS.iter().filter(move |(folder, ..)| {
+/// Each run gets empty ones: the machine's hold the user's terminals and shared memory.
+const PRIVATE_MOUNTS: &[PrivateMount] = &[
+    PrivateMount {
+        folder: "/dev/pts",
+        file_system: "devpts",
+        options: c"newinstance,ptmxmode=0666",
+    },
+    PrivateMount { folder: "/dev/shm", file_system: "tmpfs", options: c"mode=1777" },
+];
+
+/// Those that this command gets. A folder that holds something granted is left as it is.
+pub fn private_mounts(confinement: &Confinement) -> impl Iterator<Item = &'static PrivateMount> {
+    PRIVATE_MOUNTS.iter().filter(|mount| {
         confinement.namespaces
             && confinement.landlock_abi > 0
-            && Path::new(folder).is_dir()
-            && !holds_a_grant(folder)
+            && Path::new(mount.folder).is_dir()
+            && !holds_a_grant(mount.folder, confinement)
     })
+}
+
+fn holds_a_grant(folder: &str, confinement: &Confinement) -> bool {
+    let targets = confinement.mounts.iter().map(|mount| &mount.target);
+    let mut granted = confinement.readable.iter().chain(&confinement.writable).chain(targets);
+    granted.any(|path| path.starts_with(folder))
 }
 
 /// Tries them in a child process, since no setting tells for certain. An error says why not.
@@ -95,27 +103,27 @@ fn unshare(kinds: UnshareFlags, maps: &IdMaps) -> io::Result<()> {
 }
 
 /// Gives the namespaces their own devices and network. Returns a listener for each of the ports.
-pub fn furnish(confinement: &Confinement) -> Result<Vec<OwnedFd>> {
-    for (folder, kind, options) in private_folders(confinement) {
-        mount::mount(*kind, *folder, *kind, MountFlags::NOSUID, *options)
+pub fn set_up_devices_and_network(confinement: &Confinement) -> Result<Vec<OwnedFd>> {
+    for &PrivateMount { folder, file_system, options } in private_mounts(confinement) {
+        mount::mount(file_system, folder, file_system, MountFlags::NOSUID, options)
             .cannot_at("mount", folder)?;
     }
     let Some(ports) = &confinement.ports else { return Ok(Vec::new()) };
     raise_loopback().cannot("set up a network namespace")?;
-    ports
-        .iter()
-        .map(|&port| {
-            TcpListener::bind((Ipv4Addr::LOCALHOST, port))
-                .map(Into::into)
-                .cannot("listen for the proxy")
-        })
-        .collect()
+    let mut listeners = Vec::new();
+    for &port in ports {
+        let listener =
+            TcpListener::bind((Ipv4Addr::LOCALHOST, port)).cannot("listen for the proxy")?;
+        listeners.push(listener.into());
+    }
+    Ok(listeners)
 }
 
 fn raise_loopback() -> io::Result<()> {
     let socket = UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0))?;
     let mut name = [0; libc::IFNAMSIZ];
-    (name[0], name[1]) = (b'l' as _, b'o' as _);
+    name[0] = b'l' as _;
+    name[1] = b'o' as _;
     let request = libc::ifreq {
         ifr_name: name,
         ifr_ifru: libc::__c_anonymous_ifr_ifru { ifru_flags: libc::IFF_UP as _ },

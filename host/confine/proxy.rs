@@ -16,10 +16,11 @@ use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite, copy_bidirectional};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::{Semaphore, mpsc};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::task::JoinSet;
 
 use super::PROXY_PORT;
+use crate::base::logging::OrLog;
 use crate::model::HostPattern;
 
 const MAX_CONNECTIONS: usize = 256;
@@ -78,40 +79,35 @@ impl Proxy {
     async fn accept(self: Arc<Self>, listener: TcpListener, target: Option<(String, u16)>) {
         while let Ok(permit) = self.connections.clone().acquire_owned().await {
             let Ok((inside, _)) = listener.accept().await else { continue };
-            let (proxy, target, permit) = (self.clone(), target.clone(), Arc::new(permit));
-            let _ = inside.set_nodelay(true);
+            let proxy = self.clone();
+            let target = target.clone();
+            inside.set_nodelay(true).or_log("turn off a connection's delay");
             tokio::spawn(async move {
-                if let Some(target) = target {
-                    if let Ok(outside) = TcpStream::connect(target).await {
-                        let _ = outside.set_nodelay(true);
-                        splice(inside, outside).await;
-                    }
-                    return drop(permit);
+                match target {
+                    Some(target) => carry_to_loopback(inside, target, permit).await,
+                    None => proxy.serve_http(inside, Arc::new(permit)).await,
                 }
-                let service =
-                    hyper::service::service_fn(|request| proxy.answer(request, permit.clone()));
-                let _ = hyper::server::conn::http1::Builder::new()
-                    .serve_connection(TokioIo::new(inside), service)
-                    .with_upgrades()
-                    .await;
             });
+        }
+    }
+
+    /// The permit is shared, since a tunnel outlives the request that opened it.
+    async fn serve_http(&self, inside: TcpStream, permit: Arc<OwnedSemaphorePermit>) {
+        let service = hyper::service::service_fn(|request| self.answer(request, permit.clone()));
+        let connection = hyper::server::conn::http1::Builder::new()
+            .serve_connection(TokioIo::new(inside), service);
+        if let Err(error) = connection.with_upgrades().await {
+            tracing::debug!("a connection to the proxy broke: {error}");
         }
     }
 
     async fn answer(
         &self,
         request: Request<Incoming>,
-        permit: Arc<impl Send + Sync + 'static>,
+        permit: Arc<OwnedSemaphorePermit>,
     ) -> Result<Reply, Infallible> {
-        let (uri, tunnels) = (request.uri(), request.method() == Method::CONNECT);
-        let port = uri.port_u16().or((uri.scheme_str() == Some("http")).then_some(80));
-        let wanted = uri
-            .host()
-            .zip(port)
-            .and_then(|(host, port)| HostPattern::try_from(format!("{host}:{port}")).ok());
-        let Some(wanted) = wanted.filter(|wanted| {
-            !wanted.host.contains('*') && (tunnels || uri.scheme_str() == Some("http"))
-        }) else {
+        let Some(wanted) = wanted_host(&request) else {
+            tracing::debug!("the proxy refused a request that names no usable host");
             return Ok(plain(
                 StatusCode::BAD_REQUEST,
                 "errand's proxy takes CONNECT, or a whole http:// address".into(),
@@ -119,15 +115,18 @@ impl Proxy {
         };
         if !self.allowed.iter().any(|allowed| allowed.covers(&wanted)) {
             let refusal = format!("errand: this task may not reach {wanted}\n");
-            let _ = self.refusals.try_send(wanted);
+            tracing::debug!("the proxy refused {wanted}, which is not granted");
+            self.refusals.try_send(wanted).or_log("record a refused host");
             return Ok(plain(StatusCode::FORBIDDEN, refusal));
         }
-        let reply = if tunnels {
+        tracing::debug!("the proxy allowed {} {wanted}", request.method());
+        let reply = if request.method() == Method::CONNECT {
             self.tunnel(request, &wanted, permit).await
         } else {
             self.forward(request, &wanted).await
         };
         Ok(reply.unwrap_or_else(|error| {
+            tracing::debug!("the proxy cannot reach {wanted}: {error}");
             plain(StatusCode::BAD_GATEWAY, format!("errand: cannot reach {wanted}: {error}\n"))
         }))
     }
@@ -136,7 +135,7 @@ impl Proxy {
         &self,
         request: Request<Incoming>,
         host: &HostPattern,
-        permit: impl Send + 'static,
+        permit: Arc<OwnedSemaphorePermit>,
     ) -> io::Result<Reply> {
         let (outside, upstream) = self.connect("https", host).await?;
         let inside = hyper::upgrade::on(request);
@@ -156,9 +155,8 @@ impl Proxy {
             if !response.status().is_success() {
                 return Ok(response.map(Either::Left));
             }
-            tokio::spawn(join(Box::new(TokioIo::new(
-                hyper::upgrade::on(response).await.map_err(io::Error::other)?,
-            ))));
+            let upgraded = hyper::upgrade::on(response).await.map_err(io::Error::other)?;
+            tokio::spawn(join(Box::new(TokioIo::new(upgraded))));
         }
         Ok(plain(StatusCode::OK, String::new()))
     }
@@ -185,29 +183,11 @@ impl Proxy {
         scheme: &str,
         host: &HostPattern,
     ) -> io::Result<(TcpStream, Option<Intercept>)> {
-        let upstream = self
-            .upstream
-            .intercept(&format!("{scheme}://{host}/").parse::<Uri>().map_err(io::Error::other)?);
-        let addresses: Vec<SocketAddr> = match upstream.as_ref().map(Intercept::uri) {
-            Some(proxy) if proxy.scheme_str() != Some("http") => {
-                return Err(io::Error::other("only an http:// proxy can be used"));
-            }
-            Some(proxy) => tokio::net::lookup_host(format!(
-                "{}:{}",
-                proxy.host().unwrap_or_default(),
-                proxy.port_u16().unwrap_or(80)
-            ))
-            .await?
-            .collect(),
-            None => {
-                // Whoever owns a granted name must not be able to point it at this machine.
-                let is_literal = host.host == "localhost"
-                    || host.host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok();
-                tokio::net::lookup_host(host.to_string())
-                    .await?
-                    .filter(|address| is_literal || !is_local(address.ip()))
-                    .collect()
-            }
+        let uri: Uri = format!("{scheme}://{host}/").parse().map_err(io::Error::other)?;
+        let upstream = self.upstream.intercept(&uri);
+        let addresses = match &upstream {
+            Some(proxy) => addresses_of_proxy(proxy.uri()).await?,
+            None => addresses_of_host(host).await?,
         };
         if addresses.is_empty() {
             return Err(io::Error::other(
@@ -220,11 +200,57 @@ impl Proxy {
     }
 }
 
+/// The host of a CONNECT, or of a request for a whole `http://` address.
+fn wanted_host(request: &Request<Incoming>) -> Option<HostPattern> {
+    let uri = request.uri();
+    let port = match uri.scheme_str() {
+        Some("http") => uri.port_u16().unwrap_or(80),
+        _ if request.method() == Method::CONNECT => uri.port_u16()?,
+        _ => return None,
+    };
+    let wanted = HostPattern::try_from(format!("{}:{port}", uri.host()?)).ok()?;
+    (!wanted.host.contains('*')).then_some(wanted)
+}
+
+async fn addresses_of_proxy(proxy: &Uri) -> io::Result<Vec<SocketAddr>> {
+    if proxy.scheme_str() != Some("http") {
+        return Err(io::Error::other("only an http:// proxy can be used"));
+    }
+    let host = proxy.host().unwrap_or_default();
+    let port = proxy.port_u16().unwrap_or(80);
+    Ok(tokio::net::lookup_host(format!("{host}:{port}")).await?.collect())
+}
+
+/// Whoever owns a granted name must not be able to point it at this machine.
+async fn addresses_of_host(host: &HostPattern) -> io::Result<Vec<SocketAddr>> {
+    let is_literal =
+        host.host == "localhost" || host.host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok();
+    let addresses = tokio::net::lookup_host(host.to_string()).await?;
+    Ok(addresses.filter(|address| is_literal || !is_local(address.ip())).collect())
+}
+
+async fn carry_to_loopback(
+    inside: TcpStream,
+    (host, port): (String, u16),
+    _permit: OwnedSemaphorePermit,
+) {
+    match TcpStream::connect((host.as_str(), port)).await {
+        Ok(outside) => {
+            tracing::debug!("the proxy carries a connection to {host}:{port}");
+            outside.set_nodelay(true).or_log("turn off a connection's delay");
+            splice(inside, outside).await;
+        }
+        Err(error) => tracing::debug!("the proxy cannot reach {host}:{port}: {error}"),
+    }
+}
+
 trait Duplex: AsyncRead + AsyncWrite + Unpin + Send {}
 impl<T: AsyncRead + AsyncWrite + Unpin + Send> Duplex for T {}
 
 async fn splice(mut inside: impl Duplex, mut outside: impl Duplex) {
-    let _ = copy_bidirectional(&mut inside, &mut outside).await;
+    if let Err(error) = copy_bidirectional(&mut inside, &mut outside).await {
+        tracing::debug!("a tunnel broke: {error}");
+    }
 }
 
 async fn send<B>(
@@ -239,9 +265,9 @@ where
     // The agent's own `Host` could name another site on the same server.
     request.headers_mut().insert(HOST, HeaderValue::from_str(authority).map_err(io::Error::other)?);
     request.headers_mut().remove(PROXY_AUTHORIZATION);
-    request.headers_mut().extend(
-        upstream.and_then(Intercept::basic_auth).map(|auth| (PROXY_AUTHORIZATION, auth.clone())),
-    );
+    if let Some(auth) = upstream.and_then(Intercept::basic_auth) {
+        request.headers_mut().insert(PROXY_AUTHORIZATION, auth.clone());
+    }
     let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream))
         .await
         .map_err(io::Error::other)?;

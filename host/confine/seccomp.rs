@@ -28,7 +28,8 @@ const SIOCSPGRP: i32 = 0x8902;
 
 /// Returns the descriptor on which the supervisor must rule on signals, if Landlock cannot.
 pub fn restrict(abi: i32) -> io::Result<Option<OwnedFd>> {
-    let (mut refused, mut absent) = (Filter::default(), Filter::default());
+    let mut refused = Filter::default();
+    let mut absent = Filter::default();
     absent.always(&[
         libc::SYS_io_uring_setup,
         libc::SYS_keyctl,
@@ -77,10 +78,11 @@ pub fn restrict(abi: i32) -> io::Result<Option<OwnedFd>> {
     asked.always(SIGNALLING);
     // seccompiler has no action for asking a supervisor, so another is put in its place.
     let mut program = asked.compile(SeccompAction::Trace(0))?;
-    let placeholders = program
-        .iter_mut()
-        .filter(|step| step.code == libc::BPF_RET as u16 && step.k == libc::SECCOMP_RET_TRACE);
-    placeholders.for_each(|step| step.k = libc::SECCOMP_RET_USER_NOTIF);
+    for step in &mut program {
+        if step.code == libc::BPF_RET as u16 && step.k == libc::SECCOMP_RET_TRACE {
+            step.k = libc::SECCOMP_RET_USER_NOTIF;
+        }
+    }
     let listener = install(&program, libc::SECCOMP_FILTER_FLAG_NEW_LISTENER)?;
     // SAFETY: with that flag the call returned a new descriptor.
     Ok(Some(unsafe { OwnedFd::from_raw_fd(listener) }))

@@ -52,12 +52,12 @@ fn ruling(target: i32) -> Result<(), i32> {
                 Err(libc::ESRCH)
             }
         }
-        Some(process) => match std::iter::successors(parent_of(process), |&pid| parent_of(pid))
-            .find(|&pid| pid == supervisor)
-        {
-            Some(_) => Ok(()),
-            None if getpgid(Some(process)).is_err() => Err(libc::ESRCH),
-            None => Err(libc::EPERM),
-        },
+        Some(process) if is_descendant(process, supervisor) => Ok(()),
+        Some(process) if getpgid(Some(process)).is_err() => Err(libc::ESRCH),
+        Some(_) => Err(libc::EPERM),
     }
+}
+
+fn is_descendant(process: Pid, ancestor: Pid) -> bool {
+    std::iter::successors(parent_of(process), |&pid| parent_of(pid)).any(|pid| pid == ancestor)
 }

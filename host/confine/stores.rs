@@ -2,10 +2,12 @@
 
 use std::ffi::OsString;
 use std::fs;
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use super::Mount;
 use crate::base::error::{IoContext, Result};
+use crate::base::logging::OrLog;
 use crate::base::secrets::is_secret_name;
 use crate::disk::{home, private};
 
@@ -66,17 +68,29 @@ pub struct Loan {
 }
 
 pub fn find() -> Vec<Store> {
-    let find = |kind: &Kind| {
-        let moved = MOVED_BY.iter().find_map(|(folder, variable)| {
-            Some(folder_named_by(variable)?.join(Path::new(kind.usual).strip_prefix(folder).ok()?))
-        });
-        let named = folder_named_by(kind.variable)
-            .or(moved)
-            .unwrap_or_else(|| home::expand(&Path::new("~").join(kind.usual)));
+    KINDS.iter().filter_map(Kind::find).collect()
+}
+
+impl Kind {
+    fn find(&self) -> Option<Store> {
+        let named = self.folder();
         let path = named.canonicalize().ok().filter(|path| path.is_dir())?;
-        Some(Store { variable: kind.variable, parts: kind.parts, named, path })
-    };
-    KINDS.iter().filter_map(find).collect()
+        Some(Store { variable: self.variable, parts: self.parts, named, path })
+    }
+
+    fn folder(&self) -> PathBuf {
+        if let Some(folder) = folder_named_by(self.variable) {
+            return folder;
+        }
+        for (holder, variable) in MOVED_BY {
+            if let Ok(below) = Path::new(self.usual).strip_prefix(holder)
+                && let Some(moved) = folder_named_by(variable)
+            {
+                return moved.join(below);
+            }
+        }
+        home::expand(&Path::new("~").join(self.usual))
+    }
 }
 
 /// Where the user has Cargo build every project, if that is not in each one's own `target`.
@@ -140,8 +154,9 @@ impl Store {
         let own = home.join(".cargo");
         let is_new = fs::create_dir(&own).is_ok();
         for part in ["registry", "git"] {
-            let _ =
-                is_new && std::os::unix::fs::symlink(self.path.join(part), own.join(part)).is_ok();
+            if is_new {
+                symlink(self.path.join(part), own.join(part)).or_log("link to Cargo's packages");
+            }
             loan.readable.push(self.path.join(part));
         }
     }
@@ -164,7 +179,10 @@ impl Store {
                 }
             }
             "MAVEN_USER_HOME" => {
-                let _ = std::os::unix::fs::symlink(&self.path, home.join(".m2"));
+                // An earlier command of the task may have made the link.
+                if !home.join(".m2").is_symlink() {
+                    symlink(&self.path, home.join(".m2")).or_log("link to Maven's packages");
+                }
                 // Maven uses a package only if the mirror that it came from is still named.
                 if let Some(mirrors) = self.read("settings.xml").as_deref().and_then(mirrors_of) {
                     fs::write(
@@ -199,9 +217,12 @@ fn remove_credentials(table: &mut toml::Table) {
 
 fn mirrors_of(settings: &str) -> Option<String> {
     let mut pieces = settings.split("<!--");
-    let before = pieces.next().into_iter();
-    let uncommented: String =
-        before.chain(pieces.filter_map(|piece| Some(piece.split_once("-->")?.1))).collect();
+    let mut uncommented = pieces.next()?.to_owned();
+    for piece in pieces {
+        if let Some((_, after)) = piece.split_once("-->") {
+            uncommented += after;
+        }
+    }
     let mirrors = uncommented.split_once("<mirrors>")?.1.split_once("</mirrors>")?.0;
     (!mirrors.contains('@')).then(|| mirrors.into())
 }

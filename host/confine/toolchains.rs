@@ -53,6 +53,15 @@ pub fn installation(program: &Path) -> &Path {
     program.ancestors().filter(|folder| folder.ends_with("node_modules")).last().unwrap_or(program)
 }
 
+fn is_toolchain(prefix: &Path) -> bool {
+    // The home folder and ~/.local hold much else.
+    let is_shared = prefix.ends_with(".local")
+        || std::env::home_dir().is_some_and(|home| home.starts_with(prefix));
+    let has_sign =
+        |sign: &&str| prefix.join(sign).symlink_metadata().is_ok_and(|found| !found.is_symlink());
+    !is_shared && TOOLCHAIN_SIGNS.iter().any(has_sign)
+}
+
 #[derive(Default)]
 pub struct Toolchains {
     pub readable: Vec<PathBuf>,
@@ -93,14 +102,7 @@ impl Toolchains {
         match (folder.parent(), folder.file_name().and_then(|name| name.to_str())) {
             (Some(prefix), Some("bin")) => {
                 self.readable.extend(BESIDE_BIN.iter().map(|name| prefix.join(name)));
-                // The home folder and ~/.local hold much else.
-                let is_shared = prefix.ends_with(".local")
-                    || std::env::home_dir().is_some_and(|home| home.starts_with(prefix));
-                if !is_shared
-                    && TOOLCHAIN_SIGNS.iter().any(|sign| {
-                        prefix.join(sign).symlink_metadata().is_ok_and(|found| !found.is_symlink())
-                    })
-                {
+                if is_toolchain(prefix) {
                     self.readable.push(prefix.into());
                 }
                 self.add_base_of_environment(prefix);
@@ -144,12 +146,12 @@ impl Toolchains {
         if !self.readable.iter().any(|known| real.starts_with(known)) {
             self.readable.push(installation(&real).into());
         }
-        for folder in [program.parent(), real.parent()]
-            .into_iter()
-            .flatten()
-            .filter(|folder| folder.ends_with("bin"))
-        {
-            self.add_folder_of_programs(folder);
+        for file in [program, &real] {
+            if let Some(folder) = file.parent()
+                && folder.ends_with("bin")
+            {
+                self.add_folder_of_programs(folder);
+            }
         }
     }
 }

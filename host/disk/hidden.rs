@@ -49,8 +49,7 @@ impl Hidden {
         if patterns.is_empty() {
             return Ok(Self(None));
         }
-        let invalid =
-            |error: ignore::Error| Code::Config.error(format!("errand.toml: hide: {error}"));
+        let invalid = |error: ignore::Error| Code::Config.error("errand.toml: hide").because(error);
         let mut builder = GitignoreBuilder::new("");
         for pattern in patterns {
             builder.add_line(None, pattern).map_err(invalid)?;

@@ -24,7 +24,10 @@ impl Home {
             return Ok(Self::at(&std::path::absolute(&root).cannot_at("find", &root)?, profile));
         }
         let base = etcetera::choose_base_strategy().map_err(|error| {
-            Code::Config.error(error.to_string()).hint("set HOME or ERRAND_HOME")
+            Code::Config
+                .error("cannot find errand's folders")
+                .because(error)
+                .hint("set HOME or ERRAND_HOME")
         })?;
         Ok(Self {
             config: base.config_dir().join("errand"),
@@ -66,10 +69,12 @@ impl Home {
 
 /// Puts the user's home folder in place of a leading `~`.
 pub fn expand(path: &Path) -> PathBuf {
-    path.strip_prefix("~")
-        .ok()
-        .zip(std::env::home_dir())
-        .map_or_else(|| path.into(), |(rest, home)| home.join(rest))
+    if let Ok(rest) = path.strip_prefix("~")
+        && let Some(home) = std::env::home_dir()
+    {
+        return home.join(rest);
+    }
+    path.into()
 }
 
 /// The folder that an XDG variable names, or else `usual` in the user's home.

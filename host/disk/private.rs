@@ -1,11 +1,12 @@
 //! Files and folders that only their owner can open. All of errand's state is made here.
 
-use std::fs::{DirBuilder, File, OpenOptions};
+use std::fs::{DirBuilder, File, OpenOptions, Permissions};
 use std::io::Write;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
 use crate::base::error::{IoContext, Result};
+use crate::base::logging::OrLog;
 
 pub fn create_dir(path: &Path) -> Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path).cannot_at("create", path)
@@ -34,23 +35,25 @@ pub fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
 
 /// Removes a file or a folder, even one that a tool made read-only. No link is followed.
 pub fn remove_tree(path: &Path) -> Result<()> {
-    fn open_up(folder: &Path) {
-        let _ =
-            std::fs::set_permissions(folder, std::os::unix::fs::PermissionsExt::from_mode(0o700));
-        let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
-        entries
-            .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
-            .for_each(|entry| open_up(&entry.path()));
-    }
     let removed = match path.symlink_metadata() {
         Err(_) => Ok(()),
         Ok(found) if !found.is_dir() => std::fs::remove_file(path),
         Ok(_) => std::fs::remove_dir_all(path).or_else(|_| {
-            open_up(path);
+            make_folders_writable(path);
             std::fs::remove_dir_all(path)
         }),
     };
     removed.cannot_at("remove", path)
+}
+
+fn make_folders_writable(folder: &Path) {
+    std::fs::set_permissions(folder, Permissions::from_mode(0o700))
+        .or_log("make a folder writable");
+    for entry in std::fs::read_dir(folder).into_iter().flatten().flatten() {
+        if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+            make_folders_writable(&entry.path());
+        }
+    }
 }
 
 /// Holds a folder against other errand processes until the result is dropped.

@@ -2,11 +2,12 @@
 
 use serde::Serialize;
 
-use crate::agent;
+use crate::agent::{self, AgentInfo};
 use crate::app::Errand;
 use crate::base::error::Result;
 use crate::confine::Machine;
 use crate::git::Git;
+use crate::model::Recipe;
 
 #[derive(Serialize)]
 pub struct Diagnosis {
@@ -33,47 +34,22 @@ impl Errand {
         let mut agents = Vec::new();
         for info in agent::list(&self.config) {
             let recipe = agent::find(&self.config, &info.name)?;
-            let unset = info
-                .config
-                .bearer_token_env
-                .iter()
-                .chain(&info.config.api_key_env)
-                .find(|name| std::env::var_os(name).is_none());
-            let (ready, detail) = match (&recipe.install, unset) {
-                (_, Some(variable)) => (false, format!("{variable} is not set")),
-                (Some(how), _) if !info.installed => (false, format!("not installed: {how}")),
-                (None, _) if !info.installed => {
-                    (false, format!("{} was not found", recipe.command[0]))
-                }
-                (Some(_), _) if !agent::has_credentials(&recipe) => (
-                    false,
-                    format!(
-                        "no login file or key was found: run `{}` and log in",
-                        recipe.command[0]
-                    ),
-                ),
-                _ => (true, info.description),
-            };
+            let problem = why_not_ready(&info, &recipe);
             agents.push(AgentHealth {
                 name: info.name,
-                ready,
+                ready: problem.is_none(),
                 version: agent::version(&recipe).await,
-                detail,
+                detail: problem.unwrap_or(info.description),
             });
         }
-        if let Some(name) = self
-            .config
-            .default_agent
-            .clone()
-            .filter(|name| agents.iter().all(|agent| agent.name != *name))
+        if let Some(name) = self.config.default_agent.clone()
+            && agents.iter().all(|agent| agent.name != name)
         {
             let detail = "default_agent names it, but there is no such agent".into();
             agents.push(AgentHealth { name, ready: false, version: None, detail });
         }
-        let (config_file, store) = (
-            self.home.config_file().display().to_string(),
-            self.store()?.dir().display().to_string(),
-        );
+        let config_file = self.home.config_file().display().to_string();
+        let store = self.store()?.dir().display().to_string();
         Ok(Diagnosis {
             machine: Machine::examine(),
             git: Git::version().await,
@@ -81,5 +57,22 @@ impl Errand {
             store,
             agents,
         })
+    }
+}
+
+fn why_not_ready(info: &AgentInfo, recipe: &Recipe) -> Option<String> {
+    let mut variables = info.config.bearer_token_env.iter().chain(&info.config.api_key_env);
+    if let Some(unset) = variables.find(|name| std::env::var_os(name).is_none()) {
+        return Some(format!("{unset} is not set"));
+    }
+    // A remote agent has no program.
+    let program = recipe.command.first()?;
+    match &recipe.install {
+        Some(how) if !info.installed => Some(format!("not installed: {how}")),
+        None if !info.installed => Some(format!("{program} was not found")),
+        Some(_) if !agent::has_credentials(recipe) => {
+            Some(format!("no login file or key was found: run `{program}` and log in"))
+        }
+        _ => None,
     }
 }

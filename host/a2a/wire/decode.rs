@@ -1,3 +1,7 @@
+//! Reads what an agent sends, in either version.
+
+use std::collections::HashMap;
+
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD_PAD_INDIFFERENT, URL_SAFE_PAD_INDIFFERENT};
 use serde::{Deserialize, Deserializer};
@@ -137,7 +141,8 @@ fn snapshot(object: Object, raw: &RawValue) -> Result<Snapshot> {
 
 /// Some agents list each chunk as an artifact of its own, all under one id. None may be lost.
 fn distinct(artifacts: impl Iterator<Item = Artifact>) -> Vec<Artifact> {
-    let (mut merged, mut places) = (Vec::<Artifact>::new(), std::collections::HashMap::new());
+    let mut merged = Vec::<Artifact>::new();
+    let mut places = HashMap::new();
     for artifact in artifacts {
         match *places.entry(artifact.id.clone()).or_insert(merged.len()) {
             place if place < merged.len() => merged[place].extend(artifact.parts, false),
@@ -195,7 +200,8 @@ fn status(wire: WireStatus) -> Status {
 }
 
 fn artifact(wire: WireArtifact, index: usize) -> Artifact {
-    let (name, description) = (filled(wire.name), filled(wire.description));
+    let name = filled(wire.name);
+    let description = filled(wire.description);
     let id = filled(wire.artifact_id)
         .or(name.clone())
         .unwrap_or_else(|| format!("artifact-{}", index + 1));
@@ -226,7 +232,8 @@ fn known_part(mut wire: WirePart) -> Option<Part> {
         (_, _, Some(url), _) => (PartKind::Url, url.into_bytes()),
         (_, _, _, data) => (PartKind::Data, data?.get().into()),
     };
-    let (media_type, filename) = (filled(wire.media_type), filled(wire.filename));
+    let media_type = filled(wire.media_type);
+    let filename = filled(wire.filename);
     Some(Part { kind, media_type, filename, metadata: wire.metadata, body: Body::Bytes(bytes) })
 }
 

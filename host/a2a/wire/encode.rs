@@ -1,3 +1,5 @@
+//! Writes what errand sends, in either version.
+
 use serde_json::{Map, Value, json};
 
 use crate::a2a::Version;

@@ -65,7 +65,7 @@ pub struct Add {
     #[arg(long, value_name = "PATH", help_heading = "For a command")]
     writable: Vec<PathBuf>,
     /// A host that it may reach, such as its model's
-    #[arg(long, value_name = "HOST[:PORT]", help_heading = "For a command", value_parser = |host: &str| HostPattern::try_from(host.to_owned()))]
+    #[arg(long, value_name = "HOST[:PORT]", help_heading = "For a command", value_parser = host)]
     host: Vec<HostPattern>,
     /// The variable that holds its bearer token
     #[arg(long, value_name = "VAR", help_heading = "For a URL")]
@@ -90,6 +90,10 @@ pub struct Add {
     a2a_extension: Vec<String>,
 }
 
+fn host(text: &str) -> Result<HostPattern, String> {
+    HostPattern::try_from(text.to_owned())
+}
+
 impl Agent {
     pub async fn run(self, errand: &mut Errand, output: &Output) -> Result<()> {
         match self {
@@ -101,7 +105,7 @@ impl Agent {
             Self::Remove { name } => {
                 edit::remove_agent(&errand.home.config_file(), &name)?;
                 output.result("agent_remove", &json!({"name": name}), |page| {
-                    _ = page.line(&format!("Removed {name}."))
+                    page.line(&format!("Removed {name}."));
                 })
             }
         }
@@ -115,19 +119,14 @@ impl Add {
         if let Some(program) = self.command.first_mut().filter(|program| program.contains('/')) {
             *program = absolute(Path::new(program))?.display().to_string();
         }
+        let all_absolute = |paths: &[PathBuf]| -> Result<Vec<_>> {
+            paths.iter().map(|path| absolute(&home::expand(path))).collect()
+        };
         let agent = AgentConfig {
             command: self.command,
             env: self.env,
-            readable: self
-                .readable
-                .iter()
-                .map(|path| absolute(&home::expand(path)))
-                .collect::<Result<_>>()?,
-            writable: self
-                .writable
-                .iter()
-                .map(|path| absolute(&home::expand(path)))
-                .collect::<Result<_>>()?,
+            readable: all_absolute(&self.readable)?,
+            writable: all_absolute(&self.writable)?,
             hosts: self.host,
             url: self.url,
             bearer_token_env: self.bearer_token_env,
@@ -142,7 +141,7 @@ impl Add {
         let mut added = json!(agent);
         added["name"] = self.name.as_str().into();
         output.result("agent_add", &json!({"agent": added}), |page| {
-            _ = page.line(&format!("Added {}.", self.name))
+            page.line(&format!("Added {}.", self.name));
         })
     }
 }

@@ -17,7 +17,7 @@ impl Completion {
         clap_complete::generate(self.shell, &mut Cli::command(), "errand", &mut script);
         let script = String::from_utf8_lossy(&script);
         output.result("completion", &serde_json::json!({"script": script}), |page| {
-            _ = page.text(&script)
+            page.text(&script);
         })
     }
 }

@@ -39,21 +39,8 @@ fn draw(page: &mut Page, Diagnosis { machine, git, config_file, store, agents }:
         ],
     ];
     page.table(&[], rows);
-    let mut warn = |text: String| _ = page.gap().styled(YELLOW, "warning: ").line(&text);
-    if !machine.confines_files {
-        warn(format!(
-            "every local run is refused without --unconfined. To fix it, {}.",
-            Machine::LANDLOCK_FIX
-        ));
-    } else if !machine.confines_network {
-        warn(format!(
-            "built-in definitions run with an open network, and an installed plugin's run is refused without \
-             --unconfined. An agent can also change the modes and times of your files. To fix it, {}.",
-            Machine::NAMESPACE_FIX
-        ));
-    }
-    if machine.landlock_abi == 1 {
-        warn("before Linux 5.19 a confined program cannot move a file between folders, which some builds need.".into());
+    for warning in warnings(machine) {
+        page.gap().styled(YELLOW, "warning: ").line(&warning);
     }
     let rows = agents.iter().map(|agent| {
         let ready = if agent.ready { (GREEN, "ready".into()) } else { (DIM, "not ready".into()) };
@@ -70,4 +57,27 @@ fn draw(page: &mut Page, Diagnosis { machine, git, config_file, store, agents }:
         [("config", config_file), ("store", store)]
             .map(|(name, path)| vec![(DIM, name.into()), cell(path)]),
     );
+}
+
+fn warnings(machine: &Machine) -> Vec<String> {
+    let mut warnings = Vec::new();
+    if !machine.confines_files {
+        warnings.push(format!(
+            "every local run is refused without --unconfined. To fix it, {}.",
+            Machine::LANDLOCK_FIX
+        ));
+    } else if !machine.confines_network {
+        warnings.push(format!(
+            "built-in definitions run with an open network, and an installed plugin's run is \
+             refused without --unconfined. An agent can also change the modes and times of your \
+             files. To fix it, {}.",
+            Machine::NAMESPACE_FIX
+        ));
+    }
+    if machine.landlock_abi == 1 {
+        let warning = "before Linux 5.19 a confined program cannot move a file between folders, \
+                       which some builds need.";
+        warnings.push(warning.into());
+    }
+    warnings
 }

@@ -19,7 +19,7 @@ impl Man {
             .and_then(|()| clap_mangen::generate_to(Cli::command(), &self.dir))
             .cannot_at("write in", &self.dir)?;
         output.result("man", &serde_json::json!({"dir": self.dir}), |page| {
-            _ = page.text(&format!("Wrote the manual to {}.\n", self.dir.display()))
+            page.text(&format!("Wrote the manual to {}.\n", self.dir.display()));
         })
     }
 }

@@ -19,6 +19,7 @@ pub fn inspection(
     let extensions = list(&card["capabilities"]["extensions"]).into_iter().map(|extension| {
         text(&extension["uri"]) + if extension["required"] == true { " (required)" } else { "" }
     });
+    let cache_note = if *cached { " (cached; --refresh asks again)" } else { "" };
     let facts = [
         ("endpoint", interface.url.to_string()),
         ("protocol", format!("A2A {} over {}", text(&spoken["version"]), text(&spoken["binding"]))),
@@ -26,13 +27,7 @@ pub fn inspection(
         ("streaming", if card["capabilities"]["streaming"] == true { "yes" } else { "no" }.into()),
         ("security", schemes.collect::<Vec<_>>().join(", ")),
         ("extensions", extensions.collect::<Vec<_>>().join(", ")),
-        (
-            "fetched",
-            format!(
-                "{fetched_at:.0}{}",
-                if *cached { " (cached; --refresh asks again)" } else { "" }
-            ),
-        ),
+        ("fetched", format!("{fetched_at:.0}{cache_note}")),
     ];
     let facts = facts.into_iter().filter(|(_, value)| !value.is_empty());
     page.gap().table(&[], facts.map(|(name, value)| vec![(DIM, name.into()), cell(value)]));

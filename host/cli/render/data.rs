@@ -14,11 +14,10 @@ pub fn outline(page: &mut Page, value: &Value, indent: usize) {
                 if let Some(text) = short(field) {
                     page.text(": ").line(&text);
                 } else {
-                    page.line(
-                        &field
-                            .as_array()
-                            .map_or(":".into(), |items| format!(" ({}):", items.len())),
-                    );
+                    match field.as_array() {
+                        Some(items) => page.line(&format!(" ({}):", items.len())),
+                        None => page.line(":"),
+                    };
                     outline(page, field, indent + 2);
                 }
             }
@@ -33,8 +32,12 @@ pub fn outline(page: &mut Page, value: &Value, indent: usize) {
                 }
             }
         }
-        Value::String(text) => _ = page.indented(indent, text),
-        other => _ = page.indented(indent, &short(other).unwrap_or_default()),
+        Value::String(text) => {
+            page.indented(indent, text);
+        }
+        other => {
+            page.indented(indent, &short(other).unwrap_or_default());
+        }
     }
 }
 
@@ -51,11 +54,13 @@ fn short(value: &Value) -> Option<String> {
 /// Draws a remark on a place in a file as compilers do, if that is what `fields` are.
 fn finding(page: &mut Page, fields: &Map<String, Value>, indent: usize) -> bool {
     let text = |name| fields.get(name).and_then(Value::as_str);
-    let (Some(path), Some(line), Some(severity), Some(body), 4) =
-        (text("path"), fields.get("line"), text("severity"), text("body"), fields.len())
-    else {
+    let Some(path) = text("path") else { return false };
+    let Some(line) = fields.get("line") else { return false };
+    let Some(severity) = text("severity") else { return false };
+    let Some(body) = text("body") else { return false };
+    if fields.len() > 4 {
         return false;
-    };
+    }
     let style = match severity {
         "critical" | "high" => RED.bold(),
         "medium" => YELLOW,

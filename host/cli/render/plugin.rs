@@ -1,7 +1,5 @@
 //! What the user grants by installing a plugin, in plain words.
 
-use std::fmt::Write;
-
 use crate::base::text::{self, one_line};
 use crate::cli::page::{BOLD, DIM, Page};
 use crate::manage::plugins::Offer;
@@ -13,14 +11,12 @@ const MAX_DIFF_LINES: usize = 60;
 
 pub fn offers(page: &mut Page, offers: &[&Offer]) {
     for Offer { package, source, replaces, .. } in offers {
-        let old_text = replaces.as_ref().and_then(|(_, old)| text_of(old.as_ref()?));
-        if let (Some(old), Some(new)) = (old_text, text_of(package)) {
-            super::data::diff(
-                page.heading(&format!("Changes to {}", package.label)),
-                &text::changed_lines(&old, &new),
-                2,
-                MAX_DIFF_LINES,
-            );
+        if let Some((_, Some(old))) = replaces
+            && let Some(old) = text_of(old)
+            && let Some(new) = text_of(package)
+        {
+            page.heading(&format!("Changes to {}", package.label));
+            super::data::diff(page, &text::changed_lines(&old, &new), 2, MAX_DIFF_LINES);
         }
         summary(page.gap(), package, &source.to_string());
         if let Some((old, _)) = replaces {
@@ -29,14 +25,12 @@ pub fn offers(page: &mut Page, offers: &[&Offer]) {
                 old.digest,
                 one_line(&old.source.to_string(), 300)
             ));
-            match text::changed_lines(&grants(&old.manifest), &grants(&package.manifest)) {
-                same if same.is_empty() => _ = page.line("What it may do is unchanged."),
-                changed => super::data::diff(
-                    page.styled(BOLD, "What it may do has changed:").line(""),
-                    &changed,
-                    2,
-                    usize::MAX,
-                ),
+            let changed = text::changed_lines(&grants(&old.manifest), &grants(&package.manifest));
+            if changed.is_empty() {
+                page.line("What it may do is unchanged.");
+            } else {
+                page.styled(BOLD, "What it may do has changed:").line("");
+                super::data::diff(page, &changed, 2, usize::MAX);
             }
         }
     }
@@ -56,11 +50,10 @@ pub fn summary(page: &mut Page, package: &Package, source: &str) {
 }
 
 pub fn text_of(package: &Package) -> Option<String> {
-    Some(
-        text::decode(Some(&package.bytes).filter(|_| package.is_task_file())?)
-            .ok()?
-            .replace("\r\n", "\n"),
-    )
+    if !package.is_task_file() {
+        return None;
+    }
+    Some(text::decode(&package.bytes).ok()?.replace("\r\n", "\n"))
 }
 
 fn grants(manifest: &Manifest) -> String {
@@ -71,21 +64,14 @@ fn grants(manifest: &Manifest) -> String {
         } else {
             format!("{:?}, and the git log", task.reads)
         };
-        let _ = writeln!(text, "Task {}: {}", task.id, one_line(&task.label, 100));
-        let _ = writeln!(
-            text,
-            "  authority: {}, so its agent {}",
-            task.authority,
-            power(task.authority)
-        );
-        let _ = writeln!(text, "  network: {}\n  the plugin reads: {reads}", task.network);
+        let authority = task.authority;
+        text += &format!("Task {}: {}\n", task.id, one_line(&task.label, 100));
+        text += &format!("  authority: {authority}, so its agent {}\n", power(authority));
+        text += &format!("  network: {}\n  the plugin reads: {reads}\n", task.network);
     }
     for exporter in &manifest.exporters {
-        let _ = writeln!(
-            text,
-            "Exporter {}: reads a task that you export, and writes in the folder that you name",
-            exporter.format
-        );
+        let power = "reads a task that you export, and writes in the folder that you name";
+        text += &format!("Exporter {}: {power}\n", exporter.format);
     }
     text
 }

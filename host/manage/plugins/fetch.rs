@@ -35,10 +35,10 @@ impl Errand {
         let mut found = match source.place()? {
             Place::Local(path) if path.is_dir() => search_folder(path, limit)?,
             Place::Local(path) => vec![(source.clone(), text::read_named(path, limit)?)],
-            Place::Download(url) => vec![(
-                source.clone(),
-                self.download(url).await.map_err(|error| error.about(source))?,
-            )],
+            Place::Download(url) => {
+                let bytes = self.download(url).await.map_err(|error| error.about(source))?;
+                vec![(source.clone(), bytes)]
+            }
             Place::Git(url) => search_repository(source, url, limit).await?,
         };
         if found.is_empty() {
@@ -46,30 +46,19 @@ impl Errand {
                 .error(format!("there is no task file or packed component in {source}")));
         }
         if let Some(wanted) = sha256 {
-            let digests: Vec<_> = found.iter().map(|(_, bytes)| digest(bytes)).collect();
-            let position = digests
-                .iter()
-                .position(|digest| digest.eq_ignore_ascii_case(wanted))
-                .ok_or_else(|| {
-                    Code::Denied
-                        .error(format!(
-                            "{source} is not what was pinned: its SHA-256 is {}, not {wanted}",
-                            digests.join(" or ")
-                        ))
-                        .hint("find out why it changed before you pin it again")
-                })?;
-            found = vec![found.swap_remove(position)];
+            found = vec![pinned_one(found, wanted, source)?];
         }
-        found
-            .into_iter()
-            .map(|(source, bytes)| {
-                Package::checked(bytes, source.file()).map(|package| (source, package))
-            })
-            .collect()
+        let mut packages = Vec::new();
+        for (source, bytes) in found {
+            let package = Package::checked(bytes, source.file())?;
+            packages.push((source, package));
+        }
+        Ok(packages)
     }
 
     async fn download(&self, mut url: Url) -> Result<Vec<u8>> {
-        let (limits, _busy) = (&self.config.remote, (self.busy)(&format!("Downloading {url}")));
+        let limits = &self.config.remote;
+        let _busy = (self.busy)(&format!("Downloading {url}"));
         let http = Http::new(None, limits.connect_time);
         for _ in 0..MAX_REDIRECTS {
             let request = http.client_for(&url)?.get(url.clone()).timeout(limits.request_time * 10);
@@ -77,21 +66,29 @@ impl Errand {
                 .send()
                 .await
                 .map_err(|error| Code::Unreachable.error(http::describe(error)))?;
+            tracing::debug!("GET {}: {}", http::loggable(&url), response.status());
             match http::redirect_target(&url, &response) {
                 Some(target) => url = target?,
                 None if response.status().is_success() => {
-                    return http::read_body(
-                        response,
-                        self.config.limits.component_mib,
-                        "limits.component_mib",
-                    )
-                    .await;
+                    let limit = self.config.limits.component_mib;
+                    return http::read_body(response, limit, "limits.component_mib").await;
                 }
                 None => return Err(Code::Unreachable.error(format!("HTTP {}", response.status()))),
             }
         }
         Err(Code::Protocol.error("it redirects without end"))
     }
+}
+
+fn pinned_one(mut found: Found, wanted: &str, source: &Source) -> Result<(Source, Vec<u8>)> {
+    let digests: Vec<_> = found.iter().map(|(_, bytes)| digest(bytes)).collect();
+    if let Some(position) = digests.iter().position(|digest| digest.eq_ignore_ascii_case(wanted)) {
+        return Ok(found.swap_remove(position));
+    }
+    let actual = digests.join(" or ");
+    Err(Code::Denied
+        .error(format!("{source} is not what was pinned: its SHA-256 is {actual}, not {wanted}"))
+        .hint("find out why it changed before you pin it again"))
 }
 
 fn is_searched(name: &str) -> bool {
@@ -109,10 +106,12 @@ fn keep(found: &mut Found, source: Source, bytes: Vec<u8>) -> Result<()> {
 }
 
 fn search_folder(root: &Path, limit: u64) -> Result<Found> {
-    let (mut found, mut folders) = (Found::new(), vec![root.to_owned()]);
+    let mut found = Found::new();
+    let mut folders = vec![root.to_owned()];
     while let Some(folder) = folders.pop() {
         for entry in std::fs::read_dir(&folder).cannot_at("read", &folder)?.flatten() {
-            let (path, name) = (entry.path(), entry.file_name().to_string_lossy().into_owned());
+            let path = entry.path();
+            let name = entry.file_name().to_string_lossy().into_owned();
             let kind = entry.file_type().cannot_at("read", &path)?;
             if kind.is_dir() && is_searched(&name) {
                 folders.push(path);
@@ -129,9 +128,8 @@ fn search_folder(root: &Path, limit: u64) -> Result<Found> {
 }
 
 async fn search_repository(source: &Source, url: &str, limit: u64) -> Result<Found> {
-    let repository =
-        Fetched::from(url, source.commit.as_deref().or(source.rev.as_deref()).unwrap_or("HEAD"))
-            .await?;
+    let revision = source.commit.as_deref().or(source.rev.as_deref()).unwrap_or("HEAD");
+    let repository = Fetched::from(url, revision).await?;
     let mut found = Found::new();
     for blob in repository.files().await? {
         let Ok(below) =
@@ -150,15 +148,8 @@ async fn search_repository(source: &Source, url: &str, limit: u64) -> Result<Fou
         }
         let bytes = repository.read(&blob).await?;
         if is_named || Package::is_meant_as_one(&bytes) {
-            keep(
-                &mut found,
-                Source {
-                    commit: Some(repository.commit.clone()),
-                    path: Some(blob.path),
-                    ..source.clone()
-                },
-                bytes,
-            )?;
+            let commit = Some(repository.commit.clone());
+            keep(&mut found, Source { commit, path: Some(blob.path), ..source.clone() }, bytes)?;
         }
     }
     Ok(found)

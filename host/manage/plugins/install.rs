@@ -31,9 +31,11 @@ impl Errand {
         let mut offers = Vec::new();
         for (source, package) in self.fetch_plugins(source, sha256).await? {
             let installed = self.catalog.installed(&package.manifest.name).ok();
-            if let Some(old) = installed.filter(|old| {
-                !force && old.digest != package.digest && !old.source.is_same_place(&source)
-            }) {
+            if let Some(old) = installed
+                && !force
+                && old.digest != package.digest
+                && !old.source.is_same_place(&source)
+            {
                 return Err(Code::AlreadyExists
                     .error(format!(
                         "the name {:?} already belongs to the plugin from {}",
@@ -68,10 +70,8 @@ impl Errand {
             }
             let latest =
                 self.offers(&Source { commit: None, ..source.clone() }, sha256, false).await;
-            let offer = latest
-                .map_err(|error| error.about(format_args!("plugin {name}")))?
-                .into_iter()
-                .find(|offer| offer.package.manifest.name == *name);
+            let latest = latest.map_err(|error| error.about(format_args!("plugin {name}")))?;
+            let offer = latest.into_iter().find(|offer| offer.package.manifest.name == *name);
             offers.push(offer.ok_or_else(|| {
                 Code::NotFound.error(format!("{source} no longer holds a plugin named {name}"))
             })?);
@@ -85,9 +85,8 @@ impl Errand {
         offers: &[Offer],
         consent: impl FnOnce(&[&Offer]) -> Result<()>,
     ) -> Result<()> {
-        self.catalog.check_names_are_free(
-            &offers.iter().map(|offer| &offer.package.manifest).collect::<Vec<_>>(),
-        )?;
+        let manifests: Vec<_> = offers.iter().map(|offer| &offer.package.manifest).collect();
+        self.catalog.check_names_are_free(&manifests)?;
         let new: Vec<_> = offers.iter().filter(|offer| !offer.is_installed()).collect();
         if !new.is_empty() {
             consent(&new)?;
@@ -95,11 +94,8 @@ impl Errand {
         for offer in new {
             self.load(&offer.package).await?.check_template(&offer.package.manifest).await?;
         }
-        self.catalog.install(
-            &offers
-                .iter()
-                .map(|offer| (&offer.package, &offer.source, offer.pinned))
-                .collect::<Vec<_>>(),
-        )
+        let plugins: Vec<_> =
+            offers.iter().map(|offer| (&offer.package, &offer.source, offer.pinned)).collect();
+        self.catalog.install(&plugins)
     }
 }

@@ -67,25 +67,24 @@ impl Errand {
             })?;
             let mut source = plugin.source.clone();
             if let Place::Local(path) = plugin.source.place()? {
-                let outside = |_| {
-                    Code::InvalidInput
-                        .error(format!("plugin {name} came from {source}, which a teammate does not have"))
-                        .hint("install it from a URL or from inside the project, or name only the others")
+                let path = home::resolve(path);
+                let Ok(inside) = path.strip_prefix(project) else {
+                    let problem =
+                        format!("plugin {name} came from {source}, which a teammate does not have");
+                    let hint = "install it from a URL or from inside the project, \
+                                or name only the others";
+                    return Err(Code::InvalidInput.error(problem).hint(hint));
                 };
-                source.location = home::resolve(path)
-                    .strip_prefix(project)
-                    .map_err(outside)?
-                    .display()
-                    .to_string();
+                source.location = inside.display().to_string();
             }
             lock.plugin.retain(|pin| pin.name != *name);
             lock.plugin.push(Pin { name: name.clone(), sha256: plugin.digest.clone(), source });
         }
         lock.plugin.sort_by(|a, b| a.name.cmp(&b.name));
-        let (path, pins) = (
-            project.join(FILE_NAME),
-            toml::to_string(&lock).map_err(|error| Code::Internal.error(error.to_string()))?,
-        );
+        let path = project.join(FILE_NAME);
+        let pins = toml::to_string(&lock).map_err(|error| {
+            Code::Internal.error("cannot write the pins as TOML").because(error)
+        })?;
         if path.is_symlink() {
             return Err(Code::Denied
                 .error(format!("{} is a link, so errand will not write it", path.display())));
@@ -136,14 +135,16 @@ impl Errand {
     pub(crate) fn check_pin(&self, project: &Path, plugin: &Plugin) -> Result<()> {
         let Plugin::Installed(installed) = plugin else { return Ok(()) };
         let name = &installed.manifest.name;
-        if Lock::read(project)?
-            .plugin
-            .iter()
-            .any(|pin| pin.name == *name && !pin.sha256.eq_ignore_ascii_case(&installed.digest))
-        {
+        let differs =
+            |pin: &Pin| pin.name == *name && !pin.sha256.eq_ignore_ascii_case(&installed.digest);
+        if Lock::read(project)?.plugin.iter().any(differs) {
+            let hint = format!(
+                "`errand plugin install` installs that one, \
+                 and `errand plugin lock {name}` pins yours"
+            );
             return Err(Code::Config
                 .error(format!("this project pins another version of the plugin {name}"))
-                .hint(format!("`errand plugin install` installs that one, and `errand plugin lock {name}` pins yours")));
+                .hint(hint));
         }
         Ok(())
     }

@@ -22,13 +22,18 @@ pub struct New {
 
 impl New {
     pub fn run(self, output: &Output) -> Result<()> {
-        let (name, files) = (&self.name, scaffold(&self.name, self.kind)?);
-        let (build, file) = match self.kind {
-            Kind::Task => (String::new(), format!("{name}.md")),
-            _ => (format!("{name}/build.sh\n"), format!("{name}/{name}.wasm")),
+        let name = &self.name;
+        let files = scaffold(name, self.kind)?;
+        let build =
+            if self.kind == Kind::Task { String::new() } else { format!("{name}/build.sh\n") };
+        let file = match self.kind {
+            Kind::Task => format!("{name}.md"),
+            _ => format!("{name}/{name}.wasm"),
         };
         output.result("plugin_new", &json!({"files": files}), |page| {
-            files.iter().for_each(|file| _ = page.line(&format!("Wrote {}", file.display())));
+            for file in &files {
+                page.line(&format!("Wrote {}", file.display()));
+            }
             page.heading("Next").indented(
                 2,
                 &format!("{build}errand plugin test {file}\nerrand plugin install {file}"),
@@ -39,9 +44,9 @@ impl New {
 
 /// Add a manifest to a component, and check both against the interface
 #[derive(Args)]
-#[command(
-    after_help = "Example:\n  errand plugin pack target/wasm32-wasip2/release/triage.wasm --output triage.wasm"
-)]
+#[command(after_help = "\
+Example:
+  errand plugin pack target/wasm32-wasip2/release/triage.wasm --output triage.wasm")]
 pub struct Pack {
     component: PathBuf,
     /// The manifest to add
@@ -55,10 +60,11 @@ pub struct Pack {
 impl Pack {
     pub async fn run(self, errand: &Errand, output: &Output) -> Result<()> {
         let package = errand.pack_plugin(&self.component, &self.manifest, &self.output).await?;
-        let (file, digest) = (self.output.to_string_lossy(), &package.digest);
+        let file = self.output.to_string_lossy();
+        let digest = &package.digest;
         let data = json!({"file": file, "digest": digest, "manifest": package.manifest});
         output.result("plugin_pack", &data, |page| {
-            _ = page.line(&format!("Wrote {file}, sha256 {digest}"))
+            page.line(&format!("Wrote {file}, sha256 {digest}"));
         })
     }
 }
@@ -83,7 +89,9 @@ impl Test {
                 let (style, verdict) =
                     if problems.is_empty() { (GREEN, "ok     ") } else { (RED, "FAILED ") };
                 page.styled(style, verdict).line(name).indented(4, &problems.join("\n"));
-                log.lines().for_each(|line| _ = page.styled(DIM, "    log: ").line(line));
+                for line in log.lines() {
+                    page.styled(DIM, "    log: ").line(line);
+                }
             }
         })?;
         match results.iter().filter(|result| !result.problems.is_empty()).count() {

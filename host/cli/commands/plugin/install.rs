@@ -63,13 +63,8 @@ impl Install {
     pub async fn run(self, errand: &Errand, output: &Output) -> Result<()> {
         let offers = match &self.source {
             Some(source) => {
-                errand
-                    .offers(
-                        &Source::new(source, self.rev, self.path)?,
-                        self.sha256.as_deref(),
-                        self.force,
-                    )
-                    .await?
+                let source = Source::new(source, self.rev, self.path)?;
+                errand.offers(&source, self.sha256.as_deref(), self.force).await?
             }
             None => errand.locked_offers(&git::project_root(Path::new("."))?, self.force).await?,
         };
@@ -99,19 +94,21 @@ async fn install(
     };
     let plugins = offers.iter().map(|offer| {
         let package = &offer.package;
-        json!({"name": package.manifest.name, "outcome": outcome(offer), "digest": package.digest, "manifest": package.manifest})
+        json!({
+            "name": package.manifest.name,
+            "outcome": outcome(offer),
+            "digest": package.digest,
+            "manifest": package.manifest,
+        })
     });
     output.result(kind, &json!({"plugins": plugins.collect::<Vec<_>>()}), |page| {
         for offer in offers {
             let manifest = &offer.package.manifest;
-            let next =
-                manifest.tasks.first().map(|task| format!("; see `errand run {} --help`", task.id));
-            page.line(&format!(
-                "{}: {}{}",
-                manifest.name,
-                outcome(offer),
-                next.unwrap_or_default()
-            ));
+            page.text(&format!("{}: {}", manifest.name, outcome(offer)));
+            if let Some(task) = manifest.tasks.first() {
+                page.text(&format!("; see `errand run {} --help`", task.id));
+            }
+            page.line("");
         }
         if offers.is_empty() {
             page.line("There is no plugin to update.");
@@ -131,12 +128,10 @@ fn consent(offers: &[&Offer], yes: bool, output: &Output) -> Result<()> {
             .error("installing needs your consent, and there is no terminal to ask on")
             .hint("pass --yes to agree"));
     }
+    let question =
+        if offers.len() == 1 { "Install it? [y/N] " } else { "Install them all? [y/N] " };
     output.aside(|page| {
-        _ = page.text(if offers.len() == 1 {
-            "Install it? [y/N] "
-        } else {
-            "Install them all? [y/N] "
-        })
+        page.text(question);
     });
     let mut answer = String::new();
     std::io::stdin().read_line(&mut answer).cannot("read the answer")?;

@@ -50,15 +50,16 @@ impl Plugin {
             Self::Remove { name } => {
                 errand.catalog.remove(&name)?;
                 output.result("plugin_remove", &json!({"name": name}), |page| {
-                    _ = page.line(&format!("Removed {name}."))
+                    page.line(&format!("Removed {name}."));
                 })
             }
             Self::Lock { names } => {
                 let (path, names) =
                     errand.lock_plugins(&git::project_root(Path::new("."))?, &names)?;
-                let (path, pinned) = (path.to_string_lossy(), names.join(", "));
+                let path = path.to_string_lossy();
+                let pinned = names.join(", ");
                 output.result("plugin_lock", &json!({"file": path, "plugins": names}), |page| {
-                    _ = page.line(&format!("Pinned {pinned} in {path}."))
+                    page.line(&format!("Pinned {pinned} in {path}."));
                 })
             }
             Self::New(command) => command.run(output),

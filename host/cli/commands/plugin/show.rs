@@ -5,7 +5,7 @@ use crate::base::error::{Code, Result};
 use crate::cli::output::Output;
 use crate::cli::page::{BOLD, cell};
 use crate::cli::render;
-use crate::plugin::Plugin;
+use crate::plugin::{Manifest, Plugin};
 
 fn source(plugin: &Plugin) -> String {
     match plugin {
@@ -30,26 +30,20 @@ fn describe(plugin: &Plugin) -> Value {
 
 pub fn list(errand: &Errand, output: &Output) -> Result<()> {
     let plugins: Vec<_> = errand.catalog.plugins()?.collect();
-    output.result(
-        "plugin_list",
-        &json!({"plugins": plugins.iter().copied().map(describe).collect::<Vec<_>>()}),
-        |page| {
-            let rows = plugins.iter().map(|plugin| {
-                let manifest = plugin.manifest();
-                let tasks = manifest.tasks.iter().map(|task| format!("task {}", task.id));
-                let provides: Vec<_> = tasks
-                    .chain(
-                        manifest
-                            .exporters
-                            .iter()
-                            .map(|exporter| format!("format {}", exporter.format)),
-                    )
-                    .collect();
-                vec![(BOLD, manifest.name.clone()), cell(provides.join(", ")), cell(source(plugin))]
-            });
-            page.table(&["PLUGIN", "PROVIDES", "SOURCE"], rows);
-        },
-    )
+    let described: Vec<_> = plugins.iter().copied().map(describe).collect();
+    output.result("plugin_list", &json!({"plugins": described}), |page| {
+        let rows = plugins.iter().map(|plugin| {
+            let manifest = plugin.manifest();
+            vec![(BOLD, manifest.name.clone()), cell(provided_by(manifest)), cell(source(plugin))]
+        });
+        page.table(&["PLUGIN", "PROVIDES", "SOURCE"], rows);
+    })
+}
+
+fn provided_by(manifest: &Manifest) -> String {
+    let tasks = manifest.tasks.iter().map(|task| format!("task {}", task.id));
+    let formats = manifest.exporters.iter().map(|exporter| format!("format {}", exporter.format));
+    tasks.chain(formats).collect::<Vec<_>>().join(", ")
 }
 
 pub fn one(errand: &Errand, name: &str, output: &Output) -> Result<()> {
