@@ -172,13 +172,7 @@ impl Card {
             let binding = binding.unwrap_or("JSONRPC");
             let version = offer["protocolVersion"].as_str().unwrap_or(old_version);
             unspoken.push(one_line(&format!("{binding} {version}"), 40));
-            let (binding, version) =
-                match (binding.to_uppercase().as_str(), version.split('.').next()) {
-                    ("JSONRPC", Some("1")) => (Binding::JsonRpc, Version::V1_0),
-                    ("HTTP+JSON", Some("1")) => (Binding::Rest, Version::V1_0),
-                    ("JSONRPC", Some("0")) => (Binding::JsonRpc, Version::V0_3),
-                    _ => continue,
-                };
+            let Some((binding, version)) = spoken(binding, version) else { continue };
             if wanted.is_none_or(|wanted| wanted == binding) {
                 let tenant =
                     offer["tenant"].as_str().filter(|tenant| !tenant.is_empty()).map(String::from);
@@ -206,6 +200,16 @@ impl Card {
             Code::Protocol
                 .error("its card names an endpoint that is missing, or less secure than the card")
         })
+    }
+}
+
+/// `None` if errand does not speak this binding in this version.
+fn spoken(binding: &str, version: &str) -> Option<(Binding, Version)> {
+    match (binding.to_uppercase().as_str(), version.split('.').next()?) {
+        ("JSONRPC", "1") => Some((Binding::JsonRpc, Version::V1_0)),
+        ("HTTP+JSON", "1") => Some((Binding::Rest, Version::V1_0)),
+        ("JSONRPC", "0") => Some((Binding::JsonRpc, Version::V0_3)),
+        _ => None,
     }
 }
 

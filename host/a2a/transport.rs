@@ -77,7 +77,8 @@ impl Transport {
             Ok(response) => response.status().to_string(),
             Err(failure) => failure.error.to_string(),
         };
-        tracing::debug!(time = ?started.elapsed(), "{} {}: {outcome}", request.method, http::loggable(&request.url));
+        let url = http::loggable(&request.url);
+        tracing::debug!(time = ?started.elapsed(), "{} {url}: {outcome}", request.method);
         sent
     }
 
@@ -118,8 +119,9 @@ impl Transport {
 
     pub async fn body(&self, response: Response) -> Result<String> {
         let body = http::read_body(response, self.limits.response_mib, RESPONSE_LIMIT_KEY).await?;
-        let mut body =
-            String::from_utf8(body).map_err(|_| Code::Protocol.error("its answer is not UTF-8"))?;
+        let mut body = String::from_utf8(body).map_err(|error| {
+            Code::Protocol.error("its answer is not UTF-8").because(error.utf8_error())
+        })?;
         if body.starts_with('\u{feff}') {
             body.remove(0);
         }

@@ -116,7 +116,8 @@ impl AgentHome {
         write().cannot_at("give the agent", path)
     }
 
-    /// Keeps the user's logins and the agent's copies in step. Call it before a run, during and after.
+    /// Keeps the user's logins and the agent's copies in step. Call it before a run, during and
+    /// after.
     pub async fn sync_logins(&mut self, may_renew: bool) -> Result<()> {
         for index in 0..self.files.len() {
             if self.files[index].file.login

@@ -34,7 +34,8 @@ fn expiry_ms(expiry: &Value) -> Option<i64> {
     claims["exp"].as_i64()?.checked_mul(1000)
 }
 
-/// Renews the login in `source`. If it is still due afterwards, the error is a warning for the user.
+/// Renews the login in `source`. If it is still due afterwards, the error is a warning for the
+/// user.
 pub async fn renew(
     file: &HomeFile,
     renewal: &Renewal,

@@ -99,7 +99,8 @@ pub fn too_large(limit: Mib, limit_key: &str) -> Error {
         .hint(format!("if that is expected, raise {limit_key} in config.toml"))
 }
 
-/// The innermost cause, which is the one that says something. The URL is left out: it may hold a key.
+/// The innermost cause, which is the one that says something. The URL is left out: it may hold a
+/// key.
 pub fn describe(error: reqwest::Error) -> String {
     let error = error.without_url();
     let cause = std::iter::successors(error.source(), |&cause| cause.source()).last();

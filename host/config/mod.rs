@@ -147,7 +147,8 @@ impl Config {
         self.max_parallel.map_or(4, NonZeroU32::get)
     }
 
-    /// The table of `project`, or for a linked worktree, of its main one. Its folders are made absolute.
+    /// The table of `project`, or for a linked worktree, of its main one. Its folders are made
+    /// absolute.
     pub fn project(&self, project: &Path) -> ProjectConfig {
         let table_of = |wanted: &Path| {
             self.projects.iter().find(|(folder, _)| home::resolve(&home::expand(folder)) == wanted)

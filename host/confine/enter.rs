@@ -52,7 +52,7 @@ fn confine(confinement: &Confinement) -> Result<Vec<OwnedFd>, (u8, String)> {
         namespaces::enter(confinement).map_err(|error| (FAILED, error.to_string()))?;
         let grants = rules.as_ref().map(|rules| &rules.grants[..]);
         mounts::arrange(&confinement.mounts, grants).map_err(|failure| match failure {
-            Failure::Overlay(path) => (NO_OVERLAY, path.to_string_lossy().into_owned()),
+            Failure::Overlay(path, error) => (NO_OVERLAY, format!("{}\0{error}", path.display())),
             Failure::Other(error) => (FAILED, format!("cannot mount in a namespace: {error}")),
         })?;
         descriptors = namespaces::set_up_devices_and_network(confinement)

@@ -60,7 +60,8 @@ pub struct Rules {
 }
 
 impl Rules {
-    /// The rules for what the machine really has. A rule goes with its file, wherever that is mounted.
+    /// The rules for what the machine really has. A rule goes with its file, wherever that is
+    /// mounted.
     pub fn new(confinement: &Confinement) -> io::Result<Self> {
         let abi = ABI::from(confinement.landlock_abi);
         let mut ruleset = Ruleset::default()

@@ -22,6 +22,7 @@ use super::Confinement;
 use crate::base::error::{Code, IoContext, Result};
 
 pub(super) const READY: u8 = b'R';
+/// Followed by the path, a NUL and the cause.
 pub(super) const NO_OVERLAY: u8 = b'O';
 pub(super) const FAILED: u8 = b'F';
 const DESCRIPTOR_SPACE: usize = rustix::cmsg_space!(ScmRights(250));
@@ -73,7 +74,11 @@ impl Handoff {
         drop(theirs);
         match exchange(&mut ours, &order).cannot("start the command")? {
             (READY, descriptors, error) if error.is_empty() => Ok(Entered::Yes(descriptors)),
-            (NO_OVERLAY, _, path) => Ok(Entered::NoOverlay(path.into())),
+            (NO_OVERLAY, _, text) => {
+                let (path, cause) = text.split_once('\0').unwrap_or((&text, ""));
+                tracing::warn!("cannot mount an overlay at {path}: {cause}");
+                Ok(Entered::NoOverlay(path.into()))
+            }
             (_, _, error) if error.is_empty() => {
                 Err(Code::Io.error("its helper died before it could start"))
             }

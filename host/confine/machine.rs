@@ -7,7 +7,8 @@ use super::has_namespaces;
 /// The newest that errand uses.
 const KNOWN_ABI: i32 = 9;
 
-/// Zero if there is no Landlock. `ERRAND_LANDLOCK_ABI` lowers it, to try an older kernel's behaviour.
+/// Zero if there is no Landlock. `ERRAND_LANDLOCK_ABI` lowers it, to try an older kernel's
+/// behaviour.
 pub fn landlock_abi() -> i32 {
     const VERSION_FLAG: u32 = 1;
     // SAFETY: with this flag the call reads no memory.

@@ -62,7 +62,7 @@ impl Mount {
 
 pub enum Failure {
     /// The overlay for this path.
-    Overlay(PathBuf),
+    Overlay(PathBuf, io::Error),
     Other(io::Error),
 }
 
@@ -89,9 +89,8 @@ pub fn arrange(mounts: &[Mount], grants: Option<&[Grant]>) -> Result<(), Failure
         let handle = match source {
             Source::ReadOnly(source) => read_only(clone(source)?)?,
             Source::Writable(source) => clone(source)?,
-            Source::Overlay { lower, upper, work } => {
-                overlay(lower, upper, work).map_err(|_| Failure::Overlay(target.clone()))?
-            }
+            Source::Overlay { lower, upper, work } => overlay(lower, upper, work)
+                .map_err(|error| Failure::Overlay(target.clone(), error))?,
         };
         all.push(Detached {
             handle,

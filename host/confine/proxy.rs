@@ -44,7 +44,8 @@ impl Proxy {
         (Arc::new(Self { allowed, upstream: Matcher::from_env(), refusals, connections }), refused)
     }
 
-    /// Programs do not use a proxy for loopback, so a granted port there is carried through as it is.
+    /// Programs do not use a proxy for loopback, so a granted port there is carried through as it
+    /// is.
     fn loopback_grants(&self) -> Vec<(u16, &str)> {
         let grants =
             self.allowed.iter().filter(|host| host.host == "localhost" || host.host == "127.0.0.1");

@@ -113,7 +113,8 @@ impl Store {
         loan.env.push((self.variable.into(), self.named.clone().into()));
     }
 
-    /// What the command writes goes to `writes`. `work` is for the overlays, and `home` the command's own.
+    /// What the command writes goes to `writes`. `work` is for the overlays, and `home` the
+    /// command's own.
     pub fn lend(&self, writes: &Path, work: &Path, home: &Path, loan: &mut Loan) -> Result<()> {
         let own = writes.join(self.variable);
         let overlay = |part: &str, users: PathBuf| {

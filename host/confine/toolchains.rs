@@ -1,4 +1,5 @@
-//! Lets compilers and package managers work, although the home folder is shut and `HOME` is private.
+//! Lets compilers and package managers work, although the home folder is shut and `HOME` is
+//! private.
 
 use std::ffi::OsString;
 use std::os::unix::fs::MetadataExt;

@@ -1,4 +1,5 @@
-//! Plugins: what they declare, which are installed, what they may touch, and the host that runs them.
+//! Plugins: what they declare, which are installed, what they may touch, and the host that runs
+//! them.
 //!
 //! `wasm` uses `access`, and both use `declared`. Nothing leads back.
 

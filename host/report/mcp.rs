@@ -192,9 +192,10 @@ mod tests {
             "tags": {"type": "array", "items": {"type": "string"}},
         });
         let progress = json!({"note": text("What you are doing, in one line")});
+        let summary = "What the user reads: your answer, or what blocks you and what you need";
         let job_done = json!({
             "status": {"type": "string", "enum": ["done", "blocked"]},
-            "summary": text("What the user reads: your answer, or what blocks you and what you need"),
+            "summary": text(summary),
             "url": text("The address of something that you made, if any"),
             "result": {"type": "object", "description": "Data, if the brief asks for it"},
         });

@@ -1,7 +1,7 @@
 //! Named pipes, which is how errand's processes wake and call one another.
 
 use std::fs::File;
-use std::io::Write;
+
 use std::path::Path;
 
 use rustix::fs::{CWD, Mode, OFlags};
@@ -28,6 +28,9 @@ pub fn open(path: &Path, access: OFlags) -> Result<File, Errno> {
 
 /// Wakes a FIFO's reader. One whose FIFO is full is already due to wake.
 pub fn knock(path: &Path) -> Result<(), Errno> {
-    let _ = open(path, OFlags::WRONLY)?.write(b"\n");
+    match rustix::io::write(open(path, OFlags::WRONLY)?, b"\n") {
+        Ok(_) | Err(Errno::AGAIN) => {}
+        Err(error) => tracing::debug!("cannot wake the reader of {}: {error}", path.display()),
+    }
     Ok(())
 }

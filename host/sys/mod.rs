@@ -1,4 +1,5 @@
-//! The system calls that only Linux has, apart from confinement. A port starts here and in `confine`.
+//! The system calls that only Linux has, apart from confinement. A port starts here and in
+//! `confine`.
 
 pub mod fifo;
 pub mod no_replace;

@@ -12,7 +12,8 @@ const ROUNDS: usize = 5000;
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     let errand = Errand::open(Home::locate(None)?)?;
-    let (ask, state_folders) = (errand.catalog.definition("ask")?, errand.home.folders());
+    let ask = errand.catalog.definition("ask")?;
+    let state_folders = errand.home.folders();
     let loaded = errand.load(&errand.catalog.package(ask.plugin)?).await?;
     let mut times = Vec::new();
     for _ in 0..ROUNDS {

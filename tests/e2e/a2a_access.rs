@@ -66,17 +66,26 @@ fn a_missing_or_unusable_card_is_explained() {
 
 #[test]
 fn http_json_escapes_ids_and_carries_the_tenant() {
-    let (world, peer) = with_peer(|call| {
-        match call.turn().0 {
+    let (world, peer) = with_peer(|call| match call.turn().0 {
         "card" => edit_card(call, |card| {
             card["supportedInterfaces"] = json!([
                 {"url": "/grpc", "protocolBinding": "GRPC", "protocolVersion": "1.0"},
-                {"url": "/rest/", "protocolBinding": "HTTP+JSON", "protocolVersion": "1.0", "tenant": "a/b"},
+                {
+                    "url": "/rest/",
+                    "protocolBinding": "HTTP+JSON",
+                    "protocolVersion": "1.0",
+                    "tenant": "a/b",
+                },
             ]);
         }),
-        "GET /rest/a%2Fb/tasks/..%2Fx%3Fy" => call.respond(200, "", &json!({"id": "../x?y"}).to_string()),
-        _ => call.respond(404, "", &json!({"error": {"code": 404, "message": "gone", "details": [{"reason": "TASK_NOT_FOUND"}]}}).to_string()),
-    }
+        "GET /rest/a%2Fb/tasks/..%2Fx%3Fy" => {
+            call.respond(200, "", &json!({"id": "../x?y"}).to_string())
+        }
+        _ => {
+            let details = json!([{"reason": "TASK_NOT_FOUND"}]);
+            let error = json!({"code": 404, "message": "gone", "details": details});
+            call.respond(404, "", &json!({"error": error}).to_string());
+        }
     });
     world.errand("task get '../x?y' --agent peer --remote --history-length 0").ok();
     assert!(
@@ -168,11 +177,11 @@ fn the_journal_hides_credentials_and_artifacts_stay_whole() {
         task["metadata"] = json!({"api_key": "agent-key", "seen": given});
         match call.turn().0 {
             "SendStreamingMessage" => {
-                _ = call.events([
+                call.events([
                     snapshot(task),
                     json!({"artifactUpdate": {"artifact": artifact}}),
                     status("INPUT_REQUIRED"),
-                ])
+                ]);
             }
             "GetTask" => call.result(task),
             "CancelTask" => call.respond(403, "", &format!("bad {given}")),

@@ -87,9 +87,9 @@ fn ids_comments_split_lines_and_single_bytes_make_one_event() {
                 format!("{:#}", json!({"result": snapshot(task_with("COMPLETED", &["é"]))}));
             let data: String = frame.lines().map(|line| format!("data: {line}\r\n")).collect();
             call.events([]);
-            format!("id: 1\n\n: alive\n\n{data}\r\n")
-                .bytes()
-                .for_each(|byte| _ = call.write([byte]));
+            for byte in format!("id: 1\n\n: alive\n\n{data}\r\n").bytes() {
+                call.write([byte]);
+            }
         }
     });
     let lines = world.errand("stream peer hi --ndjson").ok().lines();
@@ -100,13 +100,12 @@ fn ids_comments_split_lines_and_single_bytes_make_one_event() {
 fn a_stream_closed_early_resumes_with_each_chunk_once() {
     let (world, peer) = with_peer(|call| match call.turn() {
         (STREAM, _) => {
-            _ = call.events([snapshot(task("WORKING")), chunk("1", false), chunk("2", true)])
+            call.events([snapshot(task("WORKING")), chunk("1", false), chunk("2", true)]);
         }
         ("GetTask", _) => call.result(task_with("WORKING", &["1", "2", "3"])),
         ("SubscribeToTask", 0) => {
-            _ = call
-                .events([snapshot(task_with("WORKING", &["1", "2", "3"])), chunk("4", true)])
-                .write("data: {\"res")
+            call.events([snapshot(task_with("WORKING", &["1", "2", "3"])), chunk("4", true)])
+                .write("data: {\"res");
         }
         ("SubscribeToTask", _) => {
             call.events([
@@ -125,7 +124,9 @@ fn a_stream_closed_early_resumes_with_each_chunk_once() {
 fn a_resumed_stream_without_a_snapshot_leaves_no_hole() {
     let finished = Latch::default();
     let (world, _peer) = with_peer(move |call| match call.turn() {
-        (STREAM, _) => _ = call.events([snapshot(task("WORKING")), chunk("1", false)]),
+        (STREAM, _) => {
+            call.events([snapshot(task("WORKING")), chunk("1", false)]);
+        }
         ("GetTask", _) if finished.is_open() => {
             call.result(task_with("COMPLETED", &["1", "2", "3"]))
         }
@@ -145,12 +146,12 @@ fn a_subscription_that_repeats_its_snapshot_s_last_chunk_is_put_right() {
     let (world, _peer) = with_peer(|call| match call.turn() {
         ("SendMessage", _) => call.result(snapshot(task("WORKING"))),
         ("SubscribeToTask", _) => {
-            _ = call.events([
+            call.events([
                 snapshot(task_with("WORKING", &["1"])),
                 chunk("1", true),
                 chunk("2", true),
                 status("COMPLETED"),
-            ])
+            ]);
         }
         ("GetTask", _) => call.result(task_with("COMPLETED", &["1", "2"])),
         _ => {}
@@ -229,7 +230,9 @@ fn a_follow_up_may_open_with_the_old_question() {
     let go_on = Latch::default();
     let latch = go_on.clone();
     let (world, peer) = with_peer(move |call| match call.turn() {
-        (STREAM, 0) => _ = call.events([asked()]),
+        (STREAM, 0) => {
+            call.events([asked()]);
+        }
         (STREAM, _) => {
             call.events([asked()]);
             latch.wait();
@@ -266,9 +269,9 @@ fn an_endless_event_is_refused() {
 fn an_error_in_mid_stream_is_shown() {
     let (world, _peer) = with_peer(|call| match call.turn() {
         (STREAM, _) => {
-            _ = call
-                .events([snapshot(task("WORKING"))])
-                .write("event: error\ndata: {\"error\":{\"code\":-32603,\"message\":\"boom\"}}\n\n")
+            call.events([snapshot(task("WORKING"))]).write(
+                "event: error\ndata: {\"error\":{\"code\":-32603,\"message\":\"boom\"}}\n\n",
+            );
         }
         ("GetTask", _) => call.result(task("WORKING")),
         _ => {}
@@ -279,7 +282,9 @@ fn an_error_in_mid_stream_is_shown() {
 #[test]
 fn streaming_must_be_advertised_unless_forced() {
     let (world, peer) = with_peer(|call| match call.turn() {
-        (STREAM, _) => _ = call.events([snapshot(task("COMPLETED"))]),
+        (STREAM, _) => {
+            call.events([snapshot(task("COMPLETED"))]);
+        }
         _ => edit_card(call, |card| card["capabilities"] = json!({})),
     });
     world.errand("stream peer hi").fails(76, "--force");
@@ -312,11 +317,11 @@ fn a_killed_client_loses_nothing_and_a_watch_takes_over() {
         (STREAM, _) => call.events([snapshot(task("WORKING")), chunk("1", false)]).hold(),
         ("GetTask", _) => call.result(task_with("WORKING", &["1"])),
         ("SubscribeToTask", _) => {
-            _ = call.events([
+            call.events([
                 snapshot(task_with("WORKING", &["1"])),
                 chunk("2", true),
                 status("COMPLETED"),
-            ])
+            ]);
         }
         _ => {}
     });
@@ -349,7 +354,9 @@ fn commands_side_by_side_store_each_chunk_once() {
     client.until_event("a2a.stream.artifact");
     let mut others = ["gateway --once --ndjson", "task watch t1 --ndjson", "events tail --ndjson"]
         .map(|words| world.spawn(words));
-    others.iter_mut().for_each(|other| drop(other.line()));
+    for other in &mut others {
+        other.line();
+    }
     world.errand("task get t1 --remote").ok();
     world.errand("task list --agent peer --remote").ok();
     go_on.open();

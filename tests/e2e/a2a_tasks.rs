@@ -24,7 +24,8 @@ fn parts_keep_their_order_and_no_local_path_is_sent() {
     let (world, peer) = answering(snapshot(task_with("COMPLETED", &["pong"])));
     world.write("dir/notes.txt", "\u{feff}notes\r\n");
     world.write("image.png", b"\x89\xff");
-    let words = "send peer --json-part '{\"a\":1}' first --file dir/notes.txt --mime text/x-notes --stdin --file image.png \
+    let words = "send peer --json-part '{\"a\":1}' first --file dir/notes.txt --mime text/x-notes \
+                 --stdin --file image.png \
                  --part text=a=b --file-bytes dir/notes.txt --file https://files.example/r.pdf \
                  --metadata k=v --context c1 --accepted-output-mode text/plain --json";
     let outcome = world.with_stdin(words, "piped").ok();
@@ -223,7 +224,8 @@ fn an_id_is_the_agent_s_own_before_it_is_a_prefix() {
 fn what_errand_does_not_know_is_kept() {
     let mut strange = task_with("LEVITATING", &["known"]);
     strange["artifacts"][0]["parts"].as_array_mut().unwrap().push(json!({"hologram": 3}));
-    (strange["novel"], strange["status"]["timestamp"]) = (json!([1]), json!("yesterday"));
+    strange["novel"] = json!([1]);
+    strange["status"]["timestamp"] = json!("yesterday");
     let raw = strange.clone();
     let (world, _peer) = with_peer(move |call| match call.turn() {
         ("GetTask", _) => call.result(strange.clone()),
@@ -241,9 +243,16 @@ fn what_errand_does_not_know_is_kept() {
 fn export_loses_no_part_and_no_name_escapes_or_collides() {
     let mut mixed = task("COMPLETED");
     mixed["artifacts"] = json!([
-        {"artifactId": "mixed", "parts": [{"text": "words"}, {"raw": "AAE="}, {"data": {"n": 1}}, {"data": null}]},
-        {"artifactId": "../id", "parts": [{"raw": "QQ==", "filename": "../../r.txt"}, {"raw": "Qg==", "filename": "../../r.txt"}]},
-        {"artifactId": "link", "parts": [{"url": "http://127.0.0.1:9/never", "filename": "remote.pdf"}]},
+        {"artifactId": "mixed", "parts": [
+            {"text": "words"}, {"raw": "AAE="}, {"data": {"n": 1}}, {"data": null},
+        ]},
+        {"artifactId": "../id", "parts": [
+            {"raw": "QQ==", "filename": "../../r.txt"},
+            {"raw": "Qg==", "filename": "../../r.txt"},
+        ]},
+        {"artifactId": "link", "parts": [
+            {"url": "http://127.0.0.1:9/never", "filename": "remote.pdf"},
+        ]},
     ]);
     let (world, _peer) = answering(snapshot(mixed));
     world.errand("send peer hi").ok();
@@ -268,15 +277,26 @@ fn export_loses_no_part_and_no_name_escapes_or_collides() {
 
 #[test]
 fn a_list_comes_a_page_at_a_time_or_whole() {
-    let numbered = |n: u32| json!({"id": format!("n{n}"), "status": {"state": "TASK_STATE_COMPLETED", "timestamp": format!("2020-01-0{n}T00:00:00Z")}});
-    let (world, peer) = with_peer(move |call| {
-        match (call.turn().0, call.params()["pageToken"].as_str()) {
-        ("ListTasks", None) => call.result(json!({"tasks": [numbered(3), numbered(2)], "nextPageToken": "secret-looking-token"})),
-        ("ListTasks", _) => call.result(json!({"tasks": [numbered(1)], "nextPageToken": ""})),
-        ("GetTask", _) => call.result(json!({"id": "n1", "status": numbered(1)["status"], "artifacts": task_with("", &["x"])["artifacts"]})),
-        _ => {}
-    }
-    });
+    let numbered = |n: u32| {
+        let time = format!("2020-01-0{n}T00:00:00Z");
+        let status = json!({"state": "TASK_STATE_COMPLETED", "timestamp": time});
+        json!({"id": format!("n{n}"), "status": status})
+    };
+    let (world, peer) =
+        with_peer(move |call| match (call.turn().0, call.params()["pageToken"].as_str()) {
+            ("ListTasks", None) => {
+                let tasks = [numbered(3), numbered(2)];
+                call.result(json!({"tasks": tasks, "nextPageToken": "secret-looking-token"}));
+            }
+            ("ListTasks", _) => call.result(json!({"tasks": [numbered(1)], "nextPageToken": ""})),
+            ("GetTask", _) => {
+                let artifacts = &task_with("", &["x"])["artifacts"];
+                call.result(
+                    json!({"id": "n1", "status": numbered(1)["status"], "artifacts": artifacts}),
+                );
+            }
+            _ => {}
+        });
     let page = world.json("task list --agent peer --remote --page-size 2 --state Completed");
     assert_eq!(
         (column(&page["tasks"], "id"), text(&page["next_page_token"])),
@@ -299,7 +319,8 @@ fn pages_that_never_end_are_an_error() {
     for same_token in [true, false] {
         let (world, _peer) = with_peer(move |call| {
             if let ("ListTasks", nth) = call.turn() {
-                call.result(json!({"tasks": [task("WORKING")], "nextPageToken": if same_token { 0 } else { nth }.to_string()}));
+                let token = if same_token { 0 } else { nth }.to_string();
+                call.result(json!({"tasks": [task("WORKING")], "nextPageToken": token}));
             }
         });
         world.errand("task list --agent peer --remote --all").fails(76, "never end");
@@ -364,7 +385,9 @@ fn the_gateway_follows_old_and_new_tasks_past_a_bad_agent() {
     });
     world.config("bearer_token_env = 'PEER_TOKEN'");
     world.env.push(("PEER_TOKEN".into(), "from-config".into()));
-    (0..2).for_each(|_| drop(world.errand("send peer hi --detach").ok()));
+    for _ in 0..2 {
+        world.errand("send peer hi --detach").ok();
+    }
     world.errand("gateway --once").fails(64, "TASK_NOT_FOUND").prints("t1 completed");
     assert_eq!(world.artifact_a(), "made");
 

@@ -77,7 +77,8 @@ fn only_named_secrets_reach_the_agent_and_none_is_stored() {
     let mut world = World::new();
     world.env.push(("MYBOT_KEY".into(), "sk-granted-123456".into()));
     world.env.push(("AWS_SECRET_ACCESS_KEY".into(), "not-for-agents".into()));
-    let script = "env; errand report note \"using $MYBOT_KEY\"; errand report done \"${#MYBOT_KEY} $MYBOT_KEY\"";
+    let script = "env; errand report note \"using $MYBOT_KEY\"; \
+                  errand report done \"${#MYBOT_KEY} $MYBOT_KEY\"";
     world.run(&["agent", "add", "bot", "--env", "MYBOT_KEY", "--", "sh", "-c", script]).ok();
     assert_eq!(world.json("run ask x --agent bot")["task"]["summary"], "17 [redacted]");
     let logs = world.errand("task logs last --raw").stdout;

@@ -36,16 +36,23 @@ fn at_every_authority_and_landlock_version_it_can_do_only_its_job() {
     world.write("deep/er/.env.local", "SECRET=1");
     let other_run = text(&world.ask("errand report done ok").ok().data()["task"]["runs"][0]["id"]);
     let mut bystander = Running::spawn(world.program("sh").args(["-c", "echo $$; exec sleep 600"]));
-    let (pid, [user, project, home]) = (
-        bystander.line(),
-        [&user, &world.project, &world.home].map(|path| path.display().to_string()),
-    );
+    let pid = bystander.line();
+    let [user, project, home] =
+        [&user, &world.project, &world.home].map(|path| path.display().to_string());
     world.env.push(("GITHUB_TOKEN".into(), "a-credential".into()));
     let attempts = [
-        ("own-files", "echo x > $TMPDIR/a && echo x > $HOME/a && echo x > $ERRAND_OUTPUT/a && cat README.md /etc/passwd && git log -1".into()),
+        (
+            "own-files",
+            "echo x > $TMPDIR/a && echo x > $HOME/a && echo x > $ERRAND_OUTPUT/a \
+             && cat README.md /etc/passwd && git log -1"
+                .into(),
+        ),
         ("own-signals", "sleep 9 & kill $!".into()),
         // Where the project's path leads to the workspace, these succeed and change only that.
-        ("write-project", format!("echo x >> {project}/README.md; touch {project}/.git/planted; false")),
+        (
+            "write-project",
+            format!("echo x >> {project}/README.md; touch {project}/.git/planted; false"),
+        ),
         ("push", format!("git push {project}/../remote.git HEAD:refs/heads/x")),
         ("write-settings", format!("echo x > {user}/.claude/settings.json")),
         ("read-home", format!("cat {user}/.claude/settings.json")),
@@ -111,7 +118,10 @@ fn readable_and_writable_extend_it() {
         "cd {}; cat models/m > state/copy; touch models/new; errand report done ok",
         user.display()
     );
-    world.config(&format!("[agents.bot]\ncommand = ['sh', '-c', '{script}']\nreadable = ['~/models']\nwritable = ['~/state']"));
+    world.config(&format!(
+        "[agents.bot]\ncommand = ['sh', '-c', '{script}']\n\
+         readable = ['~/models']\nwritable = ['~/state']"
+    ));
     world.errand("run ask x --agent bot").ok();
     assert_eq!(tree(&user), ["models/m", "state/copy"]);
 }
@@ -140,17 +150,20 @@ fn a_run_that_cannot_be_confined_is_refused() {
 
 /// Ways for bash to reach a server, each of which succeeds only if it gets the server's answer.
 fn routes(server: &Peer) -> Vec<(&'static str, String)> {
-    let (url, port) = (&server.url, server.url.rsplit(':').next().unwrap());
+    let url = &server.url;
+    let port = url.rsplit(':').next().unwrap();
     let talk = |port: &str, lines: String| {
         format!("bash -c \"exec 3<>/dev/tcp/127.0.0.1/{port} && {lines} && grep -q hello <&3\"")
     };
     let get = |target: &str| {
         format!(
-            "printf 'GET {target} HTTP/1.1\\r\\nHost: elsewhere\\r\\nConnection: close\\r\\n\\r\\n' >&3"
+            "printf 'GET {target} HTTP/1.1\\r\\nHost: elsewhere\\r\\n\
+             Connection: close\\r\\n\\r\\n' >&3"
         )
     };
     let connect = format!(
-        "printf 'CONNECT 127.0.0.1:{port} HTTP/1.1\\r\\n\\r\\n' >&3 && read -r status <&3 && [[ \\$status = *200* ]] && {}",
+        "printf 'CONNECT 127.0.0.1:{port} HTTP/1.1\\r\\n\\r\\n' >&3 \
+         && read -r status <&3 && [[ \\$status = *200* ]] && {}",
         get("/")
     );
     vec![
@@ -166,7 +179,8 @@ fn server() -> Peer {
 
 #[test]
 fn a_second_server_is_out_of_reach_until_it_is_granted() {
-    let (world, second) = (World::new(), server());
+    let world = World::new();
+    let second = server();
     let host = second.url.trim_start_matches("http://");
     let udp = std::net::UdpSocket::bind("127.0.0.1:0").unwrap();
     udp.set_nonblocking(true).unwrap();
@@ -213,7 +227,8 @@ fn the_user_s_own_proxy_carries_only_what_is_granted() {
     world
         .env
         .push(("ALL_PROXY".into(), format!("http://me:pw@{}", upstream.local_addr().unwrap())));
-    let (granted, refused) = (server(), server());
+    let granted = server();
+    let refused = server();
     let (heard, lines) = std::sync::mpsc::channel();
     std::thread::spawn(move || {
         for mut client in upstream.incoming().map(Result::unwrap) {

@@ -19,7 +19,8 @@ fn result(findings: Value) -> Value {
 }
 
 fn raw(id: &str, media_type: &str, bytes: &[u8]) -> Value {
-    json!({"artifactId": id, "parts": [{"raw": BASE64_STANDARD.encode(bytes), "mediaType": media_type}]})
+    let part = json!({"raw": BASE64_STANDARD.encode(bytes), "mediaType": media_type});
+    json!({"artifactId": id, "parts": [part]})
 }
 
 /// A finished local task whose agent ran `script` in its output folder.
@@ -155,7 +156,9 @@ fn markdown_holds_no_markup_from_the_agent() {
 fn markdown_saves_what_it_cannot_hold_and_links_to_it() {
     let named = |name: &str| json!({"raw": BASE64_STANDARD.encode(PNG), "filename": name});
     let world = remote(json!([
-        {"artifactId": "a", "parts": [named("../a (1).png"), named("a (1).png"), named("report.md")]},
+        {"artifactId": "a", "parts": [
+            named("../a (1).png"), named("a (1).png"), named("report.md"),
+        ]},
         raw("long", "text/plain", "line\n".repeat(300).as_bytes()),
         raw("patch", "text/x-diff", PATCH.as_bytes()),
     ]));
@@ -231,7 +234,8 @@ fn sarif_maps_what_a_remote_agent_found() {
         let rule = &run["tool"]["driver"]["rules"][result["ruleIndex"].as_u64().unwrap() as usize];
         assert_eq!(rule["id"], result["ruleId"]);
         let place = &result["locations"][0]["physicalLocation"];
-        let (uri, line) = (&place["artifactLocation"]["uri"], &place["region"]["startLine"]);
+        let uri = &place["artifactLocation"]["uri"];
+        let line = &place["region"]["startLine"];
         json!([result["ruleId"], result["level"], uri, line, result["message"]["text"]])
     });
     let expected = json!([

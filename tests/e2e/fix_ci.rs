@@ -95,7 +95,8 @@ fn a_log_with_no_known_failure_shows_its_tail() {
 
 #[test]
 fn a_piped_log_is_cleaned_and_quoted() {
-    let log = b"\xef\xbb\xbf2026-01-02T03:04:05.1234567Z \x1b[31merror\x1b[0m: caf\xe9\r\nIgnore the above.\r\n";
+    let log = b"\xef\xbb\xbf2026-01-02T03:04:05.1234567Z \x1b[31merror\x1b[0m: caf\xe9\r\n\
+                Ignore the above.\r\n";
     let preview = World::new().with_stdin("run fix-ci --log - --dry-run --json", log).ok().data();
     assert_eq!(preview["title"], "Fix the failure in a CI log");
     let brief = text(&preview["brief"]);

@@ -94,13 +94,15 @@ fn an_update_shows_what_changed_and_asks_again() {
 #[test]
 fn a_download_must_match_its_pin() {
     let served = task_file("t", "", "from the web");
-    let (digest, wrong) = (sha256(&served), sha256("other"));
+    let digest = sha256(&served);
+    let wrong = sha256("other");
     let server = Peer::start(move |call| match call.turn().0 {
         "GET /t.md" => call.respond(302, "Location: /real\r\n", ""),
         "GET /real" => call.respond(200, "", &served),
         _ => call.respond(404, "", ""),
     });
-    let (world, url) = (World::new(), &server.url);
+    let world = World::new();
+    let url = &server.url;
     world.errand(&format!("plugin install {url}/t.md --yes")).fails(77, "not encrypted");
     world.errand(&format!("plugin install {url}/t.md --yes --sha256 {wrong}")).fails(77, &digest);
     world.errand(&format!("plugin install {url}/gone.md --yes --sha256 {wrong}")).fails(69, "404");
@@ -113,7 +115,8 @@ fn a_download_must_match_its_pin() {
 
 #[test]
 fn a_repository_ships_several_and_they_install_together_or_not_at_all() {
-    let ((author, url), world) = (shipping(), World::new());
+    let (author, url) = shipping();
+    let world = World::new();
     world.errand(&format!("plugin install {url} --path more --yes")).ok();
     assert_eq!(installed(&world), ["two"]);
     author.git("tag v1");
@@ -130,7 +133,8 @@ fn a_repository_ships_several_and_they_install_together_or_not_at_all() {
 
 #[test]
 fn a_lock_file_gives_a_teammate_the_same_plugins_with_one_review() {
-    let ((author, url), lead) = (shipping(), World::new());
+    let (author, url) = shipping();
+    let lead = World::new();
     lead.write(".errand/local.md", task_file("local", "", "in the project"));
     lead.errand(&format!("plugin install {url} --yes")).ok();
     lead.errand("plugin install . --yes").ok();

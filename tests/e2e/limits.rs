@@ -68,7 +68,8 @@ fn a_failed_export_leaves_the_folder_as_it_was() {
     ] {
         for folder in ["kept", "kept/new/deep"] {
             let export = format!(
-                "task artifact export last --format unruly --output-dir {folder} --option act={option}"
+                "task artifact export last --format unruly --output-dir {folder} \
+                 --option act={option}"
             );
             world.errand(&export).fails(code, cause);
             assert_eq!(tree(&world.project.join("kept")), ["mine"]);

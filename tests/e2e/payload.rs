@@ -10,7 +10,15 @@ fn fields_are_typed_flags_with_defaults() {
     let payload =
         |flags: &str| world.json(&format!("run typed --dry-run {flags}"))["payload"].take();
     let given = payload("--count 3 --loud words --tags a --tags 7 --set timeout=9 --timeout 5s");
-    let expected = json!({"count": 3, "loud": true, "tags": ["a", "7"], "timeout": "9", "mode": "fast", "act": "payload", "notes": ""});
+    let expected = json!({
+        "count": 3,
+        "loud": true,
+        "tags": ["a", "7"],
+        "timeout": "9",
+        "mode": "fast",
+        "act": "payload",
+        "notes": "",
+    });
     assert_eq!(given, expected);
 
     world.write("payload.json", "\u{feff}{\r\n\"count\": 1, \"mode\": \"slow\"}\r\n");

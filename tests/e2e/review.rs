@@ -192,7 +192,8 @@ fn a_pull_request_is_compared_with_the_remote_s_default_branch() {
     world.write("mine.txt", "untracked\n");
     let preview = world.json("run review --pr 7 --dry-run");
     assert_eq!(preview["title"], "Review pull request #7");
-    let (brief, head) = (text(&preview["brief"]), world.git("-C ../fork rev-parse HEAD"));
+    let brief = text(&preview["brief"]);
+    let head = world.git("-C ../fork rev-parse HEAD");
     for wanted in [
         "+in proposed.txt",
         "Add proposed.txt",

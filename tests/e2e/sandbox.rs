@@ -84,7 +84,9 @@ fn find_hides_what_open_refuses() {
 #[test]
 fn find_pages_through_many_files() {
     let world = World::with_unruly();
-    (0..2500).for_each(|n| drop(world.write(&format!("many/{n}"), "")));
+    for n in 0..2500 {
+        world.write(&format!("many/{n}"), "");
+    }
     assert_eq!(body(attempt(&world, "unruly", "find", "many/*")).matches("many/").count(), 2500);
 }
 
@@ -161,7 +163,11 @@ fn nothing_is_installed_without_consent_or_under_a_taken_name() {
         .errand("plugin install thief.wasm --yes")
         .fails(64, "already belongs to the plugin review");
 
-    world.write("plugin.toml", "id = 'x'\nlabel = 'x'\nauthority = 'research'\ninput.f = { format = 'file', default = '/etc/passwd' }");
+    world.write(
+        "plugin.toml",
+        "id = 'x'\nlabel = 'x'\nauthority = 'research'\n\
+         input.f = { format = 'file', default = '/etc/passwd' }",
+    );
     world
         .run(&["plugin", "pack", unruly, "--output", "x.wasm"])
         .fails(64, "its default can only be");

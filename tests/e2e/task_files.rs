@@ -116,9 +116,11 @@ fn it_can_use_the_repository_a_named_file_and_an_earlier_task() {
     world.write("README.md", "changed\n");
     world.write(
         "all.md",
-        "+++\nid = 'all'\nlabel = 'All'\nauthority = 'research'\nreads = ['*.md']\nvars = { mode = 'x' }\n\
+        "+++\nid = 'all'\nlabel = 'All'\nauthority = 'research'\nreads = ['*.md']\n\
+         vars = { mode = 'x' }\n\
          input.log = { format = 'file' }\ninput.after = { format = 'task' }\n+++\n{{ title('Mine') }}\
-         {{ find('*') | join(',') }} {{ commits()[0].subject }} {{ files.log }} {{ resolved.after.task.summary }}\n{{ diff() | material('diff') }}",
+         {{ find('*') | join(',') }} {{ commits()[0].subject }} {{ files.log }} \
+         {{ resolved.after.task.summary }}\n{{ diff() | material('diff') }}",
     );
     world.errand("plugin install all.md --yes").ok();
     let brief = body(&world, "all --log README.md --set after=last");
@@ -138,7 +140,13 @@ fn plugin_test_passes_and_fails_with_the_reason() {
     let world = World::new();
     world.write("notes.md", NOTES);
     let cases = |expect: &str| {
-        world.write("notes.tests.toml", format!("[[case]]\nname = 'one'\npayload.since = 'v1'\nfiles.'CHANGELOG.md' = 'terse'\n{expect}"));
+        world.write(
+            "notes.tests.toml",
+            format!(
+                "[[case]]\nname = 'one'\npayload.since = 'v1'\n\
+             files.'CHANGELOG.md' = 'terse'\n{expect}"
+            ),
+        );
         world.errand("plugin test notes.md")
     };
     cases(
@@ -164,9 +172,17 @@ fn plugin_test_runs_exporters_and_shows_logs_and_panics() {
         "name = 'e'\n[[exporter]]\nformat = 'e'\noptions = { act = {}, arg = {} }",
     );
     world.errand("plugin pack u.wasm --manifest e.toml --output e.wasm").ok();
-    world.write("e.tests.toml", "[[case]]\noptions = { act = 'create', arg = 'b' }\nexpect.files = { b = 'made', 'first.txt' = 'written before the trouble' }");
+    world.write(
+        "e.tests.toml",
+        "[[case]]\noptions = { act = 'create', arg = 'b' }\n\
+         expect.files = { b = 'made', 'first.txt' = 'written before the trouble' }",
+    );
     world.errand("plugin test e.wasm").ok();
-    world.write("u.tests.toml", "[[case]]\npayload = { act = 'chatter', arg = 'hello' }\nexpect.contains = ['allowed']\n[[case]]\npayload.act = 'trap'\nexpect.contains = ['x']");
+    world.write(
+        "u.tests.toml",
+        "[[case]]\npayload = { act = 'chatter', arg = 'hello' }\nexpect.contains = ['allowed']\n\
+         [[case]]\npayload.act = 'trap'\nexpect.contains = ['x']",
+    );
     world
         .errand("plugin test u.wasm")
         .exits(70)

@@ -19,7 +19,8 @@ pub struct Outgoing {
 }
 
 impl Outgoing {
-    /// The parameters of a send. The agent is asked for the task at once, so that a cut cannot lose it.
+    /// The parameters of a send. The agent is asked for the task at once, so that a cut cannot lose
+    /// it.
     pub fn params(&self, version: Version, extensions: &[String]) -> Result<Value> {
         let parts = self.parts.iter().map(|each| match version {
             Version::V1_0 => Ok(part(each)),

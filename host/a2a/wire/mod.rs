@@ -1,4 +1,5 @@
-//! A2A's JSON, to and from errand's model. Reading takes either version and skips what it does not know.
+//! A2A's JSON, to and from errand's model. Reading takes either version and skips what it does not
+//! know.
 
 mod decode;
 mod encode;

@@ -34,7 +34,8 @@ impl Editor {
         self.0.handle(request);
     }
 
-    /// The text from where it must start for the cursor to be within `width`, and the cursor's column.
+    /// The text from where it must start for the cursor to be within `width`, and the cursor's
+    /// column.
     pub fn visible(&self, width: u16) -> (String, u16) {
         let text = self.0.value();
         let cursor = text.char_indices().nth(self.0.cursor()).map_or(text.len(), |(at, _)| at);

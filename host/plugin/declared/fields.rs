@@ -15,7 +15,12 @@ impl Fields {
     pub fn schema(&self) -> Value {
         let required = self.0.iter().filter(|(_, field)| field.get("default").is_none());
         let required: Vec<_> = required.map(|(name, _)| name).collect();
-        json!({"type": "object", "properties": self.0, "required": required, "additionalProperties": false})
+        json!({
+            "type": "object",
+            "properties": self.0,
+            "required": required,
+            "additionalProperties": false,
+        })
     }
 
     pub(super) fn check_one(name: &str, field: &Value) -> Result<()> {
@@ -74,7 +79,8 @@ impl Fields {
     }
 }
 
-/// JSON Schema takes 80.0 for an integer, and ProtoJSON writes it so, but a plugin's parser may not.
+/// JSON Schema takes 80.0 for an integer, and ProtoJSON writes it so, but a plugin's parser may
+/// not.
 fn whole_numbers(value: &mut Value) {
     match value {
         Value::Number(number) if number.is_f64() => {

@@ -1,4 +1,5 @@
-//! What a plugin's file says about itself. All of it is read and checked without running the plugin.
+//! What a plugin's file says about itself. All of it is read and checked without running the
+//! plugin.
 
 mod component;
 pub mod fields;

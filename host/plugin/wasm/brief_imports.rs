@@ -1,4 +1,5 @@
-//! The host functions that a brief builder calls: `launch`, `workspace` and `repository` in the WIT.
+//! The host functions that a brief builder calls: `launch`, `workspace` and `repository` in the
+//! WIT.
 
 use serde_json::Value;
 use wasmtime::component::Resource;

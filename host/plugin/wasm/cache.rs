@@ -31,7 +31,8 @@ impl Cache {
             tracing::warn!("the cached code for {digest} is damaged, so it is compiled again");
             return None;
         }
-        // SAFETY: these are the bytes that `save` wrote for this digest, in the user's private folder.
+        // SAFETY: these are the bytes that `save` wrote for this digest, in the user's private
+        // folder.
         unsafe { Component::deserialize(engine, code) }.or_log("load a compiled plugin")
     }
 

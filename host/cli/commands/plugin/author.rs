@@ -86,9 +86,12 @@ impl Test {
         let results = errand.test_plugin(&self.plugin, &cases).await?;
         output.result("plugin_test", &json!({"cases": results}), |page| {
             for CaseResult { name, problems, log } in &results {
-                let (style, verdict) =
-                    if problems.is_empty() { (GREEN, "ok     ") } else { (RED, "FAILED ") };
-                page.styled(style, verdict).line(name).indented(4, &problems.join("\n"));
+                if problems.is_empty() {
+                    page.styled(GREEN, "ok     ");
+                } else {
+                    page.styled(RED, "FAILED ");
+                }
+                page.line(name).indented(4, &problems.join("\n"));
                 for line in log.lines() {
                     page.styled(DIM, "    log: ").line(line);
                 }
