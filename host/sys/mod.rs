@@ -1,5 +1,4 @@
-//! The system calls that only Linux has, apart from confinement. A port starts here and in
-//! `confine`.
+//! The system calls that only Linux has, apart from confinement. A port starts here and in `confine`.
 
 pub mod fifo;
 pub mod no_replace;

@@ -6,7 +6,8 @@ use std::io::{self, Read};
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 
-use procfs::process::Process;
+use procfs::FromRead;
+use procfs::process::{Process, Stat};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use rustix::process::{self, Pid, PidfdFlags, Signal};
@@ -43,22 +44,23 @@ pub fn raise_file_limit() {
     process::setrlimit(process::Resource::Nofile, raised).or_log("raise the limit on open files");
 }
 
-/// Leaves out those that end while they are being listed.
-fn processes() -> impl Iterator<Item = Process> {
-    let listing = procfs::process::all_processes().or_log("list the processes");
-    listing.into_iter().flatten().flatten()
+/// Not `procfs::process::all_processes`, which also opens each one's folder. That makes a scan a
+/// quarter slower, and every run ends with one.
+fn processes() -> impl Iterator<Item = Pid> {
+    let entries = std::fs::read_dir("/proc").or_log("list the processes");
+    let names = entries.into_iter().flatten().flatten().map(|entry| entry.file_name());
+    names.filter_map(|name| Pid::from_raw(name.to_str()?.parse().ok()?))
 }
 
-fn pid_of(process: &Process) -> Option<Pid> {
-    Pid::from_raw(process.pid)
-}
-
-fn parent(process: &Process) -> Option<Pid> {
-    Pid::from_raw(process.stat().ok()?.ppid)
-}
-
+/// `None` if the process has ended.
 pub fn parent_of(pid: Pid) -> Option<Pid> {
-    parent(&Process::new(pid.as_raw_pid()).ok()?)
+    let stat = Stat::from_file(format!("/proc/{}/stat", pid.as_raw_pid())).ok()?;
+    Pid::from_raw(stat.ppid)
+}
+
+fn processes_where(is_wanted: impl Fn(&Process) -> bool) -> Vec<Pid> {
+    let is_wanted = |pid: &Pid| Process::new(pid.as_raw_pid()).is_ok_and(|found| is_wanted(&found));
+    processes().filter(is_wanted).collect()
 }
 
 /// Whether its environment has one of `variables`, each given as `NAME=VALUE`.
@@ -79,10 +81,8 @@ fn has_mount(process: &Process, mount: &str) -> bool {
 /// `roots` and every process below them.
 pub fn with_descendants(mut roots: Vec<Pid>) -> Vec<Pid> {
     let mut children: HashMap<_, Vec<_>> = HashMap::new();
-    for process in processes() {
-        if let Some(pid) = pid_of(&process) {
-            children.entry(parent(&process)).or_default().push(pid);
-        }
+    for pid in processes() {
+        children.entry(parent_of(pid)).or_default().push(pid);
     }
     let mut visited = 0;
     while let Some(&parent) = roots.get(visited) {
@@ -94,12 +94,9 @@ pub fn with_descendants(mut roots: Vec<Pid>) -> Vec<Pid> {
 
 /// Continues each stopped process that has one of `variables`, each given as `NAME=VALUE`.
 pub fn continue_marked(variables: &HashSet<String>) {
-    for process in processes() {
-        if has_variable(&process, variables.iter().map(String::as_str))
-            && let Some(pid) = pid_of(&process)
-        {
-            send_signal(pid, Signal::CONT);
-        }
+    let is_marked = |process: &Process| has_variable(process, variables.iter().map(String::as_str));
+    for pid in processes_where(is_marked) {
+        send_signal(pid, Signal::CONT);
     }
 }
 
@@ -121,8 +118,7 @@ pub fn kill_marked(variable: &str, mount: &str) {
     let is_marked =
         |process: &Process| has_variable(process, [variable]) || has_mount(process, mount);
     for _ in 0..ROUNDS {
-        let marked = processes().filter(is_marked).filter_map(|process| pid_of(&process));
-        let mut leftovers = with_descendants(marked.collect());
+        let mut leftovers = with_descendants(processes_where(is_marked));
         leftovers.retain(|pid| *pid != process::getpid());
         let killed: Vec<OwnedFd> = leftovers.into_iter().filter_map(kill).collect();
         if killed.is_empty() {
