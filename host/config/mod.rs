@@ -147,7 +147,8 @@ impl Config {
         self.max_parallel.map_or(4, NonZeroU32::get)
     }
 
-    /// The table of `project`, or for a linked worktree, of its main one. Its folders are made absolute.
+    /// The table of `project`, or for a linked worktree, of its main one. Its folders are made
+    /// absolute.
     pub fn project(&self, project: &Path) -> ProjectConfig {
         let table_of = |wanted: &Path| {
             self.projects.iter().find(|(folder, _)| home::resolve(&home::expand(folder)) == wanted)
@@ -169,24 +170,23 @@ impl Config {
     }
 
     fn parse(source: &str, path: &Path) -> Result<Self> {
-        let check = || {
-            let config: Self = parse_toml(source, path)?;
-            for (name, agent) in &config.agents {
-                agent.check(name).map_err(|error| error.about(path.display()))?;
-            }
-            if let Some(folder) =
-                config.projects.keys().find(|folder| !home::expand(folder).is_absolute())
-            {
-                let problem = format!(
-                    "{}: the project {} must start with / or ~/",
-                    path.display(),
-                    folder.display()
-                );
+        let config: Self =
+            parse_toml(source, path).map_err(|error| error.with_code(Code::Config))?;
+        config.check().map_err(|error| error.about(path.display()).with_code(Code::Config))?;
+        Ok(config)
+    }
+
+    fn check(&self) -> Result<()> {
+        for (name, agent) in &self.agents {
+            agent.check(name)?;
+        }
+        for folder in self.projects.keys() {
+            if !home::expand(folder).is_absolute() {
+                let problem = format!("the project {} must start with / or ~/", folder.display());
                 return Err(Code::Config.error(problem));
             }
-            Ok(config)
-        };
-        check().map_err(|error: crate::base::error::Error| error.with_code(Code::Config))
+        }
+        Ok(())
     }
 }
 

@@ -22,6 +22,7 @@ use super::Confinement;
 use crate::base::error::{Code, IoContext, Result};
 
 pub(super) const READY: u8 = b'R';
+/// Followed by the path, a NUL and the cause.
 pub(super) const NO_OVERLAY: u8 = b'O';
 pub(super) const FAILED: u8 = b'F';
 const DESCRIPTOR_SPACE: usize = rustix::cmsg_space!(ScmRights(250));
@@ -71,35 +72,41 @@ impl Handoff {
     pub fn finish(self) -> Result<Entered> {
         let Self { mut ours, theirs, order } = self;
         drop(theirs);
-        let mut converse = || {
-            ours.write_all(&order)?;
-            ours.shutdown(std::net::Shutdown::Write)?;
-            let (mut letter, mut space) = ([FAILED], [MaybeUninit::uninit(); DESCRIPTOR_SPACE]);
-            let mut ancillary = RecvAncillaryBuffer::new(&mut space);
-            rustix::io::retry_on_intr(|| {
-                net::recvmsg(
-                    &ours,
-                    &mut [IoSliceMut::new(&mut letter)],
-                    &mut ancillary,
-                    RecvFlags::CMSG_CLOEXEC,
-                )
-            })?;
-            let rights = ancillary.drain().filter_map(|message| match message {
-                RecvAncillaryMessage::ScmRights(descriptors) => Some(descriptors),
-                _ => None,
-            });
-            let (descriptors, mut error) = (rights.flatten().collect(), String::new());
-            ours.read_to_string(&mut error).map(|_| (letter[0], descriptors, error))
-        };
-        match converse().cannot("start the command")? {
+        match exchange(&mut ours, &order).cannot("start the command")? {
             (READY, descriptors, error) if error.is_empty() => Ok(Entered::Yes(descriptors)),
-            (NO_OVERLAY, _, path) => Ok(Entered::NoOverlay(path.into())),
+            (NO_OVERLAY, _, text) => {
+                let (path, cause) = text.split_once('\0').unwrap_or((&text, ""));
+                tracing::warn!("cannot mount an overlay at {path}: {cause}");
+                Ok(Entered::NoOverlay(path.into()))
+            }
             (_, _, error) if error.is_empty() => {
                 Err(Code::Io.error("its helper died before it could start"))
             }
             (_, _, error) => Err(Code::Io.error(error)),
         }
     }
+}
+
+/// Sends the order. Returns the helper's letter, its descriptors and any error.
+fn exchange(socket: &mut UnixStream, order: &[u8]) -> io::Result<(u8, Vec<OwnedFd>, String)> {
+    socket.write_all(order)?;
+    socket.shutdown(std::net::Shutdown::Write)?;
+    let mut letter = [FAILED];
+    let mut space = [MaybeUninit::uninit(); DESCRIPTOR_SPACE];
+    let mut ancillary = RecvAncillaryBuffer::new(&mut space);
+    rustix::io::retry_on_intr(|| {
+        let buffers = &mut [IoSliceMut::new(&mut letter)];
+        net::recvmsg(&*socket, buffers, &mut ancillary, RecvFlags::CMSG_CLOEXEC)
+    })?;
+    let mut descriptors = Vec::new();
+    for message in ancillary.drain() {
+        if let RecvAncillaryMessage::ScmRights(received) = message {
+            descriptors.extend(received);
+        }
+    }
+    let mut error = String::new();
+    socket.read_to_string(&mut error)?;
+    Ok((letter[0], descriptors, error))
 }
 
 /// The helper's end.
@@ -118,16 +125,14 @@ impl Parent {
     }
 
     pub fn answer(&mut self, letter: u8, descriptors: &[OwnedFd]) -> io::Result<()> {
-        let (borrowed, mut space) = (
-            descriptors.iter().map(AsFd::as_fd).collect::<Vec<_>>(),
-            [MaybeUninit::uninit(); DESCRIPTOR_SPACE],
-        );
+        let borrowed: Vec<_> = descriptors.iter().map(AsFd::as_fd).collect();
+        let mut space = [MaybeUninit::uninit(); DESCRIPTOR_SPACE];
         let mut ancillary = SendAncillaryBuffer::new(&mut space);
         if !borrowed.is_empty() && !ancillary.push(SendAncillaryMessage::ScmRights(&borrowed)) {
             return Err(io::Error::other("too many loopback ports are granted"));
         }
-        Ok(net::sendmsg(&self.0, &[IoSlice::new(&[letter])], &mut ancillary, SendFlags::empty())
-            .map(drop)?)
+        net::sendmsg(&self.0, &[IoSlice::new(&[letter])], &mut ancillary, SendFlags::empty())?;
+        Ok(())
     }
 
     pub fn explain(&mut self, error: &str) -> io::Result<()> {

@@ -5,6 +5,8 @@ pub mod boot;
 pub mod fifo;
 pub mod file_clock;
 pub mod no_follow;
+pub mod no_replace;
+pub mod nofollow;
 pub mod overlay;
 pub mod process;
 pub mod reaper;
