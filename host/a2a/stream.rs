@@ -14,8 +14,8 @@ use super::envelope::result_in;
 use super::transport::RESPONSE_LIMIT_KEY;
 use super::wire::{self, Frame};
 use crate::base::error::{Code, Result};
-use crate::base::http;
 use crate::config::{Binding, Mib, RemoteLimits};
+use crate::http;
 
 /// A commit costs as much as hundreds of chunks, so a burst is gathered for this long, or this far.
 const GATHER_TIME: Duration = Duration::from_millis(2);

@@ -11,9 +11,9 @@ use super::card::KeyPlace;
 use super::{Credentials, Failure, FailureKind};
 use crate::base::duration;
 use crate::base::error::{Code, Result};
-use crate::base::http::{self, Http};
 use crate::base::logging::OrLog;
 use crate::config::{AgentConfig, RemoteLimits};
+use crate::http::{self, Http};
 
 const MAX_REDIRECTS: usize = 5;
 const MAX_ERROR_BYTES: usize = 64 * 1024;

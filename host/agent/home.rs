@@ -57,7 +57,7 @@ impl CopiedFile {
 
 impl AgentHome {
     /// Copies into `path` what the recipe lists of the user's files.
-    pub fn furnish(path: &Path, recipe: &Recipe, placeholders: &Placeholders) -> Result<Self> {
+    pub fn set_up(path: &Path, recipe: &Recipe, placeholders: &Placeholders) -> Result<Self> {
         let dir =
             Dir::open_ambient_dir(path, cap_std::ambient_authority()).cannot_at("open", path)?;
         let mut home = Self { dir, files: Vec::new(), found: Found::default() };

@@ -1,20 +1,33 @@
-//! What errand does, apart from how it is asked or how the answer is shown.
+//! One user's errand: their config, plugins and store, each opened when a command first needs it.
+//!
+//! The modules above add what it can do, each in its own `impl Errand`.
 
-pub mod changes;
+mod changes;
+pub(crate) mod pins;
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
 use std::rc::Rc;
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
 
-use crate::a2a::CallOptions;
+pub use changes::Changes;
+
+use crate::a2a::card::Card;
+use crate::a2a::{CallOptions, Client, Transport};
 use crate::base::error::Result;
+use crate::base::logging::OrLog;
 use crate::config::Config;
 use crate::disk::home::Home;
+use crate::disk::process_lock::ProcessLock;
 use crate::plugin::{Busy, Catalog, Loaded, Package, Plugin, Runtime};
+use crate::queue::lost;
 use crate::store::Store;
-use crate::{remote, run};
+use crate::{confine, workspace};
 
-/// One user's errand. Nothing is opened until a command needs it.
+/// Most recoveries are over by then, so that a command shows their outcome. A slow one goes on alone.
+const RECOVERY_PATIENCE: Duration = Duration::from_secs(1);
+
 pub struct Errand {
     pub home: Home,
     pub config: Config,
@@ -23,12 +36,21 @@ pub struct Errand {
     pub(crate) call_options: CallOptions,
     pub busy: Busy,
     store: OnceCell<Store>,
-    /// Whether namespaces can be made, and if not, why.
-    pub(crate) namespaces: OnceCell<Result<(), String>>,
+    namespaces: OnceCell<Result<(), String>>,
     /// By name, with each one's digest.
     plugins: RefCell<HashMap<String, (Rc<Loaded>, String)>>,
     listener: changes::Listener,
-    pub(crate) remotes: RefCell<HashMap<String, Rc<remote::Remote>>>,
+    /// By the agent's name.
+    pub(crate) remotes: RefCell<HashMap<String, Rc<Remote>>>,
+}
+
+/// The connection to one remote agent.
+pub struct Remote {
+    pub name: String,
+    pub client: Client,
+    pub card: Card,
+    pub was_cached: bool,
+    pub transport: Rc<Transport>,
 }
 
 impl Errand {
@@ -38,31 +60,37 @@ impl Errand {
     }
 
     pub(crate) fn with_config(home: Home, config: Config) -> Self {
-        let (catalog, (call_options, store, namespaces, plugins, listener, remotes)) =
-            (Catalog::new(home.plugins_dir()), Default::default());
         Self {
+            catalog: Catalog::new(home.plugins_dir()),
             home,
             config,
-            catalog,
-            call_options,
+            call_options: CallOptions::default(),
             busy: |_| Box::new(()),
-            store,
-            namespaces,
-            plugins,
-            listener,
-            remotes,
+            store: OnceCell::new(),
+            namespaces: OnceCell::new(),
+            plugins: RefCell::default(),
+            listener: changes::Listener::default(),
+            remotes: RefCell::default(),
         }
     }
 
-    /// The store, with any lost run already settled.
+    /// The first call also takes back a half-applied change, and has any lost run recovered.
     pub(crate) fn store(&self) -> Result<&Store> {
         if let Some(store) = self.store.get() {
             return Ok(store);
         }
         let store = Store::open(&self.home.store_dir())?;
-        crate::workspace::undo_interrupted(store.dir());
-        run::queue::recover(&store)?;
+        workspace::undo_interrupted(store.dir());
+        // A full disk must not keep a command from reading.
+        if let Some(recoveries) = lost::start_recoveries(&store).or_log("recover lost runs") {
+            wait_briefly_for(&recoveries)?;
+        }
         Ok(self.store.get_or_init(|| store))
+    }
+
+    /// Whether namespaces can be made, and if not, why.
+    pub(crate) fn namespaces(&self) -> &Result<(), String> {
+        self.namespaces.get_or_init(confine::has_namespaces)
     }
 
     /// Checked and loaded once for each process.
@@ -79,4 +107,19 @@ impl Errand {
     pub async fn load(&self, package: &Package) -> Result<Loaded> {
         Runtime::new(self.home.compiled_dir(), &self.config.limits, self.busy)?.load(package).await
     }
+}
+
+fn wait_briefly_for(processes: &[ProcessLock]) -> Result<()> {
+    let deadline = Instant::now() + RECOVERY_PATIENCE;
+    let (exited, exits) = mpsc::channel();
+    for process in processes {
+        let exited = exited.clone();
+        process.on_release(move || _ = exited.send(()))?;
+    }
+    for _ in processes {
+        if exits.recv_timeout(deadline.saturating_duration_since(Instant::now())).is_err() {
+            break;
+        }
+    }
+    Ok(())
 }

@@ -1,59 +1,178 @@
-//! The one small process that a submitting command leaves behind for its queued tasks.
+//! The process that starts queued runs as their turns come.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
+use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::app::Errand;
-use crate::base::error::Result;
+use crate::base::error::{Code, Result};
+use crate::base::logging::OrLog;
 use crate::config::Config;
-use crate::model::{Ending, Settings, TaskKey};
-use crate::run::{Lifeline, queue};
+use crate::disk::private;
+use crate::model::{Ending, RunPhase, RunTrigger, Settings, State, TaskKey};
+use crate::queue::{self, Inbox};
+use crate::run;
+use crate::store::{Store, Survives, WaiterFolder, Writer};
 use crate::tasks::Waiting;
 
 /// How often a remote task that others wait for is asked about, once it has paused or failed to answer.
 const REMOTE_PAUSE: Duration = Duration::from_secs(5);
+/// If it gave up, its runs would be lost. A full disk or a busy store may well pass.
+const PAUSE_AFTER_FAULT: Duration = Duration::from_secs(2);
 
-/// Starts each of `waiter`'s runs when its turn comes, and exits when none is left.
-pub async fn wait_for_turns(waiter: &str, settings: &Settings) -> Result<()> {
+struct Waiter<'a> {
+    id: &'a str,
+    store: &'a Store,
+    settings: Settings,
+    inbox: Inbox,
+    /// When each run that is backing off may be queued, by a clock that cannot be set.
+    back_offs: HashMap<String, Instant>,
+}
+
+/// Returns when the waiter `id` has no run left.
+pub async fn wait_for_turns(store: Store, id: &str) -> Result<()> {
+    let Some(first_run) = any_run_or_leave(&store, id)? else { return Ok(()) };
+    let settings = store.run_spec(&first_run)?.settings;
+    drop(store);
     // The config is needed only to reach remote agents, so a broken one does not strand the queue.
-    let errand = Errand::with_config(
-        settings.home.clone(),
-        Config::load(&settings.home.config_file()).unwrap_or_default(),
-    );
-    let (store, mut changes) = (errand.store()?, errand.changes());
-    let awaited: HashSet<_> = store.awaited_tasks(waiter)?.into_iter().collect();
-    let mut remote: FuturesUnordered<_> =
-        awaited.into_iter().map(|task| keep_current(&errand, task)).collect();
-    while store.has_queued_runs(waiter)? {
-        let stranded = store.stranded_runs(waiter)?;
-        for (run, id, state) in &stranded {
-            queue::settle_unstarted(
-                store,
-                run,
-                Ending::Skipped(format!("it waited for task {id}, which ended as {state}")),
-            )?;
-        }
-        queue::admit(store, waiter, settings)?;
-        if stranded.is_empty() && store.has_queued_runs(waiter)? {
-            tokio::select! {
-                changed = changes.next() => changed?,
-                Some(followed) = remote.next() => followed?,
+    let config = Config::load(&settings.home.config_file()).or_log("read the config");
+    let errand = Errand::with_config(settings.home.clone(), config.unwrap_or_default());
+    let store = errand.store()?;
+    let mut changes = errand.changes();
+    let awaited = store.awaited_remote_tasks(id)?.into_iter();
+    let mut remote: FuturesUnordered<_> = awaited.map(|task| keep_current(&errand, task)).collect();
+    let inbox = Inbox::from_standard_input()?;
+    let mut waiter = Waiter { id, store, settings, inbox, back_offs: HashMap::new() };
+    loop {
+        let outcome = match waiter.take_turn() {
+            Ok(false) => return Ok(()),
+            Ok(true) => tokio::select! {
+                changed = changes.next() => changed,
+                Some(followed) = remote.next() => followed,
+                () = waiter.next_back_off() => Ok(()),
+            },
+            Err(error) => Err(error),
+        };
+        if let Err(error) = outcome {
+            // Somebody has removed the store.
+            if !WaiterFolder::of(store, id).path().exists() {
+                return Err(error);
             }
+            tracing::warn!("the queue is held up: {error}");
+            sleep(PAUSE_AFTER_FAULT).await;
         }
     }
-    let _ = std::fs::remove_file(Lifeline::of_waiter(store, waiter).path());
-    Ok(())
+}
+
+/// A command adds runs only within a transaction, so none is added after this has found none.
+fn any_run_or_leave(store: &Store, waiter: &str) -> Result<Option<String>> {
+    store.write(Survives::Kill, |_| {
+        let run = store.any_run_of_waiter(waiter)?;
+        if run.is_none() {
+            private::remove_tree(WaiterFolder::of(store, waiter).path())?;
+        }
+        Ok(run)
+    })
+}
+
+impl Waiter<'_> {
+    /// Does all that can be done now. Returns whether any run is left.
+    fn take_turn(&mut self) -> Result<bool> {
+        self.inbox.read()?;
+        while self.skip_stranded()? {}
+        self.end_back_offs()?;
+        self.admit()?;
+        Ok(self.store.any_run_of_waiter(self.id)?.is_some()
+            || any_run_or_leave(self.store, self.id)?.is_some())
+    }
+
+    /// Returns whether there was any, since each may strand another.
+    fn skip_stranded(&mut self) -> Result<bool> {
+        let stranded = self.store.stranded_runs(self.id)?;
+        for one in &stranded {
+            let why = format!(
+                "it waited for task {}, which ended as {}",
+                one.awaited_id, one.awaited_state
+            );
+            let trigger = RunTrigger::Abandon(Ending::Skipped(why));
+            if self.advance(Survives::PowerLoss, &one.run, trigger)? {
+                let environment = self.inbox.take_environment(&one.run)?;
+                run::after_settlement(self.store, &one.run, State::Failed, environment.as_deref());
+            }
+        }
+        Ok(!stranded.is_empty())
+    }
+
+    fn end_back_offs(&mut self) -> Result<()> {
+        let mut left = HashMap::new();
+        for (run, phase) in self.store.runs_backing_off(self.id)? {
+            let RunPhase::BackingOff { delay, .. } = phase else { continue };
+            let due = self.back_offs.get(&run).copied().unwrap_or(Instant::now() + delay);
+            if due <= Instant::now() {
+                self.advance(Survives::Kill, &run, RunTrigger::EndBackOff)?;
+            } else {
+                left.insert(run, due);
+            }
+        }
+        self.back_offs = left;
+        Ok(())
+    }
+
+    async fn next_back_off(&self) {
+        match self.back_offs.values().min() {
+            Some(due) => sleep_until(*due).await,
+            None => std::future::pending().await,
+        }
+    }
+
+    fn admit(&mut self) -> Result<()> {
+        // Most wakes bring nothing, and a look costs the other processes less than a transaction.
+        if self.store.runs_to_admit(self.id, self.settings.max_parallel)?.is_empty() {
+            return Ok(());
+        }
+        let admit = |writer: &mut Writer| queue::admit(writer, self.id, &self.settings);
+        for admitted in self.store.write(Survives::Kill, admit)? {
+            let environment = self.inbox.take_environment(&admitted.run)?;
+            admitted.start(self.store, environment.as_deref());
+        }
+        Ok(())
+    }
+
+    fn advance(&self, survives: Survives, run: &str, trigger: RunTrigger) -> Result<bool> {
+        self.store.write(survives, |writer| queue::advance_run(writer, run, trigger))
+    }
 }
 
 /// Nothing else may be asking a remote task's agent about it.
 async fn keep_current(errand: &Errand, task: TaskKey) -> Result<()> {
-    while errand.store()?.task(task).is_ok_and(|task| task.is_remote() && !task.state.is_terminal())
-    {
-        let _ = errand.wait(&[task], false, Waiting::default()).await;
-        tokio::time::sleep(REMOTE_PAUSE).await;
+    loop {
+        match errand.store()?.state(task) {
+            Ok(state) if state.is_terminal() => return Ok(()),
+            Err(error) if error.code == Code::NotFound => return Ok(()),
+            _ => {}
+        }
+        errand.wait(&[task], false, Waiting::default()).await.or_log("follow an awaited task");
+        sleep(REMOTE_PAUSE).await;
     }
-    Ok(())
+}
+
+/// Fails the runs of a waiter that died. Their environment went with it.
+pub fn recover_queue(store: &Store, waiter: &str) -> Result<()> {
+    let folder = WaiterFolder::of(store, waiter);
+    let cause = folder.lock().cause_of_loss("the process that was to start it");
+    let ending = Ending::Lost(format!("{cause}; `errand task retry` starts it again"));
+    let runs = store.write(Survives::PowerLoss, |writer| {
+        let runs = store.runs_of_waiter(waiter)?;
+        for run in &runs {
+            queue::advance_run(writer, run, RunTrigger::Abandon(ending.clone()))?;
+        }
+        Ok(runs)
+    })?;
+    for run in runs {
+        run::after_settlement(store, &run, State::Failed, None);
+    }
+    private::remove_tree(folder.path())
 }

@@ -21,6 +21,8 @@ pub enum Code {
     AlreadyExists,
     NotApplicable,
     ReportRefused,
+    /// It may work later, when something else has ended.
+    Busy,
     Unreachable,
     DeliveryUnknown,
     Protocol,
@@ -53,6 +55,7 @@ impl Code {
             Self::Unreachable | Self::DeliveryUnknown => 69,
             Self::PluginFault | Self::PluginLimit | Self::Internal => 70,
             Self::Io | Self::Store => 74,
+            Self::Busy => 75,
             Self::Protocol => 76,
             Self::Denied => 77,
             Self::Config => 78,
@@ -96,6 +99,14 @@ impl Error {
     #[must_use]
     pub fn reworded(self, text: impl Into<String>) -> Self {
         Self { message: text.into(), cause: None, ..self }
+    }
+
+    /// All of it in one line, for a place that has no room for a hint of its own.
+    pub fn with_its_hint(&self) -> String {
+        match &self.hint {
+            Some(hint) => format!("{self} ({hint})"),
+            None => self.to_string(),
+        }
     }
 
     /// What failed, then each cause in turn.

@@ -1,7 +1,7 @@
 //! Diagnostics through `tracing`: to standard error on request, and to a file in background processes.
 
 use std::io::{self, Write};
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
@@ -11,10 +11,33 @@ use super::error::{Code, Result};
 use super::secrets::Secrets;
 use super::text::printable;
 
-pub const VARIABLE: &str = "ERRAND_LOG";
+const VARIABLE: &str = "ERRAND_LOG";
+
+/// What `-v` asked for.
+static VERBOSE_LEVEL: OnceLock<Level> = OnceLock::new();
+
+/// The filter for a command that was given `-v` this many times. That wins over `ERRAND_LOG`.
+pub fn filter_for_command(verbosity: u8) -> Result<Option<Targets>> {
+    let level = match verbosity {
+        0 => return filter_from_environment(),
+        1 => Level::DEBUG,
+        _ => Level::TRACE,
+    };
+    Ok(Some(filter_at(*VERBOSE_LEVEL.get_or_init(|| level))))
+}
+
+/// A background process always logs. The command that started it has checked the variable.
+pub fn filter_for_background() -> Targets {
+    filter_from_environment().ok().flatten().unwrap_or_else(|| filter_at(Level::INFO))
+}
+
+/// Passes `-v` on to the processes that this one starts.
+pub fn variable_for_children() -> Option<(&'static str, &'static str)> {
+    VERBOSE_LEVEL.get().map(|level| (VARIABLE, level.as_str()))
+}
 
 /// What `ERRAND_LOG` asks for, if it is set. A bare level covers errand, and not its libraries.
-pub fn filter_from_environment() -> Result<Option<Targets>> {
+fn filter_from_environment() -> Result<Option<Targets>> {
     let asked = std::env::var(VARIABLE).unwrap_or_default();
     if asked.trim().is_empty() {
         return Ok(None);
@@ -33,7 +56,7 @@ pub fn filter_from_environment() -> Result<Option<Targets>> {
     asked.parse().map(Some).map_err(|error| invalid().because(error))
 }
 
-pub fn filter_at(level: Level) -> Targets {
+fn filter_at(level: Level) -> Targets {
     Targets::new().with_target("errand", level)
 }
 

@@ -1,8 +1,8 @@
-//! Plumbing that knows nothing of tasks: errors, logging, text, secrets, schemas and HTTP.
+//! Plumbing that knows nothing of tasks: errors, logging, text, secrets and schemas.
 
+pub mod cancel;
 pub mod duration;
 pub mod error;
-pub mod http;
 pub mod logging;
 pub mod schema;
 pub mod secrets;

@@ -8,12 +8,11 @@ use crate::a2a::CallOptions;
 use crate::app::Errand;
 use crate::base::duration;
 use crate::base::error::{Code, Result};
-use crate::model::{Task, TaskKey};
-use crate::store::TaskFilter;
+use crate::model::{Task, TaskFilter, TaskKey};
 
 #[derive(Args)]
 pub struct TaskArg {
-    /// A task's id, a prefix that only it has, or `last`
+    /// A task's id, a prefix that only it has, or `last` for this project's newest
     pub task: String,
     /// The task's agent, needed only if the id alone does not tell
     #[arg(long)]
@@ -22,7 +21,7 @@ pub struct TaskArg {
 
 impl TaskArg {
     pub fn key(&self, errand: &Errand) -> Result<TaskKey> {
-        errand.store()?.find_task(&self.task, self.agent.as_deref())
+        errand.find_task(&self.task, self.agent.as_deref())
     }
 
     /// Also finds a task that only its remote agent knows.
@@ -31,14 +30,14 @@ impl TaskArg {
     }
 
     pub fn load(&self, errand: &Errand) -> Result<Task> {
-        errand.store()?.task(self.key(errand)?)
+        errand.task(self.key(errand)?)
     }
 }
 
 /// Tasks named one by one, or all those of a context.
 #[derive(Args)]
 pub struct TasksArg {
-    /// A task's id, a prefix that only it has, or `last`
+    /// A task's id, a prefix that only it has, or `last` for this project's newest
     #[arg(value_name = "TASK", required_unless_present = "context")]
     pub tasks: Vec<String>,
     /// Every task of this context that was not retried, in place of TASK
@@ -56,37 +55,42 @@ impl TasksArg {
 
     /// Unless `local`, a task that only its remote agent knows is fetched.
     pub async fn keys(&self, errand: &Errand, local: bool) -> Result<Vec<TaskKey>> {
-        let store = errand.store()?;
-        let Some(context) = &self.context else {
-            let (mut keys, agent) = (Vec::new(), self.agent.as_deref());
-            for task in &self.tasks {
-                keys.push(if local {
-                    store.find_task(task, agent)?
-                } else {
-                    errand.find_or_fetch(task, agent, None).await?.0
-                });
-            }
-            return Ok(keys);
-        };
-        let filter = TaskFilter {
-            context: self.context.clone(),
-            agent: self.agent.clone(),
-            ..TaskFilter::default()
-        };
-        let keys: Vec<_> = store
-            .tasks(&filter)?
-            .iter()
-            .rev()
-            .filter(|task| task.details.retried_by.is_none())
-            .map(|task| task.key)
-            .collect();
-        if keys.is_empty() {
-            return Err(Code::NotFound
-                .error(format!("no task has the context {context:?}"))
-                .hint("`errand task get TASK` shows a task's context"));
+        let agent = self.agent.as_deref();
+        if let Some(context) = &self.context {
+            return keys_of_context(errand, context, agent);
+        }
+        let mut keys = Vec::new();
+        for task in &self.tasks {
+            keys.push(if local {
+                errand.find_task(task, agent)?
+            } else {
+                errand.find_or_fetch(task, agent, None).await?.0
+            });
         }
         Ok(keys)
     }
+}
+
+/// Oldest first. A task that was retried is passed over, since its retry stands for it.
+pub fn keys_of_context(
+    errand: &Errand,
+    context: &str,
+    agent: Option<&str>,
+) -> Result<Vec<TaskKey>> {
+    let filter = TaskFilter {
+        context: Some(context.into()),
+        agent: agent.map(String::from),
+        ..TaskFilter::default()
+    };
+    let tasks = errand.list_tasks(&filter)?;
+    let current = tasks.iter().rev().filter(|task| task.details.retried_by.is_none());
+    let keys: Vec<_> = current.map(|task| task.key).collect();
+    if keys.is_empty() {
+        return Err(Code::NotFound
+            .error(format!("no task has the context {context:?}"))
+            .hint("`errand task get TASK` shows a task's context"));
+    }
+    Ok(keys)
 }
 
 #[derive(Args)]

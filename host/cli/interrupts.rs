@@ -37,6 +37,10 @@ impl Interrupts {
         })
     }
 
+    pub fn restart_the_clock(&mut self) {
+        self.since = Instant::now();
+    }
+
     /// Runs `work` until it is done, `timeout` passes, or the user presses Ctrl-C.
     pub async fn race<T>(
         &mut self,

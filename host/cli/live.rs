@@ -35,8 +35,7 @@ impl LiveView {
         });
         let mut title = Page::for_stream(&std::io::stderr());
         title.styled(BOLD, &one_line(task.title.as_deref().unwrap_or(&task.id), 50));
-        let queued =
-            if task.live_run().is_some_and(|run| run.is_queued) { " queued ·" } else { "" };
+        let queued = if task.is_queued() { " queued ·" } else { "" };
         title.styled(DIM, &format!(" · {} ·{queued}", task.agent));
         bar.set_prefix(title.finish());
         bar.set_message(steps(task, activity));
@@ -47,7 +46,7 @@ impl LiveView {
         loop {
             tokio::time::sleep(ACTIVITY_POLL).await;
             if self.0.get().is_some() {
-                let task = errand.store()?.task(key)?;
+                let task = errand.task(key)?;
                 self.show(
                     &task,
                     errand.last_output(&task)?.trim_end().lines().next_back().unwrap_or_default(),
@@ -57,7 +56,9 @@ impl LiveView {
     }
 
     pub fn clear(&self) {
-        self.0.get().into_iter().for_each(ProgressBar::finish_and_clear);
+        if let Some(bar) = self.0.get() {
+            bar.finish_and_clear();
+        }
     }
 }
 
@@ -87,7 +88,8 @@ pub fn busy(what: &str) -> Box<dyn std::any::Any> {
 
 fn steps(task: &Task, activity: &str) -> String {
     let mut page = Page::for_stream(&std::io::stderr());
-    let (steps, progress) = (&task.details.steps, task.details.progress.as_ref());
+    let steps = &task.details.steps;
+    let progress = task.details.progress.as_ref();
     let current = steps
         .iter()
         .position(|step| progress.is_some_and(|now| now.step.as_ref() == Some(&step.id)));
@@ -99,9 +101,7 @@ fn steps(task: &Task, activity: &str) -> String {
         };
         page.text("\n  ").styled(style, &format!("{mark} {}", one_line(&step.label, 70)));
     }
-    if let Some(note) =
-        progress.and_then(|progress| progress.note.as_ref()).or(task.summary.as_ref())
-    {
+    if let Some(note) = progress.and_then(|progress| progress.note.as_deref()).or(task.summary()) {
         page.text("\n  ").styled(DIM, &one_line(note, 76));
     }
     if !activity.is_empty() {

@@ -1,4 +1,4 @@
-//! The command line: it parses, calls [`crate::ops`], and renders.
+//! The command line: it parses, calls [`Errand`], and renders.
 
 mod args;
 mod commands;
@@ -19,12 +19,13 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::error::ErrorKind;
-use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser};
+use clap::{ArgAction, ArgMatches, CommandFactory, FromArgMatches, Parser};
 use commands::Command;
 use output::{Mode, Output};
 
 use crate::app::Errand;
 use crate::base::error::{Code, Error, IoContext, Result};
+use crate::base::logging;
 use crate::disk::home::Home;
 
 #[derive(Parser)]
@@ -48,6 +49,9 @@ struct Cli {
     /// Print one JSON document a line, as things happen
     #[arg(long, global = true, conflicts_with = "json", help_heading = "Global options")]
     ndjson: bool,
+    /// Log what errand does to standard error; twice for more
+    #[arg(short, long, global = true, action = ArgAction::Count, help_heading = "Global options")]
+    verbose: u8,
     /// Use a separate store
     #[arg(
         long,
@@ -77,6 +81,12 @@ fn run(arguments: &[OsString], output: &mut Output) -> Result<()> {
     let Some((matches, fields)) = parse(arguments)? else { return Ok(()) };
     let mut cli = Cli::from_arg_matches(&matches).map_err(usage_error)?;
     *output = Output::new(Mode::from_flags(cli.json, cli.ndjson));
+    // errand's own processes log to files, and their standard error says why they died.
+    if !matches!(cli.command, Command::Internal(_))
+        && let Some(filter) = logging::filter_for_command(cli.verbose)?
+    {
+        logging::start(filter, std::io::stderr());
+    }
     if let Command::Run(run) = &mut cli.command {
         run.fields = fields;
     }

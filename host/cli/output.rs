@@ -123,8 +123,14 @@ impl Output {
                 }
             });
         }
-        let (code, exit_code) = (error.code, error.code.exit_code());
-        let mut data = json!({"code": code, "message": error.to_string(), "hint": error.hint, "exit_code": exit_code});
+
+        let mut data = json!({
+            "code": error.code,
+            "message": error.to_string(),
+            "causes": error.chain()[1..],
+            "hint": error.hint,
+            "exit_code": error.code.exit_code(),
+        });
         if let Some(id) = &error.message_id {
             data["message_id"] = id.as_str().into();
         }
@@ -169,7 +175,8 @@ impl<W: Write> Write for ControlEscaper<W> {
         if memchr::memchr2(0x7f, 0xc2, bytes).is_none() {
             return self.0.write_all(bytes).map(|()| bytes.len());
         }
-        let (text, mut safe) = (String::from_utf8_lossy(bytes), String::new());
+        let text = String::from_utf8_lossy(bytes);
+        let mut safe = String::new();
         for character in text.chars() {
             match character {
                 '\u{7f}'..='\u{9f}' => safe += &format!("\\u{:04x}", u32::from(character)),

@@ -38,9 +38,11 @@ impl<'a> Updates<'a> {
 
     pub fn show(&mut self, task: &Task, events: &[Event]) -> Result<()> {
         if self.output.mode == Mode::Human && self.style == Style::Updates && task.is_remote() {
-            return self
-                .output
-                .page(|page| events.iter().for_each(|event| self.transcript.event(page, event)));
+            return self.output.page(|page| {
+                for event in events {
+                    self.transcript.event(page, event);
+                }
+            });
         } else if self.output.shows_progress() {
             self.live.show(task, "");
         }
@@ -48,15 +50,17 @@ impl<'a> Updates<'a> {
     }
 
     pub fn print_documents(&self, events: &[Event]) -> Result<()> {
-        let events =
-            events.iter().filter(|_| self.output.mode == Mode::Ndjson).map(|event| StreamEvent {
-                event_type: event.kind,
-                task_id: event.task_id.as_deref(),
-                context_id: event.context_id.as_deref(),
-                sequence: event.sequence,
-                created_at: event.created_at,
-                payload: &event.payload,
-            });
+        if self.output.mode != Mode::Ndjson {
+            return Ok(());
+        }
+        let events = events.iter().map(|event| StreamEvent {
+            event_type: event.kind,
+            task_id: event.task_id.as_deref(),
+            context_id: event.context_id.as_deref(),
+            sequence: event.sequence,
+            created_at: event.created_at,
+            payload: &event.payload,
+        });
         self.output.documents("stream_event", events)
     }
 

@@ -16,7 +16,7 @@ use serde::Deserialize;
 use crate::base::error::{Code, Result};
 use crate::base::text;
 use crate::disk::home;
-use crate::model::HostPattern;
+use crate::model::{HostPattern, Settings};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -109,6 +109,9 @@ pub struct Limits {
     pub component_mib: Mib,
     /// For the terminal output of one run.
     pub log_mib: Mib,
+    /// For the files that one run leaves in `$ERRAND_OUTPUT`.
+    pub output_mib: Mib,
+    pub output_files: u32,
 }
 
 impl Default for Limits {
@@ -123,6 +126,8 @@ impl Default for Limits {
             export_files: 10_000,
             component_mib: Mib(64),
             log_mib: Mib(64),
+            output_mib: Mib(Settings::OUTPUT_MIB),
+            output_files: Settings::OUTPUT_FILES,
         }
     }
 }

@@ -57,7 +57,7 @@ impl Handoff {
     /// The helper. Give it the environment and standard streams that the command should have.
     pub fn command(&self) -> Result<Command> {
         let socket = self.theirs.as_raw_fd();
-        let mut command = Command::new(crate::sys::process::own_program()?);
+        let mut command = crate::sys::spawn::this_errand()?;
         command.args(["internal", "confine", &socket.to_string()]);
         // SAFETY: the hook makes one system call, on a descriptor that `self` keeps open.
         unsafe {

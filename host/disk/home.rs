@@ -7,7 +7,7 @@ use etcetera::BaseStrategy;
 use crate::base::error::{Code, IoContext, Result};
 use crate::base::text::check_name;
 
-#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Home {
     config: PathBuf,
     data: PathBuf,

@@ -4,3 +4,4 @@ pub mod files;
 pub mod hidden;
 pub mod home;
 pub mod private;
+pub mod process_lock;

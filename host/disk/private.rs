@@ -19,6 +19,11 @@ pub fn open(path: &Path) -> Result<File> {
     options.open(path).cannot_at("open", path)
 }
 
+/// Opens a file so that every write goes to its end, and creates it if it is missing.
+pub fn append(path: &Path) -> Result<File> {
+    OpenOptions::new().append(true).create(true).mode(0o600).open(path).cannot_at("open", path)
+}
+
 /// Writes a file that did not exist before.
 pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
     open(path)?.write_all(bytes).cannot_at("write", path)

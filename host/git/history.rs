@@ -4,7 +4,8 @@ use bstr::ByteSlice;
 
 use super::Git;
 use super::config::Identity;
-use crate::base::error::{Code, Result};
+use crate::base::error::{Code, IoContext, Result};
+use crate::disk::files;
 
 pub struct NewCommit {
     pub id: String,
@@ -32,6 +33,46 @@ impl Git {
     pub async fn merge(&self, ours: &str, theirs: &str) -> Result<Option<String>> {
         let options = ["--write-tree", "--no-messages", "--allow-unrelated-histories"];
         self.ask(&[&["merge-tree"], &options[..], &[ours, theirs]].concat()).await
+    }
+
+    /// A commit that has both: one of the two if it has the other, and else their merge.
+    pub async fn join(&self, ours: &str, theirs: &str, message: &str) -> Result<String> {
+        if self.is_ancestor(theirs, ours).await? {
+            return Ok(ours.into());
+        } else if self.is_ancestor(ours, theirs).await? {
+            return Ok(theirs.into());
+        }
+        let merge =
+            ["merge-tree", "--write-tree", "--no-messages", "--name-only", "-z", ours, theirs];
+        let output = self.command(&merge).output().await.cannot("run git")?;
+        let tree = match &super::split_fields(&output.stdout)[..] {
+            [tree] if output.status.success() => tree.to_string(),
+            [_, conflicts @ ..] => {
+                return Err(Code::NotApplicable
+                    .error(format!("they conflict in {}", files::list(conflicts))));
+            }
+            [] => {
+                return Err(
+                    Code::NotApplicable.error(String::from_utf8_lossy(&output.stderr).trim())
+                );
+            }
+        };
+        let mut git = self.clone();
+        for (name, value) in self.config().await?.identity().variables() {
+            git = git.with(name, value);
+        }
+        let commit = [
+            "-c",
+            "core.fsync=loose-object",
+            "commit-tree",
+            "--no-gpg-sign",
+            "-p",
+            ours,
+            "-p",
+            theirs,
+            &tree,
+        ];
+        Ok(git.feed(&commit, message.as_bytes()).await?.trim_ascii().to_str_lossy().into())
     }
 
     /// A commit by `committer` with the author, date and message of `original`.

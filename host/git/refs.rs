@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use super::{Git, Layout};
 use crate::base::error::{Code, Result};
+use crate::base::logging::OrLog;
+use crate::sys::spawn;
 
 const PUSH_TIME: Duration = Duration::from_secs(300);
 const LOCK_PATIENCE: Duration = Duration::from_secs(2);
@@ -54,7 +56,15 @@ impl Git {
 
     /// For tidying up, where nothing can be awaited. A ref that stays does no harm.
     pub fn forget_ref(&self, name: &str) {
-        let _ = self.command(&[&UPDATE_REFS[..], &["-d", name]].concat()).as_std_mut().output();
+        let mut command = self.command(&[&UPDATE_REFS[..], &["-d", name]].concat());
+        if let Some(output) = command.as_std_mut().output().or_log("run git")
+            && !output.status.success()
+        {
+            tracing::warn!(
+                "cannot remove {name}: {}",
+                String::from_utf8_lossy(&output.stderr).trim()
+            );
+        }
     }
 
     /// The branches, tags and remote-tracking branches, as lines of `packed-refs`.
@@ -116,8 +126,8 @@ impl Git {
     /// Pushes one branch and nothing else, never by force. Returns the remote's name.
     pub async fn push(&self, branch: &str, commit: &str) -> Result<String> {
         let chosen = self.ask(&["config", "remote.pushDefault"]).await?.unwrap_or_default();
-        let (remote, refspec) =
-            (self.remote(&[&chosen, "origin"]).await?, format!("{commit}:refs/heads/{branch}"));
+        let remote = self.remote(&[&chosen, "origin"]).await?;
+        let refspec = format!("{commit}:refs/heads/{branch}");
         let push = [
             "push",
             "--quiet",
@@ -128,7 +138,10 @@ impl Git {
             &refspec,
         ];
         // Git LFS uploads its files from the user's pre-push hook.
-        tokio::time::timeout(PUSH_TIME, super::run(&mut self.command_with_hooks(&push)))
+        let mut command = self.command_with_hooks(&push);
+        // Otherwise it could reach the remote after the task was settled as not pushed.
+        spawn::die_with_parent(command.as_std_mut());
+        tokio::time::timeout(PUSH_TIME, super::run(&mut command))
             .await
             .map_err(|_| Code::Unreachable.error("the push timed out"))??
             .ok_or_else(|| Code::Io.error("git push failed"))?;

@@ -34,6 +34,9 @@ pub enum EventType {
     TaskSaved,
     #[strum(serialize = "task.applied")]
     TaskApplied,
+    /// The brief of a task that waited for others has been built.
+    #[strum(serialize = "run.briefed")]
+    RunBriefed,
     #[strum(serialize = "run.launched")]
     RunLaunched,
     #[strum(serialize = "run.named")]
@@ -43,6 +46,9 @@ pub enum EventType {
     /// The run's ending is known, and its processes are being stopped.
     #[strum(serialize = "run.ending")]
     RunEnding,
+    /// The user cancelled a run that already had an ending.
+    #[strum(serialize = "run.cancel_requested")]
+    RunCancelRequested,
     #[strum(serialize = "run.checked_out")]
     RunCheckedOut,
     #[strum(serialize = "run.host_refused")]
@@ -66,6 +72,9 @@ pub enum EventType {
     RunDelivering,
     #[strum(serialize = "run.settled")]
     RunSettled,
+    /// The user's `on_settled` command failed.
+    #[strum(serialize = "task.hook_failed")]
+    TaskHookFailed,
     /// A message is about to leave. Nothing is sent before this is stored.
     #[strum(serialize = "a2a.message.sent")]
     MessageSent,

@@ -1,15 +1,15 @@
+//! All that a task is started with.
+
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use bstr::BString;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Authority, HostPattern, Network, Recipe, Step};
-use crate::disk::home::Home;
+use super::{Authority, HostPattern, Network, Start, Step, Usage, Work};
 
-/// All that a task was started with. It is stored once and never changes.
+/// Once its brief is built, it never changes.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Launch {
@@ -19,8 +19,7 @@ pub struct Launch {
     pub icon: Option<String>,
     pub payload: Value,
     pub text: Option<String>,
-    /// Empty if it could not be built.
-    pub brief: String,
+    pub brief: Brief,
     pub files_read: Vec<String>,
     pub links: Vec<String>,
     /// What the user should know about how it starts.
@@ -30,42 +29,66 @@ pub struct Launch {
     pub steps: Vec<Step>,
     pub result_schema: Option<Value>,
     pub project: PathBuf,
-    /// HEAD at submission, or the commit asked for. Research on the working tree has none.
-    pub commit: Option<String>,
-    /// The branch that the user was on, if `commit` is its tip.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub branch: Option<String>,
-    /// It starts from the user's HEAD, whatever they have not committed.
-    pub starts_from_head: bool,
-    /// Taken when the task is stored. One that waits for another task takes its own when it starts.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub snapshot: Option<Snapshot>,
+    pub start: Start,
+    /// What its changes are measured from, if the start has undelivered work of an earlier task.
+    pub base: Option<String>,
+    /// What the first run of a follow-up begins with: a branch to go on with, and the changes so far.
+    pub inherited_work: Work,
+    pub conversation: Option<Conversation>,
     /// The `hide` patterns of `errand.toml`.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub hide: Vec<String>,
     /// The project's files that the payload names.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub named_files: Vec<String>,
     /// Where the user was, relative to the project.
     pub typed_in: PathBuf,
-    /// For a task that goes on from earlier work at `commit`: what its changes are measured from.
-    pub base: Option<String>,
     /// Where the agent starts, relative to the project.
     pub workdir: Option<String>,
     pub vars: BTreeMap<String, String>,
     pub setup: Option<String>,
     /// What set-up may reach besides the agent's hosts.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub setup_hosts: Vec<HostPattern>,
     /// Folders outside the project that the user lends it.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub lend: Vec<PathBuf>,
     pub check: Option<String>,
     /// The check comes from `errand.toml`, and so runs at the project's top.
     pub is_check_the_projects: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub failing: Option<Failing>,
     pub options: RunOptions,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Brief {
+    Built(String),
+    /// It is built when the task starts, or is retried. The files are by payload field.
+    Pending(BTreeMap<String, KeptFile>),
+}
+
+impl Default for Brief {
+    fn default() -> Self {
+        Self::Pending(BTreeMap::new())
+    }
+}
+
+impl Brief {
+    pub fn text(&self) -> Option<&str> {
+        if let Self::Built(text) = self { Some(text) } else { None }
+    }
+}
+
+/// A file that the user named, and a copy of it for a brief that is built later.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct KeptFile {
+    pub original: PathBuf,
+    pub copy: PathBuf,
+}
+
+/// An agent's own conversation, which a follow-up goes on with.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Conversation {
+    pub session: String,
+    /// What it has cost in earlier tasks. Some agents count from its beginning.
+    pub usage: Usage,
 }
 
 /// A command that the task is to make pass.
@@ -82,33 +105,9 @@ pub struct ShellCommand {
     pub folder: PathBuf,
 }
 
-/// The state of the project that a task starts from.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Snapshot {
-    /// It has the files.
-    pub commit: String,
-    pub branch: Option<String>,
-    /// Where uncommitted changes are to show as such: the user's HEAD, and a commit of their index.
-    pub head: Option<String>,
-    pub staged: Option<String>,
-    /// It is only read, and is the tip of the user's branch, so it needs no ref of its own.
-    pub is_on_a_branch: bool,
-    /// The commits that stand for submodules which the user has changed, by path.
-    pub submodules: Vec<(BString, String)>,
-    /// Untracked repositories and large files, which are lent as ignored ones are. Sorted.
-    pub unstored: Vec<BString>,
-    /// What was left out because it may hold secrets.
-    pub withheld: Vec<BString>,
-}
-
 impl Launch {
     pub const CHANGES_LEFT_OUT: &str =
         "it starts from HEAD, so your uncommitted changes are left out";
-
-    pub fn starts_from_working_tree(&self) -> bool {
-        self.commit.is_none() || (self.authority == Authority::Edit && self.base.is_none())
-    }
 
     /// A command runs where the user typed it.
     pub fn as_typed(&self, command: &str) -> ShellCommand {
@@ -146,15 +145,14 @@ pub struct RunOptions {
 
 impl Default for RunOptions {
     fn default() -> Self {
-        let (model, authority, network, setup, check) = Default::default();
         Self {
-            model,
+            model: None,
             timeout: Duration::from_secs(3600),
-            authority,
-            network,
+            authority: None,
+            network: None,
             unconfined: false,
-            setup,
-            check,
+            setup: None,
+            check: None,
             retries: 0,
         }
     }
@@ -167,24 +165,4 @@ pub struct PluginRef {
     pub digest: String,
     pub builtin: bool,
     pub reads: Vec<String>,
-}
-
-/// What one run of a task needs besides the task's launch.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct RunSpec {
-    pub recipe: Recipe,
-    pub settings: Settings,
-    /// The reply, or the failed check, that this run goes on from.
-    pub message: Option<String>,
-    pub retries_used: u32,
-    pub checks_failed: u32,
-}
-
-/// The user's config as it was at submission, so that a later edit cannot break a run.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Settings {
-    pub home: Home,
-    pub max_parallel: u32,
-    pub log_bytes: u64,
-    pub on_settled: Option<String>,
 }

@@ -25,6 +25,8 @@ pub struct Recipe {
     pub readable: Vec<PathBuf>,
     pub writable: Vec<PathBuf>,
     pub files: Vec<HomeFile>,
+    /// The folders of its home that hold its conversations.
+    pub conversation: Vec<String>,
     pub lines: Vec<LineRule>,
     pub install: Option<String>,
     pub has_model: bool,

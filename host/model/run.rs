@@ -1,29 +1,107 @@
-use std::fmt;
+//! One attempt at a local task: its phase, and what it needs to start.
+
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde::ser::SerializeMap;
-use serde::{Deserialize, Serialize, Serializer};
-use serde_json::Value;
+use serde::{Deserialize, Serialize};
 use strum::IntoStaticStr;
 
-use super::State;
+use super::{Cause, Ending, Exit, FinalReport, Recipe, Work};
+use crate::base::text::one_line;
+use crate::disk::home::Home;
 
-/// One local process working on a task.
 #[derive(Clone, Debug)]
 pub struct Run {
     pub id: String,
+    /// When it was launched, or until then, when it was queued.
     pub started_at: Timestamp,
-    pub supervisor_pid: Option<u32>,
-    pub is_queued: bool,
-    pub settled: Option<Settled>,
+    pub phase: RunPhase,
+    /// The task's changes as this run left them. It begins with those of the run before.
+    pub work: Work,
+    /// The end of what the terminal showed, once it has settled. Lists of tasks leave it out.
+    pub tail: Option<String>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// Only [`super::lifecycle::decide`] leads from one phase to another.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum RunPhase {
+    /// It follows a failure. Its waiter lets `delay` pass, and then queues it.
+    BackingOff {
+        waiter: String,
+        delay: Duration,
+    },
+    /// Its waiter starts it once a slot is free and the tasks that it waits for have completed.
+    Queued {
+        waiter: String,
+    },
+    /// It holds a slot, as in each phase from here until it has settled, and has a supervisor.
+    Starting,
+    Running {
+        supervisor_pid: u32,
+    },
+    /// Its processes are being ended, and its work saved and checked.
+    Finishing {
+        ending: Ending,
+        supervisor_pid: Option<u32>,
+        is_cancelled: bool,
+    },
+    /// Its work is saved and has passed.
+    Delivering {
+        report: FinalReport,
+        supervisor_pid: Option<u32>,
+        is_cancelled: bool,
+    },
+    Settled(Settled),
+}
+
+impl RunPhase {
+    /// The process that will start it, if it has not started.
+    pub fn waiter(&self) -> Option<&str> {
+        match self {
+            Self::BackingOff { waiter, .. } | Self::Queued { waiter } => Some(waiter),
+            _ => None,
+        }
+    }
+
+    pub fn supervisor_pid(&self) -> Option<u32> {
+        match self {
+            Self::Running { supervisor_pid } => Some(*supervisor_pid),
+            Self::Finishing { supervisor_pid, .. } | Self::Delivering { supervisor_pid, .. } => {
+                *supervisor_pid
+            }
+            _ => None,
+        }
+    }
+
+    /// Whether the user has asked it to stop, and it has yet to.
+    pub fn is_cancelled(&self) -> bool {
+        matches!(
+            self,
+            Self::Finishing { is_cancelled: true, .. }
+                | Self::Delivering { is_cancelled: true, .. }
+        )
+    }
+
+    /// The ending that is stored and not yet settled.
+    pub fn ending(&self) -> Option<Ending> {
+        match self {
+            Self::Finishing { ending, .. } => Some(ending.clone()),
+            Self::Delivering { report, .. } => Some(Ending::Done(report.clone())),
+            _ => None,
+        }
+    }
+
+    pub fn settled(&self) -> Option<&Settled> {
+        if let Self::Settled(settled) = self { Some(settled) } else { None }
+    }
+}
+
+/// How a run came out. It never changes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Settled {
-    pub outcome: Outcome,
-    /// Which kind of [`Ending`] it was, for scripts.
-    pub cause: String,
+    pub cause: Cause,
     /// The same in words. A completed run needs none.
     pub reason: Option<String>,
     pub ended_at: Timestamp,
@@ -31,138 +109,64 @@ pub struct Settled {
     pub exit: Exit,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
-    /// The end of what the terminal showed. Lists of tasks leave it out.
+    /// From the agent's report, if that stands.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub tail: Option<String>,
+    pub url: Option<String>,
 }
 
-impl Serialize for Run {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        #[derive(Serialize)]
-        struct Finished<'a> {
-            id: &'a str,
-            started_at: Timestamp,
-            #[serde(flatten)]
-            settled: &'a Settled,
-        }
-        if let Some(settled) = &self.settled {
-            return Finished { id: &self.id, started_at: self.started_at, settled }
-                .serialize(serializer);
-        }
-        let mut fields = serializer.serialize_map(None)?;
-        fields.serialize_entry("id", &self.id)?;
-        fields.serialize_entry("started_at", &self.started_at)?;
-        fields.serialize_entry("outcome", &())?;
-        fields.serialize_entry("reason", &())?;
-        fields.serialize_entry("queued", &self.is_queued)?;
-        if let Some(pid) = self.supervisor_pid {
-            fields.serialize_entry("supervisor_pid", &pid)?;
-        }
-        fields.end()
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Outcome {
-    Completed,
-    Blocked,
-    Cancelled,
-}
-
-/// How the agent's own process ended, as far as that is known.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct Exit {
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub exit_code: Option<i32>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub signal: Option<i32>,
-}
-
-impl fmt::Display for Exit {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (self.exit_code, self.signal) {
-            (Some(code), _) => write!(f, "exited with code {code}"),
-            (None, Some(signal)) => write!(f, "was killed by signal {signal}"),
-            (None, None) => f.write_str("ended"),
+impl Settled {
+    pub fn new(ending: &Ending, ended_at: Timestamp) -> Self {
+        let cause = ending.cause();
+        Self {
+            cause,
+            reason: (cause != Cause::Done).then(|| one_line(&ending.summary(), 1000)),
+            ended_at,
+            exit: Exit::default(),
+            warnings: Vec::new(),
+            url: None,
         }
     }
 }
 
-/// Why a run ends. The first one stored wins, and decides the settlement.
-#[derive(Clone, Debug, Serialize, Deserialize, IntoStaticStr)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum Ending {
-    Done {
-        summary: String,
-        url: Option<String>,
-        result: Option<Value>,
-    },
-    Blocker {
-        summary: String,
-        url: Option<String>,
-        result: Option<Value>,
-    },
-    Cancelled,
-    NoReport(Exit),
-    StartFailed(String),
-    SetupFailed(Exit),
-    CheckFailed {
-        exit: Exit,
-        output: String,
-        /// What else there is to say than its exit.
-        #[serde(default)]
-        why: Option<String>,
-    },
-    CheckCannotStart {
-        exit: Exit,
-        /// The last line of its output.
-        said: String,
-    },
-    /// The command that was to be fixed passes.
-    NothingToFix,
-    /// The agent left git in the middle of this, as in "a merge".
-    Unfinished(String),
-    /// The agent was done, but the host did not deliver its changes.
-    Held(String),
-    /// It waited for a task that did not complete.
-    Skipped(String),
-    TimedOut(Duration),
-    /// The supervisor died or was told to stop.
-    Lost(String),
+/// What one run needs besides its task's launch.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RunSpec {
+    pub recipe: Recipe,
+    pub settings: Settings,
+    /// The reply, or the failed check, that this run goes on from.
+    pub message: Option<String>,
+    pub retries_used: u32,
+    pub checks_failed: u32,
 }
 
-impl Ending {
-    pub fn outcome(&self) -> (Outcome, State) {
-        match self {
-            Self::Done { .. } => (Outcome::Completed, State::Completed),
-            Self::Blocker { .. } | Self::Held(_) => (Outcome::Blocked, State::InputRequired),
-            Self::Cancelled => (Outcome::Cancelled, State::Cancelled),
-            _ => (Outcome::Blocked, State::Failed),
-        }
-    }
+/// The user's config as it was at submission, so that a later edit cannot break a run.
+/// A run may have been queued by an earlier errand, so every field has a default.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Settings {
+    pub home: Home,
+    pub max_parallel: u32,
+    pub log_bytes: u64,
+    pub output_bytes: u64,
+    pub output_files: u32,
+    pub on_settled: Option<String>,
+}
 
-    pub fn summary(&self) -> String {
-        match self {
-            Self::Done { summary, .. } | Self::Blocker { summary, .. } => summary.clone(),
-            Self::Cancelled => "cancelled by the user".into(),
-            Self::NoReport(exit) => format!("the agent {exit} without a report"),
-            Self::StartFailed(cause) => format!("it failed to start: {cause}"),
-            Self::SetupFailed(exit) => format!("the set-up {exit}"),
-            Self::CheckFailed { exit, why: None, .. } => format!("the check {exit}"),
-            Self::CheckFailed { exit, why: Some(why), .. } => format!("the check {exit}; {why}"),
-            Self::CheckCannotStart { exit, said } => {
-                format!("no agent was started, because the check cannot run: it {exit}: {said}")
-            }
-            Self::NothingToFix => "no agent was started, because the command passes here; if it fails elsewhere, give that log too".into(),
-            Self::Unfinished(operation) => format!("the agent left git in the middle of {operation}"),
-            Self::Held(why) => why.clone(),
-            Self::Skipped(why) => format!("it never started: {why}"),
-            Self::TimedOut(limit) => {
-                format!("the run timed out after {}", crate::base::duration::show(*limit))
-            }
-            Self::Lost(cause) => format!("the run was lost: {cause}"),
+impl Settings {
+    pub const OUTPUT_MIB: u32 = 4096;
+    pub const OUTPUT_FILES: u32 = 10_000;
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            home: Home::default(),
+            max_parallel: 1,
+            log_bytes: 64 << 20,
+            output_bytes: u64::from(Self::OUTPUT_MIB) << 20,
+            output_files: Self::OUTPUT_FILES,
+            on_settled: None,
         }
     }
 }

@@ -11,8 +11,6 @@ pub struct SyncState {
     pub status_time: Option<Timestamp>,
     /// The state came without its artifacts, so some may be missing.
     pub behind: bool,
-    /// The user called it cancelled; its agent never did.
-    pub given_up: bool,
     /// The id of the stored status's message.
     pub status_message: Option<String>,
     /// When the user replied to that status. For a moment the agent may still show it as open.

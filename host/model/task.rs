@@ -1,144 +1,169 @@
+//! A task: one job given to one agent.
+
 use std::path::PathBuf;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use strum::IntoStaticStr;
 
-use super::{Authority, Network, Run, State};
+use super::{Artifact, Authority, Network, Run, Settled, State, Work};
 
 /// A task's row in the store. Ids are only unique for one agent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct TaskKey(pub i64);
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug)]
 pub struct Task {
-    #[serde(skip)]
     pub key: TaskKey,
     pub id: String,
     pub agent: String,
     pub context_id: Option<String>,
-    pub state: State,
+    pub phase: TaskPhase,
     pub title: Option<String>,
-    pub summary: Option<String>,
     pub created_at: Timestamp,
     pub updated_at: Timestamp,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub project: Option<PathBuf>,
-    #[serde(flatten)]
     pub details: Details,
     /// What the task is about, such as `task:ID` or `file:PATH`.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub links: Vec<String>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    /// A local task has one from the moment that it is stored, and a remote task never has.
     pub runs: Vec<Run>,
 }
 
-impl Task {
-    /// A local task has a run from the moment that it is stored.
-    pub fn is_remote(&self) -> bool {
-        self.runs.is_empty()
+/// Only [`super::lifecycle::decide`] leads from one phase to another.
+#[derive(Clone, Debug, PartialEq, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum TaskPhase {
+    /// Its first run has not been launched.
+    Submitted,
+    /// A run is at work, or the next one is queued.
+    Working,
+    /// Its agent waits for an answer.
+    Blocked {
+        question: String,
+    },
+    /// Its agent is done, and its changes wait for the user.
+    Held {
+        reason: String,
+    },
+    Completed {
+        summary: String,
+    },
+    Failed {
+        reason: String,
+    },
+    Cancelled {
+        summary: String,
+    },
+    /// What a remote agent last said of its task.
+    Remote {
+        state: State,
+        summary: Option<String>,
+    },
+    /// The user called a remote task cancelled. Its agent never did, and its word still counts.
+    GivenUp,
+}
+
+impl TaskPhase {
+    /// The name that A2A, and so the user, has for it.
+    pub fn state(&self) -> State {
+        match self {
+            Self::Submitted => State::Submitted,
+            Self::Working => State::Working,
+            Self::Blocked { .. } | Self::Held { .. } => State::InputRequired,
+            Self::Completed { .. } => State::Completed,
+            Self::Failed { .. } => State::Failed,
+            Self::Cancelled { .. } | Self::GivenUp => State::Cancelled,
+            Self::Remote { state, .. } => *state,
+        }
     }
 
-    /// Whether its agent is done, and its changes wait for the user.
+    pub fn summary(&self) -> Option<&str> {
+        match self {
+            Self::Submitted | Self::Working => None,
+            Self::Blocked { question } => Some(question),
+            Self::Held { reason } | Self::Failed { reason } => Some(reason),
+            Self::Completed { summary } | Self::Cancelled { summary } => Some(summary),
+            Self::Remote { summary, .. } => summary.as_deref(),
+            Self::GivenUp => Some("given up here; its agent was not told"),
+        }
+    }
+}
+
+impl Task {
+    pub fn state(&self) -> State {
+        self.phase.state()
+    }
+
+    pub fn summary(&self) -> Option<&str> {
+        self.phase.summary()
+    }
+
+    pub fn is_remote(&self) -> bool {
+        matches!(self.phase, TaskPhase::Remote { .. } | TaskPhase::GivenUp)
+    }
+
     pub fn is_held(&self) -> bool {
-        let last = self.runs.last().and_then(|run| run.settled.as_ref());
-        self.state.needs_input() && last.is_some_and(|settled| settled.cause == "held")
+        matches!(self.phase, TaskPhase::Held { .. })
+    }
+
+    pub fn is_queued(&self) -> bool {
+        self.runs.last().is_some_and(|run| run.phase.waiter().is_some())
     }
 
     /// The run that has not settled yet.
     pub fn live_run(&self) -> Option<&Run> {
-        self.runs.last().filter(|run| run.settled.is_none())
+        self.runs.last().filter(|run| run.phase.settled().is_none())
     }
+
+    /// How its latest run came out, if that has settled.
+    pub fn settled(&self) -> Option<&Settled> {
+        self.runs.last()?.phase.settled()
+    }
+
+    pub fn url(&self) -> Option<&str> {
+        self.settled()?.url.as_deref()
+    }
+
+    /// Its changes, as its latest run has them.
+    pub fn work(&self) -> &Work {
+        static NONE: std::sync::LazyLock<Work> = std::sync::LazyLock::new(Work::default);
+        self.runs.last().map_or(&NONE, |run| &run.work)
+    }
+}
+
+/// A task with what it produced.
+pub struct TaskResult {
+    pub task: Task,
+    pub artifacts: Vec<Artifact>,
+    /// The content of the artifact `result`.
+    pub result: Option<Value>,
 }
 
 /// The facts about a task that nothing searches by.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Details {
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub definition: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub authority: Option<Authority>,
     /// Whether the agent is held to its authority, or only told it.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub authority_enforced: Option<bool>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub description: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub icon: Option<String>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub tags: Vec<String>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub steps: Vec<Step>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub progress: Option<Progress>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub url: Option<String>,
     /// What the agent could really reach.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub network: Option<Network>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub refused_hosts: Vec<String>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub agent_version: Option<String>,
     /// The agent's own id for its conversation.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub session: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub usage: Option<Usage>,
     /// The id of the task that `task retry` made of this one.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub retried_by: Option<String>,
-    #[serde(flatten)]
-    pub work: Work,
-}
-
-/// What became of the changes that a task made.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Work {
-    /// What was checked out for it.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub start_commit: Option<String>,
-    /// What its changes are measured from.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub base_commit: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub result_commit: Option<String>,
-    /// Holds the result until it is applied or on a branch.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub saved_ref: Option<String>,
-    /// Side branches, stashes and files that are not part of the result. In a submodule: `PATH:REF`.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub kept_refs: Vec<String>,
-    /// The command that passed, and the commit that it passed on.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub check: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub checked_commit: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub branch: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub branch_commit: Option<String>,
-    /// The remote.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub pushed_to: Option<String>,
-    /// They are in the working tree.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub applied: bool,
-    /// Git was in the middle of a merge or the like when they were saved.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub unfinished: bool,
-    /// They are only in the checkout.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub unsaved: bool,
-}
-
-impl Work {
-    pub fn has_changes(&self) -> bool {
-        self.result_commit.is_some() || !self.kept_refs.is_empty()
-    }
 }
 
 /// What is not known is `None`, never zero.
@@ -158,6 +183,16 @@ impl Usage {
             input_tokens: tokens(self.input_tokens, more.input_tokens),
             output_tokens: tokens(self.output_tokens, more.output_tokens),
             cost_usd: self.cost_usd.into_iter().chain(more.cost_usd).reduce(|a, b| a + b),
+        }
+    }
+
+    #[must_use]
+    pub fn minus(self, less: Self) -> Self {
+        let tokens = |a: Option<u64>, b: Option<u64>| Some(a?.saturating_sub(b.unwrap_or(0)));
+        Self {
+            input_tokens: tokens(self.input_tokens, less.input_tokens),
+            output_tokens: tokens(self.output_tokens, less.output_tokens),
+            cost_usd: self.cost_usd.map(|cost| (cost - less.cost_usd.unwrap_or(0.0)).max(0.0)),
         }
     }
 }

@@ -1,13 +1,14 @@
-use std::time::Duration;
+//! The changes to a task that are not a change of phase.
 
 use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::{
-    Artifact, Ending, EventType, Message, Naming, Progress, RunSpec, Settled, State, SyncState,
+    Artifact, EventType, Launch, Message, Naming, Network, Progress, State, SyncState, Usage,
+    WorkChange,
 };
 
-/// Something that happened to a task. Its changes and its journal entries are stored together.
+/// Changes with a journal entry in an agent's own words. They are stored together.
 #[derive(Debug)]
 pub struct Update {
     pub entries: Entries,
@@ -44,43 +45,47 @@ impl Entries {
 
 #[derive(Debug)]
 pub enum Change {
-    Status {
-        state: State,
-        summary: Option<String>,
-    },
+    /// Gives a task its launch, or replaces one whose brief had yet to be built.
+    Launch(Box<Launch>),
     Name(Naming),
     Progress(Progress),
-    /// Merged into the task's details. A null field removes one.
-    Facts(Value),
-    /// Creates or replaces an artifact.
+    /// errand itself is running `command`, which the user is shown as `label`.
+    Activity {
+        label: &'static str,
+        command: String,
+    },
+    Confinement {
+        is_enforced: bool,
+        network: Network,
+    },
+    NetworkLeftOpen {
+        why: String,
+    },
+    AgentVersion(Option<String>),
+    /// The agent's own id for its conversation, or `None` if that cannot be resumed.
+    Session(Option<String>),
+    Usage(Usage),
+    /// Added to what the user should know.
+    Notes(Vec<String>),
+    RefusedHost(String),
+    RetriedBy(String),
+    /// To the work of the latest run.
+    Work(WorkChange),
+    /// The end of what the latest run's terminal showed.
+    Tail(String),
+    /// Creates or replaces an artifact. That of a local task belongs to its latest run.
     Artifact(Artifact),
     /// Adds parts to an artifact, which is created if it is new.
     Append(Artifact),
     Message(Message),
     Link(String),
     Context(String),
+    /// A remote agent's word. It counts unless the task has finished.
+    RemoteStatus {
+        state: State,
+        summary: Option<String>,
+    },
     /// The whole task, as its agent sent it.
     Raw(Box<RawValue>),
     SyncState(SyncState),
-    RunQueued {
-        run: String,
-        spec: Box<RunSpec>,
-        waiter: String,
-        delay: Duration,
-    },
-    RunChecked {
-        run: String,
-    },
-    RunStarted {
-        run: String,
-        supervisor_pid: u32,
-    },
-    RunEnding {
-        run: String,
-        ending: Ending,
-    },
-    RunSettled {
-        run: String,
-        settled: Settled,
-    },
 }

@@ -31,7 +31,8 @@ impl Backoff {
     }
 
     pub fn answered(&mut self) {
-        (self.has_answered, self.failing_since) = (true, None);
+        self.has_answered = true;
+        self.failing_since = None;
     }
 
     pub fn pause(&mut self) -> Duration {

@@ -8,19 +8,11 @@ use serde_json::Value;
 
 use crate::a2a::card::{Card, Interface};
 use crate::a2a::{Client, Credentials, Failure, FailureKind, Reason, Transport};
-use crate::app::Errand;
+use crate::app::{Errand, Remote};
 use crate::base::error::{Code, Result};
 use crate::base::secrets::Secrets;
 use crate::config::{AgentConfig, web_url};
 use crate::store::Survives;
-
-pub struct Remote {
-    pub name: String,
-    pub client: Client,
-    card: Card,
-    was_cached: bool,
-    transport: Rc<Transport>,
-}
 
 impl Remote {
     pub fn secrets(&self) -> &Secrets {
@@ -66,7 +58,8 @@ impl Errand {
                 Rc::new(Transport::new(config, credentials, &self.config.remote))
             }
         };
-        let (store, url) = (self.store()?, config.url.as_deref().unwrap_or_default());
+        let store = self.store()?;
+        let url = config.url.as_deref().unwrap_or_default();
         let (card, was_cached) = match store.card::<Card>(url)? {
             Some(card) if card.is_fresh() && !refresh => (card, true),
             stale => {
@@ -97,7 +90,8 @@ impl Errand {
             && let Ok(fresh) = self.connect(agent, true).await
             && fresh.client.interface != remote.client.interface
         {
-            (outcome, remote) = (call(&fresh).await, fresh);
+            outcome = call(&fresh).await;
+            remote = fresh;
         }
         match outcome {
             Ok(value) => Ok((value, remote)),

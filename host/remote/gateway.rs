@@ -42,9 +42,11 @@ impl Errand {
     ) -> Result<()> {
         crate::sys::process::raise_file_limit();
         let gateway = Gateway { errand: self, interval, once, tell };
-        let (store, mut changes) = (self.store()?, self.changes());
-        let (mut followers, mut followed, mut first_error) =
-            (FuturesUnordered::new(), HashSet::new(), None);
+        let store = self.store()?;
+        let mut changes = self.changes();
+        let mut followers = FuturesUnordered::new();
+        let mut followed = HashSet::new();
+        let mut first_error = None;
         loop {
             for task in store.unfinished_remote_tasks()? {
                 if followers.len() < MAX_FOLLOWED && followed.insert(task) {
@@ -88,9 +90,10 @@ impl<F: Fn(GatewayNews) -> Result<()>> Gateway<'_, F> {
                 Err(error) if error.code == Code::NotFound => return Ok(None),
                 task => task?,
             };
-            let news = failure
-                .as_ref()
-                .map_or_else(|| format!("{} {:?}", task.state, task.summary), ToString::to_string);
+            let news = failure.as_ref().map_or_else(
+                || format!("{} {:?}", task.state(), task.summary()),
+                ToString::to_string,
+            );
             if std::mem::replace(&mut told, news) != told {
                 (self.tell)(failure.as_ref().map_or(GatewayNews::AtRest(&task), |error| {
                     GatewayNews::Failed(&task, error)
@@ -101,7 +104,7 @@ impl<F: Fn(GatewayNews) -> Result<()>> Gateway<'_, F> {
             }
             // A reply from another process ends the pause early.
             let moved_on = async {
-                while store.state(key).is_ok_and(|state| state == task.state) {
+                while store.state(key).is_ok_and(|state| state == task.state()) {
                     sleep(SCAN_GAP * 5).await;
                 }
             };

@@ -9,7 +9,7 @@ mod send;
 mod tasks;
 mod tracker;
 
-pub use connection::{Inspection, Remote};
+pub use connection::Inspection;
 pub use gateway::GatewayNews;
 pub use send::{Dispatch, Reply, Sent};
 pub use tasks::RemoteList;

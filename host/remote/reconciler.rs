@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 
 use crate::a2a::wire::{About, Snapshot, Status};
 use crate::base::secrets::Secrets;
-use crate::model::{Artifact, Change, Message, State, SyncState};
+use crate::model::{Artifact, Change, Message, State, SyncState, TaskPhase};
 use crate::store::RemoteState;
 
 /// How long an agent may go on showing a question that was answered.
@@ -49,7 +49,7 @@ impl<'a> Reconciler<'a> {
 
     /// Whether the agent has said that the task is over.
     fn is_closed(&self) -> bool {
-        self.known.state.is_terminal() && !self.known.sync_state.given_up
+        matches!(self.known.phase, TaskPhase::Remote { state, .. } if state.is_terminal())
     }
 
     pub fn context(&mut self, about: &About) {
@@ -65,7 +65,7 @@ impl<'a> Reconciler<'a> {
 
     /// The user's reply was accepted, so the task is no longer waiting for one.
     pub fn answered(&mut self) {
-        if self.known.state.needs_input() {
+        if self.known.phase.state().needs_input() {
             self.known.sync_state.answered_at = Some(Timestamp::now());
             self.set_state(State::Working, None);
         }
@@ -80,16 +80,19 @@ impl<'a> Reconciler<'a> {
             let sync_state = &mut self.known.sync_state;
             sync_state.status_time = status.time;
             sync_state.status_message = status.message.as_ref().map(|message| message.id.clone());
-            (sync_state.answered_at, sync_state.given_up) = (None, false);
+            sync_state.answered_at = None;
             self.set_state(status.state, summary);
         }
-        status.message.into_iter().for_each(|message| self.message(message));
+        if let Some(message) = status.message {
+            self.message(message);
+        }
     }
 
     fn set_state(&mut self, state: State, summary: Option<String>) {
-        if (state, &summary) != (self.known.state, &self.known.summary) {
-            (self.known.state, self.known.summary) = (state, summary.clone());
-            self.changes.push(Change::Status { state, summary });
+        let phase = TaskPhase::Remote { state, summary: summary.clone() };
+        if phase != self.known.phase {
+            self.known.phase = phase;
+            self.changes.push(Change::RemoteStatus { state, summary });
         }
     }
 
@@ -113,23 +116,27 @@ impl<'a> Reconciler<'a> {
         let status_counts = status_counts && !self.shows_the_answered_question(&status);
         let digest = hex::encode(Sha256::digest(raw.get()));
         let sync_state = &self.known.sync_state;
-        let same_status = status.state == self.known.state && status.time == sync_state.status_time;
+        let same_status =
+            status.state == self.known.phase.state() && status.time == sync_state.status_time;
         let nothing_new = if whole {
             digest == sync_state.digest && !sync_state.behind
         } else {
             !sync_state.digest.is_empty()
         };
         if (nothing_new && (same_status || !status_counts))
-            || (self.is_closed() && status.state != self.known.state)
+            || (self.is_closed() && status.state != self.known.phase.state())
         {
             return;
         }
         // A finished task's artifacts are final, so they are right whatever a stream has yet to store.
         let takes_artifacts = whole && (self.has_lease || status.state.is_terminal());
-        (self.known.sync_state.digest, self.known.sync_state.behind) = (digest, !takes_artifacts);
+        self.known.sync_state.digest = digest;
+        self.known.sync_state.behind = !takes_artifacts;
         self.context(&about);
         self.changes.push(Change::Raw(raw_without_secrets(raw, self.secrets)));
-        history.into_iter().for_each(|message| self.message(message));
+        for message in history {
+            self.message(message);
+        }
         if takes_artifacts {
             self.changes.extend(artifacts.into_iter().map(Change::Artifact));
         }

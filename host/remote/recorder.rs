@@ -2,16 +2,16 @@
 
 use serde_json::json;
 
-use super::connection::Remote;
 use super::reconciler::Reconciler;
 use crate::a2a::Arrival;
 use crate::a2a::wire::{Frame, Snapshot, Status};
+use crate::app::Remote;
 use crate::base::error::Result;
 use crate::base::secrets::Secrets;
 use crate::base::text::one_line;
 use crate::model::{Entries, EventType, TaskKey, Update};
 use crate::plugin::MAX_TITLE_CHARS;
-use crate::store::{NewTask, Store, Survives, Writer};
+use crate::store::{RemoteTask, Store, Survives, Writer};
 
 /// One task's share of an open transaction.
 pub struct Recorder<'a, 'w> {
@@ -83,7 +83,8 @@ impl<'a, 'w> Recorder<'a, 'w> {
     /// Frames of a stream. Every one is journalled, whether or not it changes anything.
     pub fn streamed(mut self, arrivals: Vec<Arrival>, memory: &mut StreamMemory) -> Result<()> {
         for Arrival { frame, json } in arrivals {
-            let (event, line) = (event_type(&frame), self.secrets.journal_line(&json));
+            let event = event_type(&frame);
+            let line = self.secrets.journal_line(&json);
             match &mut self.entries {
                 Some(entries) if entries.event == event && event == EventType::StreamArtifact => {
                     entries.push(&line)
@@ -106,7 +107,9 @@ impl<'a, 'w> Recorder<'a, 'w> {
 
     fn frame(&mut self, frame: Frame, memory: &mut StreamMemory) {
         let question = memory.answers.take();
-        frame.about().into_iter().for_each(|about| self.reconciler.context(about));
+        if let Some(about) = frame.about() {
+            self.reconciler.context(about);
+        }
         match frame {
             Frame::Task(snapshot) => {
                 let status = &snapshot.status;
@@ -116,8 +119,10 @@ impl<'a, 'w> Recorder<'a, 'w> {
                 let is_old_question = status.state.needs_input() && question.is_some_and(repeats);
                 let at_rest = status.state.is_at_rest();
                 self.reconciler.snapshot(*snapshot, true, !is_old_question);
-                (memory.gap, memory.in_doubt, memory.withheld) = (false, false, None);
-                memory.came_to_rest = at_rest && self.reconciler.known.state.is_at_rest();
+                memory.gap = false;
+                memory.in_doubt = false;
+                memory.withheld = None;
+                memory.came_to_rest = at_rest && self.reconciler.known.phase.state().is_at_rest();
             }
             Frame::Status { status, .. } => {
                 memory.came_to_rest = status.state.is_at_rest();
@@ -172,13 +177,12 @@ pub fn store_snapshots(
             let request = snapshot.history.iter().find(|message| message.role == "user");
             let title = request
                 .map(|message| one_line(&remote.secrets().hide(&message.text), MAX_TITLE_CHARS));
-            let (title, created_at) = (title.as_deref(), snapshot.status.time);
-            let key = writer.find_or_add_remote_task(&NewTask {
+            let key = writer.find_or_add_remote_task(&RemoteTask {
                 id: &id,
                 agent: &remote.name,
-                title,
-                created_at,
-                ..NewTask::default()
+                title: title.as_deref(),
+                created_at: snapshot.status.time,
+                ..RemoteTask::default()
             })?;
             let lease = if whole && !snapshot.status.state.is_terminal() {
                 store.try_lease(&remote.name, &id)?

@@ -6,18 +6,21 @@ use std::time::Duration;
 use serde::Serialize;
 use serde_json::json;
 
-use super::connection::{Remote, explain};
+use super::connection::explain;
 use super::reconciler::without_secrets;
 use super::recorder::{Recorder, event_type};
 use super::tracker::Tracker;
 use crate::a2a::wire::{self, Frame, Outgoing};
 use crate::a2a::{Arrival, Failure, FailureKind, FrameStream, Operation};
 use crate::app::Errand;
+use crate::app::Remote;
 use crate::base::error::{Code, Error, Result};
 use crate::base::text::{one_line, shell_word};
-use crate::model::{Body, Change, Entries, Event, EventType, Launch, Message, Part, PartKind};
+use crate::model::{
+    Body, Change, Entries, Event, EventFilter, EventType, Launch, Message, Part, PartKind,
+};
 use crate::plugin::MAX_TITLE_CHARS;
-use crate::store::{EventFilter, NewTask, Subject, Survives};
+use crate::store::{RemoteTask, Subject, Survives};
 
 /// How long a stream that opened with a message may take to name a task after all.
 const AFTER_MESSAGE_TIME: Duration = Duration::from_secs(1);
@@ -60,7 +63,8 @@ impl Dispatch {
         if !self.may_have_left.get() {
             return Code::Unreachable.error(format!("{why}; the message was not sent"));
         }
-        let (id, agent) = (&self.message.id, &self.agent);
+        let id = &self.message.id;
+        let agent = &self.agent;
         let check = match &self.message.task_id {
             Some(task) => format!("errand task get {} --agent {agent} --remote", shell_word(task)),
             None => format!("errand task list --agent {agent} --remote"),
@@ -83,7 +87,7 @@ impl Dispatch {
 
 impl Errand {
     /// Returns as soon as the agent has named a task, or has answered without one.
-    pub async fn send(&self, dispatch: &Dispatch) -> Result<Sent<'_>> {
+    pub(crate) async fn send(&self, dispatch: &Dispatch) -> Result<Sent<'_>> {
         let mut journalled = None;
         let exchange = self.call(&dispatch.agent, async |remote| {
             let operation = if dispatch.stream { Operation::Stream } else { Operation::Send };
@@ -112,8 +116,9 @@ impl Errand {
         match arrivals.iter().find_map(names_a_task).map(String::from) {
             Some(id) => {
                 let mut tracker = self.accept(dispatch, &remote, &id, sent, arrivals)?;
-                tracker.stream =
-                    Some(stream).filter(|_| dispatch.stream && tracker.lease.is_some());
+                if dispatch.stream && tracker.lease.is_some() {
+                    tracker.stream = Some(stream);
+                }
                 Ok(Sent::Task { tracker: tracker.into(), after })
             }
             None => {
@@ -158,15 +163,16 @@ impl Errand {
         sent: Message,
         mut arrivals: Vec<Arrival>,
     ) -> Result<Tracker<'_>> {
-        let (store, agent) = (self.store()?, dispatch.agent.as_str());
+        let store = self.store()?;
+        let agent = dispatch.agent.as_str();
         let lease = store.try_lease(agent, id)?;
         let title = dispatch.title().map(|title| remote.secrets().hide(&title).into_owned());
-        let new_task = NewTask {
+        let new_task = RemoteTask {
             id,
             agent,
             title: title.as_deref(),
             launch: dispatch.launch.as_ref(),
-            ..NewTask::default()
+            ..RemoteTask::default()
         };
         store.write(Survives::Kill, |writer| {
             let mut tracker =
@@ -174,15 +180,16 @@ impl Errand {
             let mut recorder = Recorder::new(writer, remote, tracker.task, id, lease.is_some())?;
             let known = &recorder.reconciler.known;
             tracker.memory.answers =
-                dispatch.message.task_id.as_ref().map(|_| known.summary.clone());
+                dispatch.message.task_id.as_ref().map(|_| known.phase.summary().map(String::from));
             // Without a snapshot first, what is stored of a running task may lack chunks.
             tracker.memory.gap = lease.is_none()
                 || (tracker.memory.answers.is_some()
-                    && (known.sync_state.behind || !known.state.is_at_rest()));
+                    && (known.sync_state.behind || !known.phase.state().is_at_rest()));
             recorder.reconciler.answered();
             recorder.reconciler.message(sent);
-            let links = dispatch.message.reference_task_ids.iter().map(|id| format!("task:{id}"));
-            links.for_each(|link| recorder.reconciler.add(Change::Link(link)));
+            for id in &dispatch.message.reference_task_ids {
+                recorder.reconciler.add(Change::Link(format!("task:{id}")));
+            }
             match arrivals.pop() {
                 Some(Arrival { frame: Frame::Task(snapshot), .. }) if !dispatch.stream => {
                     recorder.fetched(*snapshot, true)?
@@ -191,7 +198,8 @@ impl Errand {
                     .streamed(arrivals.into_iter().chain(last).collect(), &mut tracker.memory)?,
             }
             tracker.backoff.answered();
-            (tracker.fresh, tracker.lease) = (lease.is_some(), lease);
+            tracker.fresh = lease.is_some();
+            tracker.lease = lease;
             Ok(tracker)
         })
     }
@@ -204,7 +212,8 @@ impl Errand {
     ) -> Result<Reply> {
         let store = self.store()?;
         store.write(Survives::Kill, |writer| {
-            let (before, mut reply) = (store.last_sequence()?, None::<Reply>);
+            let before = store.last_sequence()?;
+            let mut reply: Option<Reply> = None;
             for Arrival { frame, json } in arrivals {
                 let event =
                     if dispatch.stream { event_type(&frame) } else { EventType::MessageReceived };
@@ -220,10 +229,8 @@ impl Errand {
                     let message = without_secrets(said.message.clone(), remote.secrets());
                     writer.add_message(subject, &message)?;
                     let earlier_parts = reply.take().map(|reply| reply.parts).unwrap_or_default();
-                    let (context_id, parts) = (
-                        said.about.context_id.clone(),
-                        [earlier_parts, said.parts.clone()].concat(),
-                    );
+                    let context_id = said.about.context_id.clone();
+                    let parts = [earlier_parts, said.parts.clone()].concat();
                     reply = Some(Reply { message, context_id, parts, events: Vec::new() });
                 }
             }
@@ -238,7 +245,10 @@ impl Errand {
 
 /// A message may name a task that its agent never keeps, so it does not count.
 fn names_a_task(arrival: &Arrival) -> Option<&str> {
-    arrival.frame.task_id().filter(|_| !matches!(arrival.frame, Frame::Message(_)))
+    match &arrival.frame {
+        Frame::Message(_) => None,
+        frame => frame.task_id(),
+    }
 }
 
 /// Reads until the agent names a task, or has given its whole answer without one.

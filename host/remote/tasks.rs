@@ -2,13 +2,11 @@
 
 use std::collections::HashSet;
 
-use serde_json::json;
-
 use super::recorder::store_snapshots;
 use crate::a2a::{ListQuery, Reason};
 use crate::app::Errand;
 use crate::base::error::{Code, Result};
-use crate::model::{Change, EventType, State, SyncState, Task, TaskKey, Update};
+use crate::model::{Change, State, SyncState, Task, TaskKey, TaskPhase, Trigger};
 use crate::store::Survives;
 
 /// A list that goes on this long without a new task is going round.
@@ -32,51 +30,6 @@ impl Errand {
         Ok(store_snapshots(self.store()?, &remote, vec![snapshot], true)?[0])
     }
 
-    /// Finds a stored task, or else fetches one that only `agent` knows. Says if it was fetched.
-    pub async fn find_or_fetch(
-        &self,
-        reference: &str,
-        agent: Option<&str>,
-        history_length: Option<usize>,
-    ) -> Result<(TaskKey, bool)> {
-        let store = self.store()?;
-        let stored = store.find_task(reference, agent);
-        let Some(agent) =
-            agent.filter(|agent| self.is_remote(agent) && !matches!(reference, "last" | ""))
-        else {
-            return Ok((stored?, false));
-        };
-        if let Some(task) = store.task_key(agent, reference)? {
-            return Ok((task, false));
-        }
-        // The agent's `task-1` comes before a stored `task-10`.
-        match (self.fetch(agent, reference, history_length).await, stored) {
-            (Ok(task), _) => Ok((task, true)),
-            (Err(error), Ok(by_prefix))
-                if matches!(error.code, Code::NotFound | Code::Protocol) =>
-            {
-                Ok((by_prefix, false))
-            }
-            (Err(error), _) => Err(error),
-        }
-    }
-
-    /// Brings a task up to date with its agent. A local task always is.
-    pub async fn refresh(
-        &self,
-        reference: &str,
-        agent: Option<&str>,
-        history_length: Option<usize>,
-    ) -> Result<TaskKey> {
-        let (key, fetched) = self.find_or_fetch(reference, agent, history_length).await?;
-        match self.store()?.task(key)? {
-            task if task.is_remote() && !fetched => {
-                self.fetch(&task.agent, &task.id, history_length).await
-            }
-            _ => Ok(key),
-        }
-    }
-
     /// One page of an agent's tasks, or with `all`, every page. Each is stored as it comes.
     pub async fn list_remote(
         &self,
@@ -84,7 +37,9 @@ impl Errand {
         mut query: ListQuery,
         all: bool,
     ) -> Result<RemoteList> {
-        let (mut tasks, mut seen_tasks, mut pages_without_news) = (Vec::new(), HashSet::new(), 0);
+        let mut tasks = Vec::new();
+        let mut seen_tasks = HashSet::new();
+        let mut pages_without_news = 0;
         let mut seen_tokens: HashSet<_> = query.page_token.iter().cloned().collect();
         loop {
             let (mut page, remote) =
@@ -126,7 +81,7 @@ impl Errand {
                 if store.state(task.key)? == State::Cancelled { Ok(()) } else { Err(failure.error) }
             }
             // Some agents forget a task as soon as it is cancelled.
-            Err(_) if task.state == State::Cancelled && !store.sync_state(task.key)?.given_up => {
+            Err(_) if matches!(task.phase, TaskPhase::Remote { state: State::Cancelled, .. }) => {
                 Ok(())
             }
             Err(failure) if failure.error.code == Code::Protocol => Err(failure.error),
@@ -140,23 +95,10 @@ impl Errand {
     pub(crate) fn give_up(&self, task: TaskKey) -> Result<()> {
         let store = self.store()?;
         store.write(Survives::PowerLoss, |writer| {
-            let summary = Some("given up here; its agent was not told".into());
-            let sync_state = SyncState {
-                given_up: true,
-                behind: false,
-                digest: String::new(),
-                ..store.sync_state(task)?
-            };
-            let changes = vec![
-                Change::Status { state: State::Cancelled, summary },
-                Change::SyncState(sync_state),
-            ];
-            writer
-                .apply(
-                    task,
-                    &Update::new(EventType::TaskCancelled, &json!({"local": true}), changes),
-                )
-                .map(drop)
+            let sync_state =
+                SyncState { behind: false, digest: String::new(), ..store.sync_state(task)? };
+            // It is refused only if the task has finished meanwhile, which is as good.
+            writer.advance(task, Trigger::GiveUp, &[Change::SyncState(sync_state)]).map(drop)
         })
     }
 }

@@ -6,13 +6,14 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::backoff::Backoff;
-use super::connection::{Remote, explain};
+use super::connection::explain;
 use super::recorder::{Recorder, StreamMemory, store_snapshots};
 use crate::a2a::{Arrival, Failure, FailureKind, FrameStream};
 use crate::app::Errand;
+use crate::app::Remote;
 use crate::base::error::{Code, Result};
 use crate::base::text::shell_word;
-use crate::model::TaskKey;
+use crate::model::{TaskKey, TaskPhase};
 use crate::store::{Lease, Survives};
 
 /// A subscription may stay silent on a task that has already paused, so silence is checked.
@@ -21,6 +22,7 @@ const FIRST_FRAME_TIME: Duration = Duration::from_secs(1);
 const CLOSING_TIME: Duration = Duration::from_millis(250);
 /// The process with the lease may be stopped, or stuck on a full pipe.
 const LEASE_PATIENCE: Duration = Duration::from_secs(5);
+const LEASE_POLL: Duration = Duration::from_millis(500);
 
 pub struct Tracker<'a> {
     errand: &'a Errand,
@@ -125,7 +127,8 @@ impl<'a> Tracker<'a> {
 
     /// Returns true if the task came to rest in the meantime.
     async fn wait_for_lease(&mut self) -> Result<bool, Failure> {
-        let (store, mut changes) = (self.errand.store()?, self.errand.changes());
+        let store = self.errand.store()?;
+        let mut changes = self.errand.changes();
         let mut next_poll = Instant::now() + LEASE_PATIENCE;
         while self.lease.is_none() {
             if store.is_finished(self.task)? {
@@ -133,7 +136,8 @@ impl<'a> Tracker<'a> {
             }
             self.lease = store.try_lease(&self.agent, &self.id)?;
             if self.lease.is_none() {
-                changes.next().await?;
+                // Its holder may be killed, which notifies nobody.
+                timeout(LEASE_POLL, changes.next()).await.unwrap_or(Ok(()))?;
                 if Instant::now() > next_poll {
                     next_poll = Instant::now() + LEASE_PATIENCE;
                     if self.poll().await? {
@@ -146,7 +150,8 @@ impl<'a> Tracker<'a> {
     }
 
     async fn poll(&mut self) -> Result<bool, Failure> {
-        let (store, id) = (self.errand.store()?, &self.id);
+        let store = self.errand.store()?;
+        let id = &self.id;
         let (snapshot, remote) =
             self.errand.call(&self.agent, async |remote| remote.client.get(id, None).await).await?;
         self.backoff.answered();
@@ -241,14 +246,15 @@ impl<'a> Tracker<'a> {
 impl Errand {
     /// Follows a remote task until it is at rest, or until it has been finished by other means.
     pub async fn track(&self, tracker: Tracker<'_>) -> Result<()> {
-        let (store, task) = (self.store()?, tracker.task);
+        let store = self.store()?;
+        let task = tracker.task;
         let finished_elsewhere = async {
             let mut changes = self.changes();
             while !store.is_finished(task)? {
                 changes.next().await?;
             }
             // The stream is most likely about to say the same, and gets the time to.
-            if !store.sync_state(task)?.given_up {
+            if store.phase(task)? != TaskPhase::GivenUp {
                 sleep(CLOSING_TIME * 4).await;
             }
             Ok(())

@@ -1,13 +1,13 @@
 //! What an agent can report, and the rules that a report must meet. Both routes end up here.
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::base::error::{Code, Result};
 use crate::base::schema::Schema;
 use crate::base::secrets::Secrets;
 use crate::base::text::one_line;
-use crate::model::{Change, Ending, EventType, Naming, Progress, Step, Update};
+use crate::model::{Ending, FinalReport, Naming, Progress, Step};
 use crate::plugin::MAX_TITLE_CHARS;
 
 const MAX_NOTE_CHARS: usize = 1000;
@@ -36,11 +36,21 @@ pub struct Contract {
     pub title: String,
     pub steps: Vec<Step>,
     pub result_schema: Option<Value>,
+    /// True only for `echo`, which has no model to make a result with.
+    #[serde(default)]
+    pub may_omit_result: bool,
+}
+
+/// A report that has met the rules, with its secrets hidden.
+pub enum Accepted {
+    Name(Naming),
+    Progress(Progress),
+    End(Ending),
 }
 
 impl Contract {
-    /// The update that a report stands for, or why the agent must mend it.
-    pub fn check(&self, report: Report, run: &str, secrets: &Secrets) -> Result<Update> {
+    /// An error says why the agent must mend the report.
+    pub fn check(&self, report: Report, secrets: &Secrets) -> Result<Accepted> {
         let line = |text: &str, max| one_line(&secrets.hide(text), max);
         let note = |text: Option<String>| text.map(|text| line(&text, MAX_NOTE_CHARS));
         match report {
@@ -51,19 +61,14 @@ impl Contract {
                     icon: icon.map(|icon| line(&icon, 32)),
                     tags: tags.iter().take(MAX_TAGS).map(|tag| line(tag, 40)).collect(),
                 };
-                Ok(Update::new(EventType::RunNamed, &json!(naming), vec![Change::Name(naming)]))
+                Ok(Accepted::Name(naming))
             }
             Report::Progress(Progress { step, note: text }) => {
                 match &step {
                     Some(step) => self.check_step(step)?,
-                    None => _ = filled("note", text.as_deref().unwrap_or_default())?,
+                    None => filled("note", text.as_deref().unwrap_or_default()).map(drop)?,
                 }
-                let progress = Progress { step, note: note(text) };
-                Ok(Update::new(
-                    EventType::RunProgress,
-                    &json!(progress),
-                    vec![Change::Progress(progress)],
-                ))
+                Ok(Accepted::Progress(Progress { step, note: note(text) }))
             }
             Report::JobDone { status, summary, url, result } => {
                 if filled("summary", &summary)?.len() > MAX_SUMMARY_BYTES {
@@ -75,15 +80,13 @@ impl Contract {
                     .filter(|url| !url.is_empty())
                     .map(|url| web_address(&secrets.hide(&url)))
                     .transpose()?;
-                let result = result.map(|result| self.check_result(result)).transpose()?;
-                let summary = secrets.hide(&summary).into_owned();
-                Ok(ending_update(
-                    run,
-                    match status {
-                        Status::Done => Ending::Done { summary, url, result },
-                        Status::Blocked => Ending::Blocker { summary, url, result },
-                    },
-                ))
+                self.check_result(status, result.as_ref())?;
+                let report =
+                    FinalReport { summary: secrets.hide(&summary).into_owned(), url, result };
+                Ok(Accepted::End(match status {
+                    Status::Done => Ending::Done(report),
+                    Status::Blocked => Ending::Blocker(report),
+                }))
             }
         }
     }
@@ -101,18 +104,19 @@ impl Contract {
         }
     }
 
-    fn check_result(&self, result: Value) -> Result<Value> {
-        let Some(schema) = &self.result_schema else { return Ok(result) };
-        let checked = Schema::compile(schema)?.check(&result);
-        checked
-            .map(|()| result)
-            .map_err(|error| refusal(format!("the result does not fit its schema: {error}")))
+    fn check_result(&self, status: Status, result: Option<&Value>) -> Result<()> {
+        let Some(schema) = &self.result_schema else { return Ok(()) };
+        match result {
+            Some(result) => Schema::compile(schema)?
+                .check(result)
+                .map_err(|error| refusal("the result does not fit its schema").because(error)),
+            // Findings that are only in the summary would look like none at all.
+            None if status == Status::Done && !self.may_omit_result => Err(refusal(
+                "this task needs a result as well as a summary; report again, with one that fits the JSON Schema in the brief",
+            )),
+            None => Ok(()),
+        }
     }
-}
-
-pub fn ending_update(run: &str, ending: Ending) -> Update {
-    let payload = json!({"run_id": run, "cause": <&str>::from(&ending)});
-    Update::new(EventType::RunEnding, &payload, vec![Change::RunEnding { run: run.into(), ending }])
 }
 
 pub fn refusal(why: impl Into<String>) -> crate::base::error::Error {

@@ -21,10 +21,10 @@ pub fn compose(body: &str, done_when: Option<&str>, launch: &Launch, audience: A
     if audience == Audience::Local && !launch.options.unconfined {
         let _ = writeln!(brief, "\n{}", limits(launch));
     }
-    let check = launch
-        .check_script()
-        .filter(|_| audience == Audience::Local)
-        .map(|check| check_rule(&check));
+    let check = match audience {
+        Audience::Local => launch.check_script().as_ref().map(check_rule),
+        Audience::Remote => None,
+    };
     let conditions: Vec<_> = done_when.into_iter().chain(check.as_deref()).collect();
     if !conditions.is_empty() {
         let _ = write!(brief, "\n## Done when\n\n{}\n", conditions.join("\n\n"));
@@ -190,8 +190,8 @@ fn reporting(steps: &[Step], result_schema: Option<&Value>) -> String {
     if let Some(schema) = result_schema {
         let _ = write!(
             text,
-            "\nWith `done`, also give a `result` (`--result JSON` on the command) that fits this JSON \
-             Schema. If it is refused, mend it and report again.\n\n```json\n{schema}\n```\n"
+            "\nWith `done`, you must also give a `result` (`--result JSON` on the command) that fits this \
+             JSON Schema. If it is refused, mend it and report again.\n\n```json\n{schema}\n```\n"
         );
     }
     text

@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 
 use bstr::BString;
-use serde_json::json;
 use tokio::time::Instant;
 
 use super::context::RunContext;
@@ -12,7 +11,7 @@ use super::prepare;
 use super::sandbox::Sandbox;
 use crate::base::error::Result;
 use crate::disk::files;
-use crate::model::{Authority, Ending, EventType, ShellCommand, Snapshot};
+use crate::model::{Authority, Change, Ending, EventType, ShellCommand, Snapshot};
 use crate::workspace::{Changes, Found, InstalledCopy};
 
 pub struct Check<'a> {
@@ -43,12 +42,9 @@ struct Apart {
 impl Check<'_> {
     /// Returns what overrules the agent's "done", if anything does.
     pub async fn run(&self, executor: &mut Executor<'_>) -> Result<Option<Ending>> {
-        let note = json!({"note": executor.secrets.hide(&self.script.command)});
-        self.run.note(
-            EventType::RunChecking,
-            note,
-            json!({"progress": {"note": "running the check"}}),
-        )?;
+        let command = executor.secrets.hide(&self.script.command).into();
+        let activity = Change::Activity { label: "running the check", command };
+        self.run.record(EventType::RunChecking, vec![activity])?;
         let mut apart = Apart::default();
         let mut was_disturbed = false;
         loop {
@@ -124,7 +120,8 @@ impl Check<'_> {
         kind: Script,
         changes: &mut Option<Changes>,
     ) -> Result<Verdict> {
-        let (run, launch) = (self.run, &self.run.launch);
+        let run = self.run;
+        let launch = &run.launch;
         if let Some(workspace) = &mut sandbox.workspace {
             let agents = run.task_folder.workspace();
             if launch.authority == Authority::Edit {
@@ -185,7 +182,9 @@ impl Check<'_> {
             return Ok(Verdict::Overruled(Ending::Held(not_built_again(&modules))));
         }
         let doubtful = workspace.doubtful_outputs(&self.found.changed);
-        executor.warnings.extend((!doubtful.is_empty()).then(|| not_built_again(&doubtful)));
+        if !doubtful.is_empty() {
+            executor.warnings.push(not_built_again(&doubtful));
+        }
         Ok(Verdict::Passed)
     }
 }

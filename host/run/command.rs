@@ -38,7 +38,9 @@ pub struct AgentCommand {
 impl AgentCommand {
     /// Also writes the brief, and the link through which the agent finds `errand`.
     pub fn prepare(run: &RunContext, details: &Details, home: &AgentHome) -> Result<Self> {
-        let (recipe, launch, channel) = (&run.spec.recipe, &run.launch, run.folder.channel());
+        let recipe = &run.spec.recipe;
+        let launch = &run.launch;
+        let channel = run.folder.channel();
         let errand = channel.join("errand");
         std::os::unix::fs::symlink(crate::sys::process::own_program()?, &errand)
             .cannot_at("create", &errand)?;
@@ -51,8 +53,8 @@ impl AgentCommand {
             _ => {
                 let findings =
                     std::fs::read_to_string(run.task_folder.findings()).unwrap_or_default();
-                let brief = launch.brief.clone() + &findings;
-                brief::with_conversation(&brief, &run.store.history(run.task, None)?)
+                let brief = format!("{}{findings}", launch.brief.text().unwrap_or_default());
+                brief::with_conversation(&brief, &run.store.history(run.task_key, None)?)
             }
         };
         private::write(&run.folder.brief(), prompt.as_bytes())?;
@@ -79,7 +81,9 @@ impl AgentCommand {
 
         let mut env = policy::inherited(&[&recipe.env[..], &home.found.variables].concat());
         env.extend(recipe.set_env.iter().map(|(name, value)| (name.into(), fill(value).into())));
-        env.extend(launch.options.model.iter().map(|model| ("ERRAND_MODEL".into(), model.into())));
+        if let Some(model) = &launch.options.model {
+            env.push(("ERRAND_MODEL".into(), model.into()));
+        }
         env.extend(launch.vars.iter().map(|(name, value)| (name.into(), value.into())));
         let paths = [
             ("ERRAND_BRIEF", run.folder.brief()),

@@ -2,21 +2,22 @@
 
 use std::cell::OnceCell;
 
-use serde_json::{Value, json};
-
-use super::{RunFolder, TaskFolder};
-use crate::base::error::{Code, Result};
+use super::TaskFolder;
+use crate::base::cancel;
+use crate::base::error::Result;
 use crate::confine;
 use crate::disk::hidden::Hidden;
-use crate::model::{Change, Details, EventType, Launch, RunSpec, TaskKey, Update};
-use crate::store::{Store, Survives};
+use crate::model::{
+    Change, Ending, EventType, Launch, RunPhase, RunSpec, RunTrigger, Task, TaskKey, Trigger,
+};
+use crate::store::{RunFolder, Store, Survives};
 use crate::workspace::{Pool, Project};
 
 pub struct RunContext<'a> {
     pub store: &'a Store,
-    pub task: TaskKey,
-    pub task_id: String,
     pub id: String,
+    pub task_key: TaskKey,
+    pub task_id: String,
     pub launch: Launch,
     pub spec: RunSpec,
     pub folder: RunFolder,
@@ -25,35 +26,28 @@ pub struct RunContext<'a> {
 }
 
 pub fn workspace_project(store: &Store, launch: &Launch, can_mount: bool) -> Result<Project> {
-    let hidden = Hidden::new(&launch.hide)?;
     Ok(Project {
         root: launch.project.clone(),
-        hidden,
+        hidden: Hidden::new(&launch.hide)?,
         can_mount,
         pool: Pool::in_store(store.dir()),
     })
 }
 
 impl<'a> RunContext<'a> {
-    /// `None` if the run has settled.
-    pub fn load(store: &'a Store, run: &str) -> Result<Option<Self>> {
-        let Some(live) = store.live_run(run)? else { return Ok(None) };
-        let launch = store
-            .launch(live.task)?
-            .ok_or_else(|| Code::Internal.error("the task has no launch"))?;
-        let task_id = store.task(live.task)?.id;
-        let (folder, task_folder) = (RunFolder::of(store, run), TaskFolder::of(store, &task_id));
-        Ok(Some(Self {
+    pub fn load(store: &'a Store, id: &str) -> Result<Self> {
+        let task = store.task(store.task_of_run(id)?)?;
+        Ok(Self {
             store,
-            task: live.task,
-            task_id,
-            id: run.into(),
-            launch,
-            spec: live.spec,
-            folder,
-            task_folder,
+            id: id.into(),
+            task_key: task.key,
+            launch: store.local_launch(&task)?,
+            spec: store.run_spec(id)?,
+            folder: RunFolder::of(store, id),
+            task_folder: TaskFolder::of(store, &task.id),
+            task_id: task.id,
             namespaces: OnceCell::new(),
-        }))
+        })
     }
 
     /// Whether namespaces can be made, and if not, why.
@@ -65,20 +59,44 @@ impl<'a> RunContext<'a> {
         workspace_project(self.store, &self.launch, self.namespaces().is_ok())
     }
 
-    pub fn details(&self) -> Result<Details> {
-        Ok(self.store.task(self.task)?.details)
+    /// As it is stored now.
+    pub fn task(&self) -> Result<Task> {
+        self.store.task(self.task_key)
     }
 
-    /// Journals something about the run, and adds `facts` to the task's details.
-    pub fn note(&self, event: EventType, payload: Value, facts: Value) -> Result<()> {
-        let mut payload = payload;
-        payload["run_id"] = json!(self.id);
-        self.store
-            .apply(
-                self.task,
-                &Update::new(event, &payload, vec![Change::Facts(facts)]),
-                Survives::Kill,
-            )
-            .map(drop)
+    pub fn phase(&self) -> Result<RunPhase> {
+        self.store.run_phase(&self.id)
+    }
+
+    /// Returns false, and stores nothing, if the run has moved on.
+    pub fn advance(
+        &self,
+        survives: Survives,
+        trigger: RunTrigger,
+        changes: &[Change],
+    ) -> Result<bool> {
+        let trigger = Trigger::Run(self.id.clone(), trigger);
+        Ok(self.store.advance(survives, self.task_key, trigger, changes)?.is_ok())
+    }
+
+    /// Stores why the run ends, unless it already has an ending.
+    pub fn end(&self, ending: Ending) -> Result<()> {
+        self.advance(Survives::Kill, RunTrigger::End(ending), &[]).map(drop)
+    }
+
+    /// Stores news of the run that leaves its phase as it is.
+    pub fn record(&self, event: EventType, changes: Vec<Change>) -> Result<()> {
+        self.store.write(Survives::Kill, |writer| {
+            writer.record(self.task_key, Some(&self.id), event, changes)
+        })
+    }
+
+    pub fn is_cancelled(&self) -> bool {
+        self.phase().is_ok_and(|phase| phase.is_cancelled())
+    }
+
+    /// For a step that may be slow and is safe to drop. `None` if the user cancels first.
+    pub async fn unless_cancelled<T>(&self, step: impl Future<Output = T>) -> Option<T> {
+        cancel::unless(&|| self.is_cancelled(), step).await
     }
 }

@@ -1,4 +1,4 @@
-//! The agent's part of a run: from its start until it has an ending.
+//! How an agent is given its brief and seen through to its ending.
 
 use std::time::Duration;
 
@@ -6,114 +6,97 @@ use tokio::time::{Instant, sleep_until};
 
 use super::command::AgentCommand;
 use super::context::RunContext;
-use super::executor::{CommandEnd, Executor, Program};
+use super::executor::{Executor, Program};
+use super::reports::Reports;
 use super::sandbox::Sandbox;
-use crate::agent::AgentHome;
-use crate::base::error::Result;
-use crate::model::Ending;
-use crate::report::channel::{self, Inbox, Received};
-use crate::report::contract::{Contract, Report, refusal};
-use crate::store::Survives;
+use crate::agent::{self, AgentHome};
+use crate::base::error::{Error, Result};
+use crate::base::logging::OrLog;
+use crate::model::{Ending, Recipe};
 
-/// An agent in a loop must not fill the journal. An ending is always taken.
-const MAX_REPORTS: u32 = 10_000;
 const LOGIN_SYNC: Duration = Duration::from_secs(1);
 
-pub struct Attendant<'a> {
-    run: &'a RunContext<'a>,
-    contract: Contract,
-    inbox: Inbox,
-    reports: u32,
-}
-
-impl<'a> Attendant<'a> {
-    pub fn new(run: &'a RunContext<'a>) -> Result<Self> {
-        let launch = &run.launch;
-        let contract = Contract {
-            title: launch.title.clone(),
-            steps: launch.steps.clone(),
-            result_schema: launch.result_schema.clone(),
-        };
-        Ok(Self {
-            run,
-            inbox: Inbox::create(&run.folder.channel(), &contract)?,
-            contract,
-            reports: 0,
-        })
-    }
-
-    pub fn start(
-        &self,
+/// One way of talking to an agent. What comes before and after is the same for every way.
+pub trait Driver<'a>: Sized {
+    /// Starts the agent's program in `sandbox`.
+    fn start(
+        run: &'a RunContext<'a>,
         executor: &mut Executor,
         sandbox: &mut Sandbox,
         home: &AgentHome,
-    ) -> Result<()> {
-        let AgentCommand { argv, env } =
-            AgentCommand::prepare(self.run, &self.run.details()?, home)?;
-        let dir = sandbox.root().join(self.run.launch.workdir.as_deref().unwrap_or_default());
-        let brief = self.run.folder.brief();
-        executor.start(
-            sandbox,
-            Program { argv: &argv, dir: &dir, env: &env, stdin: Some(&brief), hosts: &[] },
-        )
+    ) -> Result<Self>;
+
+    /// Returns when the agent is through, with the run's ending unless a report has stored one.
+    async fn drive(
+        self,
+        executor: &mut Executor<'_>,
+        reports: Reports<'_>,
+        home: &mut AgentHome,
+        deadline: Instant,
+    ) -> Result<Option<Ending>>;
+}
+
+/// For a program that reads its brief on standard input, prints to a terminal, and exits.
+pub struct CommandDriver<'a> {
+    run: &'a RunContext<'a>,
+}
+
+impl<'a> Driver<'a> for CommandDriver<'a> {
+    fn start(
+        run: &'a RunContext<'a>,
+        executor: &mut Executor,
+        sandbox: &mut Sandbox,
+        home: &AgentHome,
+    ) -> Result<Self> {
+        let AgentCommand { argv, env } = AgentCommand::prepare(run, &run.task()?.details, home)?;
+        let dir = sandbox.root().join(run.launch.workdir.as_deref().unwrap_or_default());
+        let brief = run.folder.brief();
+        let program =
+            Program { argv: &argv, dir: &dir, env: &env, stdin: Some(&brief), hosts: &[] };
+        executor
+            .start(sandbox, program)
+            .map_err(|error| suggest_install(error, &run.spec.recipe))?;
+        Ok(Self { run })
     }
 
-    /// Returns when the run is over, with its ending unless one is already stored.
-    /// After that, a reporter is told at once that it is too late.
-    pub async fn attend(
-        mut self,
+    async fn drive(
+        self,
         executor: &mut Executor<'_>,
+        mut reports: Reports<'_>,
         home: &mut AgentHome,
         mut deadline: Instant,
     ) -> Result<Option<Ending>> {
-        let (mut reported, mut next_sync) = (false, Instant::now() + LOGIN_SYNC);
+        let mut next_sync = Instant::now() + LOGIN_SYNC;
         loop {
             tokio::select! {
                 biased;
-                stop = executor.wait(deadline) => return Ok((!reported).then(|| stop.ending(self.run, Ending::NoReport))),
-                received = self.inbox.receive() => {
-                    let Received { id, report } = received?;
-                    let ends = matches!(report, Ok(Report::JobDone { .. }));
-                    let outcome = if reported { Err(channel::ended()) } else { report.and_then(|report| self.record(report, executor)) };
-                    if ends && outcome.is_ok() {
-                        (reported, deadline) = (true, Instant::now() + self.run.spec.recipe.linger);
+                end = executor.wait(deadline) => {
+                    return Ok((!reports.has_ended).then(|| end.ending(self.run, Ending::NoReport)));
+                }
+                received = reports.receive() => {
+                    let had_ended = reports.has_ended;
+                    reports.answer(received?, &executor.secrets);
+                    if reports.has_ended && !had_ended {
+                        deadline = Instant::now() + self.run.spec.recipe.linger;
                     }
-                    self.inbox.reply(id, outcome);
                 }
                 () = sleep_until(next_sync), if home.has_login() => {
                     // The agent has the copy from before, which may well still work.
-                    let _ = home.sync_logins(true).await;
+                    if let Some(synced) = self.run.unless_cancelled(home.sync_logins(true)).await {
+                        synced.or_log("keep the agent's login current");
+                    }
                     next_sync = Instant::now() + LOGIN_SYNC;
                 }
             }
         }
     }
-
-    fn record(&mut self, report: Report, executor: &Executor) -> Result<()> {
-        if self.reports == MAX_REPORTS && !matches!(report, Report::JobDone { .. }) {
-            return Err(refusal(format!(
-                "a run takes {MAX_REPORTS} reports, and then only its ending"
-            )));
-        }
-        let update = self.contract.check(report, &self.run.id, &executor.secrets)?;
-        let stored = self.run.store.apply(self.run.task, &update, Survives::PowerLoss)?;
-        self.reports += 1;
-        if stored { Ok(()) } else { Err(channel::ended()) }
-    }
 }
 
-impl CommandEnd {
-    /// `exited` says what it means that the command ended by itself.
-    pub fn ending(
-        self,
-        run: &RunContext,
-        exited: impl FnOnce(crate::model::Exit) -> Ending,
-    ) -> Ending {
-        match self {
-            Self::Exited(exit) => exited(exit),
-            Self::TimedOut => Ending::TimedOut(run.launch.options.timeout),
-            Self::Cancelled => Ending::Cancelled,
-            Self::Terminated => Ending::Lost("its supervisor was told to stop".into()),
+fn suggest_install(error: Error, recipe: &Recipe) -> Error {
+    match &recipe.install {
+        Some(how) if agent::locate(recipe).is_none() => {
+            error.hint(format!("install it with `{how}`"))
         }
+        _ => error,
     }
 }

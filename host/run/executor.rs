@@ -4,7 +4,6 @@ use std::fs::File;
 use std::path::Path;
 use std::process::Stdio;
 
-use serde_json::json;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
@@ -16,7 +15,7 @@ use super::sandbox::Sandbox;
 use crate::base::error::{IoContext, Result};
 use crate::base::secrets::Secrets;
 use crate::confine::{self, Entered, Handoff, Proxy};
-use crate::model::{EventType, Exit, HostPattern, ShellCommand};
+use crate::model::{Change, Ending, EventType, Exit, HostPattern, ShellCommand};
 use crate::sys::reaper::Reaper;
 use crate::terminal::control::{Control, Controls};
 use crate::terminal::log::{LogReader, LogWriter};
@@ -36,6 +35,16 @@ pub enum CommandEnd {
 impl CommandEnd {
     pub fn is_success(&self) -> bool {
         matches!(self, Self::Exited(Exit { exit_code: Some(0), .. }))
+    }
+
+    /// `exited` says what it means that the command ended by itself.
+    pub fn ending(self, run: &RunContext, exited: impl FnOnce(Exit) -> Ending) -> Ending {
+        match self {
+            Self::Exited(exit) => exited(exit),
+            Self::TimedOut => Ending::TimedOut(run.launch.options.timeout),
+            Self::Cancelled => Ending::Cancelled,
+            Self::Terminated => Ending::Lost("its supervisor was told to stop".into()),
+        }
     }
 }
 
@@ -69,8 +78,6 @@ pub struct Executor<'a> {
     pub policy: Policy,
     pub secrets: Secrets,
     pub warnings: Vec<String>,
-    /// The user has asked for the run to stop.
-    pub is_cancelled: bool,
     reaper: Reaper,
     controls: Controls,
     terminate: Signal,
@@ -87,27 +94,24 @@ impl<'a> Executor<'a> {
         policy: Policy,
         secrets: Secrets,
     ) -> Result<Self> {
-        let terminate = signal(SignalKind::terminate()).cannot("handle signals")?;
-        let (reaper, servers) = (Reaper::new()?, JoinSet::new());
-        let (warnings, is_cancelled, terminal, size) = (Vec::new(), false, None, USUAL_SIZE);
         Ok(Self {
             run,
             policy,
             secrets,
-            warnings,
-            is_cancelled,
-            reaper,
+            warnings: Vec::new(),
+            terminate: signal(SignalKind::terminate()).cannot("handle signals")?,
+            reaper: Reaper::new()?,
             controls,
-            terminate,
             refusals: None,
-            servers,
-            terminal,
-            size,
+            servers: JoinSet::new(),
+            terminal: None,
+            size: USUAL_SIZE,
         })
     }
 
     /// Starts a program on a new terminal, whose output goes on in the run's log.
     pub fn start(&mut self, sandbox: &mut Sandbox, program: Program) -> Result<()> {
+        tracing::info!(program = program.argv.first(), dir = ?program.dir, "starting a command");
         let terminal = Terminal::open(self.open_log()?, self.secrets.clone(), self.size)?;
         let started = self.spawn(sandbox, program, &terminal);
         self.terminal = Some(terminal);
@@ -159,7 +163,11 @@ impl<'a> Executor<'a> {
                 // It must have left the terminal before another command can lead a session on it.
                 let _ = child.wait();
                 let warning = sandbox.do_without_overlay(&path)?;
-                self.warnings.extend(warning.filter(|warning| !self.warnings.contains(warning)));
+                if let Some(warning) = warning
+                    && !self.warnings.contains(&warning)
+                {
+                    self.warnings.push(warning);
+                }
                 self.spawn(sandbox, program, terminal)
             }
         }
@@ -172,10 +180,7 @@ impl<'a> Executor<'a> {
             tokio::select! {
                 biased;
                 control = self.controls.next() => match (control, &mut self.terminal) {
-                    (Control::Cancel, _) => {
-                        self.is_cancelled = true;
-                        return CommandEnd::Cancelled;
-                    }
+                    (Control::Cancel, _) => return CommandEnd::Cancelled,
                     (Control::Keys(keys), Some(terminal)) => terminal.press(keys),
                     (Control::Resize(rows, columns), Some(terminal)) => {
                         self.size = (rows, columns);
@@ -185,26 +190,24 @@ impl<'a> Executor<'a> {
                 },
                 _ = self.terminate.recv() => return CommandEnd::Terminated,
                 () = sleep_until(deadline) => return CommandEnd::TimedOut,
-                exit = self.reaper.agent_exit() => return CommandEnd::Exited(exit),
+                exit = self.reaper.agent_exit() => return CommandEnd::Exited(exit_of(exit)),
                 Some(host) = refusal => self.record_refusal(&host),
             }
         }
     }
 
     fn record_refusal(&mut self, host: &HostPattern) {
-        let mut hosts = self.run.details().map(|details| details.refused_hosts).unwrap_or_default();
+        let hosts = self.run.task().map(|task| task.details.refused_hosts).unwrap_or_default();
         // Without the usual ports, so that it can be pasted into `hosts` as it is.
         let host =
             if matches!(host.port, Some(80 | 443)) { host.host.clone() } else { host.to_string() };
         let host = self.secrets.hide(&host).into_owned();
-        if hosts.len() < MAX_REFUSED_HOSTS && !hosts.contains(&host) {
-            hosts.push(host.clone());
-            let noted = self.run.note(
-                EventType::RunHostRefused,
-                json!({"host": host}),
-                json!({"refused_hosts": hosts}),
-            );
-            self.warnings.extend(noted.err().map(|error| error.to_string()));
+        if hosts.len() < MAX_REFUSED_HOSTS
+            && !hosts.contains(&host)
+            && let Err(error) =
+                self.run.record(EventType::RunHostRefused, vec![Change::RefusedHost(host)])
+        {
+            self.warnings.push(error.to_string());
         }
     }
 
@@ -213,15 +216,17 @@ impl<'a> Executor<'a> {
         if !self.reaper.end_all().await {
             self.warnings.push("a process that the agent started could not be killed".into());
         }
-        if let Some(terminal) = self.terminal.take() {
-            self.warnings.extend(terminal.close().await.err().map(|error| error.to_string()));
+        if let Some(terminal) = self.terminal.take()
+            && let Err(error) = terminal.close().await
+        {
+            self.warnings.push(error.to_string());
         }
         self.servers.abort_all();
         while let Some(host) = self.refusals.as_mut().and_then(|refusals| refusals.try_recv().ok())
         {
             self.record_refusal(&host);
         }
-        self.reaper.exit()
+        exit_of(self.reaper.exit())
     }
 
     /// Runs one of the user's shell commands to its end. Returns the end of its output too.
@@ -248,5 +253,12 @@ impl<'a> Executor<'a> {
         let stop = if started.is_ok() { self.wait(deadline).await } else { CommandEnd::Terminated };
         self.finish().await;
         started.map(|()| (stop, plain::last_of(output)))
+    }
+}
+
+fn exit_of(status: Option<rustix::process::WaitStatus>) -> Exit {
+    Exit {
+        exit_code: status.and_then(|status| status.exit_status()),
+        signal: status.and_then(|status| status.terminating_signal()),
     }
 }

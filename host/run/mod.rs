@@ -1,22 +1,29 @@
-//! A local run, from its workspace to its settlement.
+//! A local run, from its workspace to its settlement. `supervisor` has the order of the steps.
 
+mod after_settlement;
 pub mod brief;
 mod check;
 mod command;
 mod context;
+mod conversation;
 mod driver;
 mod executor;
 mod finish;
-mod folder;
+mod next_run;
 mod outputs;
 mod policy;
 mod prepare;
-pub mod queue;
+mod recover;
+mod reports;
 mod sandbox;
 pub mod saving;
 mod settle;
-pub mod supervisor;
+mod supervisor;
+mod task_folder;
 
+pub use after_settlement::{after_settlement, tidy_task};
 pub use context::workspace_project;
-pub use folder::{Lifeline, RunFolder, TaskFolder};
-pub use settle::{end, tidy_task};
+pub use conversation::pass_conversation_on;
+pub use recover::recover;
+pub use supervisor::supervise;
+pub use task_folder::TaskFolder;

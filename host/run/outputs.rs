@@ -1,53 +1,112 @@
 //! Turns the files that an agent left in `$ERRAND_OUTPUT` into artifacts.
 
-use std::fs::{self, Permissions};
+use std::collections::HashSet;
+use std::fs::{self, Metadata, Permissions};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use crate::base::error::{IoContext, Result};
-use crate::model::{Artifact, Body, Part, PartKind};
-use crate::store::Store;
+use crate::model::{Artifact, Body, Part, PartKind, Settings};
+use crate::store::{MAX_INLINE_BYTES, NewBodies};
 
-/// How much is held in memory for the settlement. Files beyond it go to the store directly.
-pub const MEMORY_BUDGET: u64 = 16 << 20;
+/// How much of the small files is held in memory. The rest go to the store as files.
+const MEMORY_BUDGET: u64 = 16 << 20;
+/// A larger file is not read to see whether it is text.
+const MAX_TEXT_BYTES: u64 = 16 << 20;
 const MAX_WARNINGS: usize = 10;
 
-#[derive(Default)]
 pub struct Outputs {
     pub artifacts: Vec<Artifact>,
     pub warnings: Vec<String>,
     /// False if the folder still holds the only copy of something.
-    pub all_taken: bool,
+    pub are_all_taken: bool,
 }
 
-/// One file that cannot be taken does not cost the run its settlement or its other files.
-pub fn collect(store: &Store, root: &Path) -> Outputs {
-    let mut outputs = Outputs { all_taken: true, ..Outputs::default() };
-    let (mut pending, mut budget) = (vec![root.to_owned()], MEMORY_BUDGET);
+impl Outputs {
+    /// Such a warning matters most, so it comes first.
+    fn leave(&mut self, why: String) {
+        self.are_all_taken = false;
+        self.warnings.insert(0, why);
+    }
+}
+
+/// What is left of the limits.
+struct Room {
+    bytes: u64,
+    memory: u64,
+    /// A file with several names is counted once.
+    counted: HashSet<(u64, u64)>,
+}
+
+impl Room {
+    fn take(&mut self, file: &Metadata) -> bool {
+        let identity = (file.dev(), file.ino());
+        if !self.counted.contains(&identity) {
+            let Some(left) = self.bytes.checked_sub(file.len()) else { return false };
+            self.bytes = left;
+            self.counted.insert(identity);
+        }
+        true
+    }
+
+    fn take_memory(&mut self, file: &Metadata) -> bool {
+        let fits = file.len() <= MAX_INLINE_BYTES.min(self.memory);
+        if fits {
+            self.memory -= file.len();
+        }
+        fits
+    }
+}
+
+/// A file that cannot be taken, or is past a limit, stays where it is. It does not cost the run its
+/// settlement or its other files.
+pub fn collect(bodies: &mut NewBodies, root: &Path, limits: &Settings) -> Outputs {
+    let mut outputs = Outputs { artifacts: Vec::new(), warnings: Vec::new(), are_all_taken: true };
+    let mut room =
+        Room { bytes: limits.output_bytes, memory: MEMORY_BUDGET, counted: HashSet::new() };
+    let mut pending = vec![root.to_owned()];
     while let Some(path) = pending.pop() {
-        let Ok(metadata) = fs::symlink_metadata(&path) else { continue };
+        let Ok(found) = fs::symlink_metadata(&path) else { continue };
         let id = artifact_id(path.strip_prefix(root).unwrap_or(&path));
-        let taken = if metadata.is_dir() {
-            entries(&path).map(|entries| pending.extend(entries))
-        } else if metadata.is_file() {
-            let in_memory = metadata.len() <= budget;
-            budget -= if in_memory { metadata.len() } else { 0 };
-            part(store, &path, &id, in_memory)
-                .map(|part| outputs.artifacts.push(Artifact::single(&id, part)))
-        } else {
+        if found.is_dir() {
+            match entries(&path) {
+                Ok(entries) => pending.extend(entries),
+                Err(error) => outputs.leave(error.to_string()),
+            }
+        } else if !found.is_file() {
             outputs
                 .warnings
                 .push(format!("output {id:?} is not a regular file, so it was left out"));
-            Ok(())
-        };
-        if let Err(error) = taken {
-            outputs.all_taken = false;
-            outputs.warnings.insert(0, error.to_string());
+        } else if outputs.artifacts.len() >= limits.output_files as usize {
+            outputs.leave(format!(
+                "the outputs from {id:?} on are past limits.output_files ({}), and are left in {}",
+                limits.output_files,
+                root.display()
+            ));
+            break;
+        } else if !room.take(&found) {
+            outputs.leave(format!(
+                "output {id:?} is past limits.output_mib ({}), and is left in {}",
+                limits.output_bytes >> 20,
+                root.display()
+            ));
+        } else {
+            match part(bodies, &path, &id, room.take_memory(&found)) {
+                Ok(part) => outputs.artifacts.push(Artifact::single(&id, part)),
+                Err(error) => outputs.leave(error.to_string()),
+            }
         }
         outputs.warnings.truncate(MAX_WARNINGS);
     }
     outputs
+}
+
+/// The artifact that shows a task's changes.
+pub fn patch_artifact(bodies: &mut NewBodies, path: &Path) -> Result<Artifact> {
+    let is_small = path.metadata().is_ok_and(|file| file.len() <= MAX_INLINE_BYTES);
+    let part = part(bodies, path, "changes.patch", is_small)?;
+    Ok(Artifact::single(Artifact::PATCH, Part { media_type: Some("text/x-diff".into()), ..part }))
 }
 
 /// In reverse order of name, since they are taken from the end.
@@ -70,15 +129,24 @@ fn artifact_id(relative: &Path) -> String {
     }
 }
 
-pub fn part(store: &Store, path: &Path, id: &str, in_memory: bool) -> Result<Part> {
+fn part(bodies: &mut NewBodies, path: &Path, id: &str, in_memory: bool) -> Result<Part> {
     let body = if in_memory {
         Body::Bytes(fs::read(path).cannot_at("read", path)?)
     } else {
-        store.adopt(path)?
+        bodies.adopt(path)?
     };
-    let is_text =
-        matches!(&body, Body::Bytes(bytes) if !bytes.contains(&0) && str::from_utf8(bytes).is_ok());
+    let is_text = match &body {
+        Body::Bytes(bytes) => is_text(bytes),
+        Body::File { path, size } if *size <= MAX_TEXT_BYTES => {
+            is_text(&fs::read(path).cannot_at("read", path)?)
+        }
+        _ => false,
+    };
     let part = Part::new(if is_text { PartKind::Text } else { PartKind::Raw }, body);
     let filename = id.strip_prefix("./").unwrap_or(id);
     Ok(Part { media_type: part.guess_media_type(path), filename: Some(filename.into()), ..part })
+}
+
+fn is_text(bytes: &[u8]) -> bool {
+    memchr::memchr(0, bytes).is_none() && str::from_utf8(bytes).is_ok()
 }

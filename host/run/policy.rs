@@ -12,12 +12,10 @@ use crate::confine::{Confinement, Machine, PROXY_PORT, landlock_abi};
 use crate::disk::hidden::Hidden;
 use crate::disk::home;
 use crate::model::{HostPattern, Network};
+use crate::queue::RUN_VARIABLE;
 use crate::report::channel;
 use crate::workspace::{View, concealed_in};
 use crate::{agent, git};
-
-/// Marks a run's processes, so that they can be found if their supervisor is killed.
-pub const RUN_VARIABLE: &str = "ERRAND_RUN";
 
 /// What every command gets. Anything else, and so every credential, must be named by the agent's recipe.
 const USUAL_VARIABLES: &[&str] =
@@ -73,7 +71,8 @@ pub struct Terms {
 impl Policy {
     /// `model_hosts` are those that the agent's settings name.
     pub fn new(run: &RunContext, model_hosts: &[HostPattern]) -> Result<Self> {
-        let (launch, recipe) = (&run.launch, &run.spec.recipe);
+        let launch = &run.launch;
+        let recipe = &run.spec.recipe;
         let search_path = agent::search_path();
         let mut toolchains = Toolchains::find(&home::expand("~".as_ref()), &search_path);
         for program in
@@ -89,8 +88,9 @@ impl Policy {
                 .error(format!("this kernel cannot confine it; {}", Machine::LANDLOCK_FIX)));
         }
         // Only a stranger's brief is refused an open network that it did not ask for.
-        if let Some(why) =
-            run.namespaces().as_ref().err().filter(|_| is_limited && !launch.plugin.builtin)
+        if is_limited
+            && !launch.plugin.builtin
+            && let Err(why) = run.namespaces()
         {
             return Err(Code::Denied.error(format!("its network cannot be limited: {why}")));
         }
@@ -128,11 +128,10 @@ impl Policy {
     ) -> Result<Terms> {
         let is_offline = !self.has_more_hosts && more_hosts.is_empty();
         let (view, lent) = sandbox.view(self.can_mount, is_offline)?;
-        let hosts = self
-            .hosts
-            .as_ref()
-            .filter(|_| self.can_mount)
-            .map(|hosts| [hosts, more_hosts].concat());
+        let hosts = match &self.hosts {
+            Some(hosts) if self.can_mount => Some([hosts, more_hosts].concat()),
+            _ => None,
+        };
         let mut confinement = if self.is_confined {
             self.confinement(run, sandbox, view)?
         } else {
@@ -154,12 +153,9 @@ impl Policy {
         }
 
         let mut env = [self.env.clone(), lent, proxy_variables(hosts.is_some())].concat();
-        env.extend(
-            OFFLINE_VARIABLES
-                .iter()
-                .filter(|_| is_offline)
-                .map(|(name, value)| (name.into(), value.into())),
-        );
+        if is_offline {
+            env.extend(OFFLINE_VARIABLES.iter().map(|(name, value)| (name.into(), value.into())));
+        }
         env.push((
             "JAVA_TOOL_OPTIONS".into(),
             java_options(&sandbox.home, &tmp, hosts.is_some()).into(),
@@ -171,8 +167,9 @@ impl Policy {
 
     fn confinement(&self, run: &RunContext, sandbox: &Sandbox, view: View) -> Result<Confinement> {
         let View { mounts, mut readable, mut writable } = view;
-        let (project, recipe, channel) =
-            (&run.launch.project, &run.spec.recipe, run.folder.channel());
+        let project = &run.launch.project;
+        let recipe = &run.spec.recipe;
+        let channel = run.folder.channel();
         writable.push(run.folder.output());
         writable.extend(channel::fifos(&channel));
         writable.extend(recipe.writable.clone());
@@ -251,8 +248,11 @@ fn environment(run: &RunContext, search_path: &[PathBuf], toolchains: Env) -> Re
 fn java_options(home: &Path, tmp: &Path, is_proxied: bool) -> String {
     let mut options =
         format!("-Duser.home=\"{}\" -Djava.io.tmpdir=\"{}\"", home.display(), tmp.display());
-    for scheme in ["http", "https"].into_iter().filter(|_| is_proxied) {
-        options += &format!(" -D{scheme}.proxyHost=127.0.0.1 -D{scheme}.proxyPort={PROXY_PORT}");
+    if is_proxied {
+        for scheme in ["http", "https"] {
+            options +=
+                &format!(" -D{scheme}.proxyHost=127.0.0.1 -D{scheme}.proxyPort={PROXY_PORT}");
+        }
     }
     options
 }

@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use serde_json::json;
 use tokio::time::Instant;
 
 use super::brief;
@@ -13,7 +12,8 @@ use super::sandbox::Sandbox;
 use crate::base::error::{Code, IoContext, Result};
 use crate::disk::{files, private};
 use crate::model::{
-    Authority, Ending, EventType, Exit, Failing, Launch, ShellCommand, Snapshot, Work,
+    Change, Ending, EventType, Exit, Failing, Launch, ShellCommand, Snapshot, Start, Work,
+    WorkChange,
 };
 use crate::plugin;
 use crate::workspace::{InstalledCopy, Workspace, snapshot};
@@ -30,11 +30,11 @@ pub async fn prepare(
     sandbox: &mut Option<Sandbox>,
     deadline: Instant,
 ) -> Result<Option<Ending>> {
-    let (project, work) = (run.workspace_project()?, run.details()?.work);
+    let project = run.workspace_project()?;
+    let work = run.task()?.work().clone();
     if run.task_folder.old_checkout().is_some() {
         // Agents keep a conversation under the path that they worked at, which is now another.
-        let note = json!({"note": "the checkout of an earlier errand is taken over"});
-        run.note(EventType::RunNoted, note, json!({"session": null}))?;
+        run.record(EventType::RunNoted, vec![Change::Session(None)])?;
     }
     if let Some(workspace) = run.task_folder.reopen(&project, &work).await? {
         *sandbox = Some(Sandbox::new(run, run.task_folder.path(), Some(workspace))?);
@@ -51,45 +51,36 @@ pub async fn prepare(
         let base = work.base_commit.or(run.launch.base.clone()).unwrap_or(start.clone());
         workspace =
             Some(Workspace::create(&project, &run.task_folder.workspace(), snapshot, &[]).await?);
-        run.note(
-            EventType::RunCheckedOut,
-            json!({"commit": start}),
-            json!({"start_commit": start, "base_commit": base}),
-        )?;
+        let checked_out = Change::Work(WorkChange::CheckedOut { start, base });
+        run.record(EventType::RunCheckedOut, vec![checked_out])?;
     }
-    furnish(
-        run,
-        executor,
-        sandbox.insert(Sandbox::new(run, run.task_folder.path(), workspace)?),
-        deadline,
-    )
-    .await
+    let sandbox = sandbox.insert(Sandbox::new(run, run.task_folder.path(), workspace)?);
+    get_ready(run, executor, sandbox, deadline).await
 }
 
 async fn starting_point(run: &RunContext<'_>, work: &Work) -> Result<Option<Snapshot>> {
     let launch = &run.launch;
-    let at = |commit| Snapshot { commit, branch: launch.branch.clone(), ..Snapshot::default() };
+    let snapshot = launch.start.snapshot();
     // A crash has cost the task its workspace, but not the work that was saved from it.
     if work.unfinished {
-        return Err(Code::Io.error("its workspace was lost in the middle of a merge, so its saved work may have conflict markers"));
+        return Err(Code::Io.error(
+        "its workspace was lost in the middle of a merge, so its saved work may have conflict markers",
+    ));
     } else if let Some(saved) = work.result_commit.clone() {
-        return Ok(Some(at(saved)));
+        return Ok(Some(Snapshot::at(saved, snapshot.and_then(|start| start.branch.clone()))));
+    } else if snapshot.is_some() {
+        return Ok(snapshot.cloned());
     }
-    let dependencies = run.store.dependencies(run.task)?.into_iter();
-    let earlier = dependencies.filter(|task| task.project.as_ref() == Some(&launch.project));
-    let builds_on_them = launch.authority > Authority::Edit && launch.base.is_none();
-    let snapshot = match earlier.filter_map(|task| task.details.work.branch_commit).next_back() {
-        Some(commit) if builds_on_them => Some(at(commit)),
-        _ if launch.snapshot.is_some() => return Ok(launch.snapshot.clone()),
-        _ => snapshot::take(launch).await?,
-    };
-    if let Some(snapshot) = &snapshot {
-        snapshot::hold(&launch.project, snapshot, &[&run.task_id]).await?;
+    // A task from a store of format 1 was submitted without one.
+    let taken = snapshot::of_working_tree(launch).await?;
+    if let Some(taken) = &taken {
+        snapshot::hold(&launch.project, taken, &[&run.task_id]).await?;
     }
-    Ok(snapshot)
+    Ok(taken)
 }
 
-async fn furnish(
+/// Runs the set-up and the failing command, and notes for the brief what they showed.
+async fn get_ready(
     run: &RunContext<'_>,
     executor: &mut Executor<'_>,
     sandbox: &mut Sandbox,
@@ -97,8 +88,8 @@ async fn furnish(
 ) -> Result<Option<Ending>> {
     if let Some(ending) = set_up(run, executor, sandbox, deadline).await? {
         return Ok(Some(ending));
-    } else if let Some(workspace) =
-        sandbox.workspace.as_mut().filter(|_| run.launch.setup.is_some())
+    } else if run.launch.setup.is_some()
+        && let Some(workspace) = &mut sandbox.workspace
     {
         workspace.note_setup().await?;
     }
@@ -113,7 +104,10 @@ async fn furnish(
         let path = run.task_folder.findings();
         std::fs::write(&path, findings).cannot_at("write", &path)?;
     }
-    sandbox.workspace.as_ref().map(Workspace::mark_in_use).transpose().map(|_| None)
+    if let Some(workspace) = &sandbox.workspace {
+        workspace.mark_in_use()?;
+    }
+    Ok(None)
 }
 
 async fn set_up(
@@ -144,13 +138,12 @@ fn add_notes(run: &RunContext, sandbox: &Sandbox) -> Result<Vec<String>> {
         ));
     }
     let is_at_head =
-        launch.starts_from_head && launch.commit.as_ref() == Some(&workspace.snapshot().commit);
+        matches!(&launch.start, Start::Head(head) if head.commit == workspace.snapshot().commit);
     let left_out =
         (is_at_head && workspace.lacks_users_changes()).then(|| Launch::CHANGES_LEFT_OUT.into());
     let notes: Vec<_> = left_out.into_iter().chain(about_the_check.clone()).collect();
     if !notes.is_empty() {
-        let all = [&launch.notes[..], &notes].concat();
-        run.note(EventType::RunNoted, json!({"note": notes.join("; ")}), json!({"notes": all}))?;
+        run.record(EventType::RunNoted, vec![Change::Notes(notes)])?;
     }
     Ok(about_the_check)
 }
@@ -164,12 +157,9 @@ async fn reproduce(
     failing: &Failing,
     deadline: Instant,
 ) -> Result<Result<String, Ending>> {
-    let note = json!({"note": executor.secrets.hide(&failing.command)});
-    run.note(
-        EventType::RunReproducing,
-        note,
-        json!({"progress": {"note": "running the failing command"}}),
-    )?;
+    let command = executor.secrets.hide(&failing.command).into();
+    let activity = Change::Activity { label: "running the failing command", command };
+    run.record(EventType::RunReproducing, vec![activity])?;
     let before = sandbox.workspace.as_ref().map(Workspace::changes).transpose()?;
     // A command that hangs is a failure too, and the agent must have time left to fix it.
     let patience = Instant::now() + (deadline - Instant::now()) / 2;
@@ -202,7 +192,10 @@ async fn try_check(
     let launch = &run.launch;
     let is_run_anyway =
         launch.failing.as_ref().map(|failing| &failing.command) == launch.check.as_ref();
-    let Some(check) = launch.check_script().filter(|_| !is_run_anyway) else { return Ok(None) };
+    let Some(check) = launch.check_script() else { return Ok(None) };
+    if is_run_anyway {
+        return Ok(None);
+    }
     let has_started = started_mark(run, &check)?;
     let patience = match (has_started.exists(), &launch.setup) {
         (false, _) => FIRST_TRIAL,

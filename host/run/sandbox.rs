@@ -8,6 +8,7 @@ use bstr::BString;
 use super::context::RunContext;
 use super::policy::Env;
 use crate::base::error::{Code, Result};
+use crate::base::logging::OrLog;
 use crate::config::ProjectFile;
 use crate::confine::Mount;
 use crate::confine::stores::{self, Loan, Store};
@@ -131,9 +132,11 @@ impl Sandbox {
     pub fn throw_away(self, run: &RunContext, changes: Option<Changes>) {
         if let Some(workspace) = self.workspace {
             let changes = changes.map_or_else(|| workspace.changes(), Ok);
-            let _ = changes.and_then(|changes| workspace.park(changes));
+            changes
+                .and_then(|changes| workspace.park(changes))
+                .or_log("give the check's checkout back");
         }
-        let _ = private::remove_tree(run.task_folder.check().path());
+        private::remove_tree(run.task_folder.check().path()).or_log("remove the check's folder");
     }
 
     /// Where commands find the project.
@@ -167,9 +170,9 @@ impl Sandbox {
         for neighbour in &self.neighbours {
             view.mounts.push(neighbour.lend(&self.writes, &self.work)?);
         }
-        loan.env.extend(
-            self.cargo_target.clone().map(|folder| ("CARGO_TARGET_DIR".into(), folder.into())),
-        );
+        if let Some(folder) = &self.cargo_target {
+            loan.env.push(("CARGO_TARGET_DIR".into(), folder.into()));
+        }
         view.readable.extend(self.workspace.iter().flat_map(Workspace::linked_packages));
         view.mounts.append(&mut loan.mounts);
         view.readable.append(&mut loan.readable);
@@ -194,7 +197,7 @@ impl Sandbox {
 
     /// When its last command has ended. The kernel leaves folders there that nobody can read.
     pub fn into_workspace(self) -> Option<Workspace> {
-        let _ = private::remove_tree(&self.work);
+        private::remove_tree(&self.work).or_log("remove the overlays' folder");
         self.workspace
     }
 
@@ -204,7 +207,9 @@ impl Sandbox {
 
     /// Returns a warning if something is then not lent at all.
     pub fn do_without_overlay(&mut self, path: &Path) -> Result<Option<String>> {
-        if let Some(workspace) = self.workspace.as_mut().filter(|_| path == self.project) {
+        if path == self.project
+            && let Some(workspace) = &mut self.workspace
+        {
             return workspace.do_without_overlay().map(|()| None);
         }
         let refused = format!("no overlay can be mounted on {}", path.display());

@@ -1,14 +1,16 @@
 //! Saves an agent's work, and stores where it now is.
 
-use serde_json::json;
+use std::path::PathBuf;
 
-use super::TaskFolder;
+use super::{TaskFolder, outputs};
 use crate::base::error::Result;
+use crate::base::logging::OrLog;
+use crate::base::text::printable;
 use crate::disk::private;
 use crate::git::Git;
-use crate::model::{Artifact, Change, EventType, Launch, Task, Update};
-use crate::store::{Store, Survives};
-use crate::workspace::{Found, Saved, Saving, Workspace};
+use crate::model::{self, Change, EventType, Launch, Saved, Task, WorkChange};
+use crate::store::{NewBodies, Store, Survives};
+use crate::workspace::{Found, Saving, Workspace};
 
 /// Then the checkout is given back. `summary` is the agent's, if it said that it was done.
 pub async fn save(
@@ -18,19 +20,14 @@ pub async fn save(
     mut workspace: Workspace,
     summary: Option<&str>,
 ) -> Result<Found> {
-    let work = &task.details.work;
-    let body = summary.unwrap_or("Unfinished work, as the agent left it.");
-    let message = format!(
-        "{}\n\n{}\n\nErrand-Task: {}\n",
-        task.title.as_deref().unwrap_or_default(),
-        body.trim(),
-        task.id
-    );
+    let work = task.work();
+    let title = task.title.as_deref().unwrap_or_default();
+    let body = summary.unwrap_or("Unfinished work, as the agent left it.").trim();
     let saving = Saving {
         task_id: &task.id,
         authority: launch.authority,
         base: work.base_commit.as_deref().unwrap_or_default(),
-        message: crate::base::text::printable(&message).into(),
+        message: printable(&format!("{title}\n\n{body}\n\nErrand-Task: {}\n", task.id)).into(),
         named: &launch.named_files,
     };
     let (found, changes) = workspace.save(&saving).await?;
@@ -38,49 +35,58 @@ pub async fn save(
     let mut kept_refs = work.kept_refs.clone();
     kept_refs.retain(|name| !found.dropped_refs.contains(name) && !found.kept_refs.contains(name));
     kept_refs.extend(found.kept_refs.iter().cloned());
-    let saved_ref = found.result.as_ref().map(|_| Saved::ref_name(&task.id));
-    let facts = json!({
-        "result_commit": found.result,
-        "saved_ref": saved_ref,
-        "kept_refs": kept_refs,
-        "unsaved": null,
-        "unfinished": found.unfinished.map(|_| true),
-        "checked_commit": null,
-        "check": null,
-    });
-    let payload = json!({"commit": found.result, "kept_refs": kept_refs});
-    store.apply(
-        task.key,
-        &Update::new(EventType::RunSaved, &payload, vec![Change::Facts(facts)]),
-        Survives::PowerLoss,
-    )?;
+    let saved = WorkChange::Saved {
+        result: found.result.clone(),
+        saved_ref: Saved::ref_name(&task.id),
+        kept_refs,
+        unfinished: found.unfinished.is_some(),
+    };
+    let run = task.runs.last().map(|run| run.id.as_str());
+    store.write(Survives::PowerLoss, |writer| {
+        writer.record(task.key, run, EventType::RunSaved, vec![Change::Work(saved)])
+    })?;
 
     for dropped in &found.dropped_refs {
         if let Ok((git, _, name)) = Saved::locate(&launch.project, dropped) {
             git.forget_ref(name);
         }
     }
-    if let Some(withdrawn) = work.saved_ref.as_ref().filter(|_| saved_ref.is_none()) {
+    if let Some(withdrawn) = &work.saved_ref
+        && found.result.is_none()
+    {
         Git::at(&launch.project)?.forget_ref(withdrawn);
     }
     // The work is safe. If this fails, a later run starts from the saved commit.
-    let _ = workspace.park(changes);
+    workspace.park(changes).or_log("park the workspace");
     Ok(found)
 }
 
-/// The artifact that shows a task's saved work, if it has any.
-pub async fn patch(store: &Store, task: &Task) -> Result<Option<Artifact>> {
-    let work = &task.details.work;
-    let Some(project) = task.project.as_ref().filter(|_| work.has_changes()) else {
+/// Writes a task's changes to a file in its folder, if it has any.
+pub(super) async fn write_patch(store: &Store, task: &Task) -> Result<Option<PathBuf>> {
+    let Some(project) = &task.project else { return Ok(None) };
+    if !task.work().has_patch() {
         return Ok(None);
-    };
+    }
     let folder = TaskFolder::of(store, &task.id);
     private::create_dir(folder.path())?;
     let path = folder.path().join("changes.patch");
+    // The store may share an earlier run's file, so that is replaced and not written over.
     private::remove_tree(&path)?;
-    Saved::write_patch(project, work, private::open(&path)?).await?;
-    let is_small = path.metadata().is_ok_and(|file| file.len() <= super::outputs::MEMORY_BUDGET);
-    let mut part = super::outputs::part(store, &path, "changes.patch", is_small)?;
-    part.media_type = Some("text/x-diff".into());
-    Ok(Some(Artifact::single(Artifact::PATCH, part)))
+    let file = private::open(&path)?;
+    Saved::write_patch(project, task.work(), &file).await?;
+    Ok(file.metadata().is_ok_and(|patch| patch.len() > 0).then_some(path))
+}
+
+/// Gives a task its `patch` artifact, for work that was saved only after its run had settled.
+pub async fn store_patch(store: &Store, task: &Task) -> Result<()> {
+    let mut bodies = NewBodies::new(store, &model::new_id());
+    let mut changes = Vec::new();
+    if let Some(path) = write_patch(store, task).await? {
+        changes.push(Change::Artifact(outputs::patch_artifact(&mut bodies, &path)?));
+    }
+    store.write(Survives::Kill, |writer| {
+        writer.record(task.key, None, EventType::TaskSaved, changes)
+    })?;
+    bodies.keep();
+    Ok(())
 }

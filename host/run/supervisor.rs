@@ -1,104 +1,114 @@
 //! The process that owns one run, from its launch to its settlement.
 
-use std::path::Path;
-
-use serde_json::json;
 use tokio::time::Instant;
 
 use super::context::RunContext;
-use super::driver::Attendant;
+use super::driver::{CommandDriver, Driver};
 use super::executor::Executor;
 use super::finish::finish;
-use super::policy::{Policy, RUN_VARIABLE};
+use super::policy::Policy;
+use super::reports::Reports;
 use super::sandbox::Sandbox;
-use super::settle::{self, Settlement};
+use super::settle::{Settlement, settle};
 use super::{command, prepare};
 use crate::agent::{self, AgentHome};
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::base::secrets::Secrets;
 use crate::disk::{files, private};
-use crate::model::{Change, Ending, EventType, State, Update};
+use crate::model::{Brief, Change, Ending, EventType, Launch, Network, RunTrigger, Task};
 use crate::store::{Store, Survives};
-use crate::sys::reaper::Reaper;
 use crate::terminal::control::Controls;
 use crate::workspace::Workspace;
 
-pub async fn supervise(store_dir: &Path, run: &str) -> Result<()> {
-    let store = Store::open(store_dir)?;
-    let Some(run) = RunContext::load(&store, run)? else { return Ok(()) };
+/// `build_brief` is called if the task waited for others, and gives the launch that it is to have.
+pub async fn supervise(
+    store: &Store,
+    id: &str,
+    build_brief: impl AsyncFnOnce(&Task, &Launch) -> Result<Launch>,
+) -> Result<()> {
+    let mut run = RunContext::load(store, id)?;
     // Listening comes first: a cancel either stops the launch or finds someone to wake.
-    let controls = Controls::listen(&run.folder)?;
-    let (mut home, mut executor) = match equip(&run, controls).await {
-        Ok(equipped) => equipped,
-        Err(error) => {
-            settle::end(&store, run.task, &run.id, Ending::StartFailed(error.to_string()))?;
-            return settle::settle(&run, Settlement::default());
+    let controls = Controls::listen(run.folder.path());
+    if let Brief::Pending(_) = run.launch.brief {
+        let task = run.task()?;
+        match run.unless_cancelled(build_brief(&task, &run.launch)).await {
+            Some(Ok(launch)) => run.launch = launch,
+            Some(Err(error)) => return settle_unlaunched(&run, start_failed(&error)),
+            None => return settle_unlaunched(&run, Ending::Cancelled),
         }
-    };
-    // Whatever goes wrong from here on, clean-up runs.
-    let mut sandbox = None;
-    let ending = launch(&run, &mut executor, &mut home, &mut sandbox)
-        .await
-        .unwrap_or_else(|error| Some(Ending::StartFailed(error.to_string())));
-    let ended = ending.map_or(Ok(()), |ending| settle::end(&store, run.task, &run.id, ending));
-    let exit = executor.finish().await;
-    executor.warnings.extend(home.sync_logins(false).await.err().map(|error| error.to_string()));
-    executor.warnings.extend(home.take_warnings());
-    AgentHome::clear(&run.task_folder.home(), &run.spec.recipe);
-    ended?;
-    let workspace = sandbox.and_then(Sandbox::into_workspace);
-    let disturbed = workspace.as_ref().map(Workspace::disturbed).unwrap_or_default();
-    if !disturbed.is_empty() && run.launch.check.is_none() {
-        let paths = files::list(&disturbed);
-        executor.warnings.push(format!("what the agent built and tested may be wrong, because you changed these lent folders meanwhile: {paths}"));
+        run.record(EventType::RunBriefed, vec![Change::Launch(run.launch.clone().into())])?;
     }
-    let mut settlement = finish(&run, workspace, Some(&mut executor)).await?;
-    // Git may have left a credential cache or a signing agent running.
-    executor.finish().await;
-    settlement.warnings.splice(..0, executor.warnings);
-    settle::settle(&run, Settlement { exit, may_go_on: true, ..settlement })
+    match run.unless_cancelled(async { equip(&run, controls?).await }).await {
+        Some(Ok((home, executor))) => see_through(&run, home, executor).await,
+        Some(Err(error)) => settle_unlaunched(&run, start_failed(&error)),
+        None => settle_unlaunched(&run, Ending::Cancelled),
+    }
 }
 
-/// Stands in for a supervisor that died. It ends what is left, keeps the work, and starts no agent.
-pub async fn stand_in(store_dir: &Path, run: &str) -> Result<()> {
-    let store = Store::open(store_dir)?;
-    let Some(run) = RunContext::load(&store, run)? else { return Ok(()) };
-    crate::sys::process::kill_marked(
-        &format!("{RUN_VARIABLE}={}", run.id),
-        &format!("/runs/{}/output", run.id),
-    );
-    settle::end(
-        &store,
-        run.task,
-        &run.id,
-        Ending::Lost(run.folder.supervisor().cause_of_loss("its supervisor")),
-    )?;
+fn start_failed(error: &Error) -> Ending {
+    Ending::StartFailed(error.with_its_hint())
+}
+
+fn settle_unlaunched(run: &RunContext, ending: Ending) -> Result<()> {
     AgentHome::clear(&run.task_folder.home(), &run.spec.recipe);
-    let mut reaper = Reaper::new()?;
-    let settlement = finish(&run, None, None).await?;
-    reaper.end_all().await;
-    settle::settle(&run, settlement)
+    run.end(ending)?;
+    settle(run, Settlement { may_go_on: true, ..Settlement::default() })
 }
 
+/// Makes the run's folders, gives the agent its login, and works out its confinement.
 async fn equip<'a>(
     run: &'a RunContext<'a>,
     controls: Controls,
 ) -> Result<(AgentHome, Executor<'a>)> {
-    for folder in
-        [run.folder.channel(), run.folder.output(), run.task_folder.home(), run.task_folder.tmp()]
-    {
-        private::create_dir(&folder)?;
+    let home = run.task_folder.home();
+    for folder in [&run.folder.channel(), &run.folder.output(), &home, &run.task_folder.tmp()] {
+        private::create_dir(folder)?;
     }
-    let mut home = AgentHome::furnish(
-        &run.task_folder.home(),
-        &run.spec.recipe,
-        &command::placeholders(run, &run.details()?)?,
-    )?;
+    let placeholders = command::placeholders(run, &run.task()?.details)?;
+    let mut home = AgentHome::set_up(&home, &run.spec.recipe, &placeholders)?;
     home.sync_logins(true).await?;
     let mut secrets = Secrets::from_environment();
-    home.found.secrets.iter().for_each(|secret| secrets.add(secret));
+    for secret in &home.found.secrets {
+        secrets.add(secret);
+    }
     let executor = Executor::new(run, controls, Policy::new(run, &home.found.hosts)?, secrets)?;
     Ok((home, executor))
+}
+
+/// Whatever goes wrong in the launch, the agent's processes are ended and its work is kept.
+async fn see_through(
+    run: &RunContext<'_>,
+    mut home: AgentHome,
+    mut executor: Executor<'_>,
+) -> Result<()> {
+    let mut sandbox = None;
+    let ending = launch(run, &mut executor, &mut home, &mut sandbox).await;
+    let ended = match ending.unwrap_or_else(|error| Some(start_failed(&error))) {
+        Some(ending) => run.end(ending),
+        None => Ok(()),
+    };
+    let exit = executor.finish().await;
+    if let Err(error) = home.sync_logins(false).await {
+        executor.warnings.push(error.to_string());
+    }
+    executor.warnings.extend(home.take_warnings());
+    AgentHome::clear(&run.task_folder.home(), &run.spec.recipe);
+    ended?;
+
+    let workspace = sandbox.and_then(Sandbox::into_workspace);
+    let disturbed = workspace.as_ref().map(Workspace::disturbed).unwrap_or_default();
+    if !disturbed.is_empty() && run.launch.check.is_none() {
+        executor.warnings.push(format!(
+            "what the agent built and tested may be wrong, because you changed these lent \
+             folders meanwhile: {}",
+            files::list(&disturbed)
+        ));
+    }
+    let mut settlement = finish(run, workspace, Some(&mut executor)).await?;
+    // Git may have left a credential cache or a signing agent running.
+    executor.finish().await;
+    settlement.warnings.splice(..0, executor.warnings);
+    settle(run, Settlement { exit, may_go_on: true, ..settlement })
 }
 
 /// Returns the run's ending, unless one is already stored.
@@ -108,51 +118,32 @@ async fn launch(
     home: &mut AgentHome,
     sandbox: &mut Option<Sandbox>,
 ) -> Result<Option<Ending>> {
-    let (launch, recipe) = (&run.launch, &run.spec.recipe);
-    let (deadline, attendant) = (Instant::now() + launch.options.timeout, Attendant::new(run)?);
+    let deadline = Instant::now() + run.launch.options.timeout;
+    let reports = Reports::open(run)?;
     if !record_launch(run, executor).await? {
         return Ok(None);
     }
-    let ending = prepare::prepare(run, executor, sandbox, deadline).await?;
+    let prepared = run.unless_cancelled(prepare::prepare(run, executor, sandbox, deadline)).await;
+    let ending = prepared.unwrap_or(Ok(Some(Ending::Cancelled)))?;
     let (None, Some(sandbox)) = (&ending, sandbox) else { return Ok(ending) };
 
-    attendant.start(executor, sandbox, home).map_err(|error| {
-        let install = recipe.install.as_ref().filter(|_| agent::locate(recipe).is_none());
-        let text = format!(
-            "{error}{}",
-            install.map(|how| format!("; install it with `{how}`")).unwrap_or_default()
-        );
-        error.reworded(text)
-    })?;
+    let driver = CommandDriver::start(run, executor, sandbox, home)?;
     if executor.policy.is_network_left_open() {
         let why = "this machine cannot limit the network, so it was open; `errand doctor` says why";
-        run.note(EventType::RunNetworkOpen, json!({"note": why}), json!({"network": "open"}))?;
+        run.record(EventType::RunNetworkOpen, vec![Change::NetworkLeftOpen { why: why.into() }])?;
         executor.warnings.push(why.into());
     }
-    Ok(attendant
-        .attend(executor, home, deadline)
-        .await
-        .unwrap_or_else(|error| Some(Ending::Lost(error.to_string()))))
+    let ending = driver.drive(executor, reports, home, deadline).await;
+    Ok(ending.unwrap_or_else(|error| Some(Ending::Lost(error.to_string()))))
 }
 
 /// Returns false if the run was cancelled first.
 async fn record_launch(run: &RunContext<'_>, executor: &Executor<'_>) -> Result<bool> {
-    let (id, supervisor_pid, confined) =
-        (run.id.clone(), std::process::id(), executor.policy.is_confined);
-    let network =
-        if executor.policy.hosts.is_some() { json!(run.launch.network) } else { json!("open") };
-    let payload = json!({"run_id": id, "supervisor_pid": supervisor_pid, "confined": confined, "network": network});
-    let version = agent::version(&run.spec.recipe).await;
-    let changes = vec![
-        Change::RunStarted { run: id, supervisor_pid },
-        Change::Status { state: State::Working, summary: None },
-        Change::Facts(
-            json!({"authority_enforced": confined, "network": network, "agent_version": version}),
-        ),
+    let policy = &executor.policy;
+    let network = if policy.hosts.is_some() { run.launch.network.clone() } else { Network::Open };
+    let changes = [
+        Change::Confinement { is_enforced: policy.is_confined, network },
+        Change::AgentVersion(agent::version(&run.spec.recipe).await),
     ];
-    run.store.apply(
-        run.task,
-        &Update::new(EventType::RunLaunched, &payload, changes),
-        Survives::Kill,
-    )
+    run.advance(Survives::Kill, RunTrigger::Launch { supervisor_pid: std::process::id() }, &changes)
 }

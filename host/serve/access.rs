@@ -31,8 +31,10 @@ pub fn token(errand: &Errand, variable: Option<&str>) -> Result<(String, Option<
             None,
         ));
     }
-    let dir = errand.store()?.dir();
-    let (path, _turn) = (dir.join("serve-token"), private::lock_dir(dir)?);
+    let dir = errand.home.store_dir();
+    private::create_dir(&dir)?;
+    let _turn = private::lock_dir(&dir)?;
+    let path = dir.join("serve-token");
     if !path.metadata().is_ok_and(|file| file.len() > 1) {
         let token = [(); 2].map(|()| uuid::Uuid::new_v4().simple().to_string()).concat();
         private::replace(&path, format!("{token}\n").as_bytes())?;

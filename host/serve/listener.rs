@@ -12,6 +12,7 @@ use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
 use crate::base::error::{Code, IoContext, Result};
+use crate::base::logging::OrLog;
 
 /// Further ones wait their turn in the kernel.
 const MAX_CONNECTIONS: usize = 1024;
@@ -43,7 +44,8 @@ pub async fn bind(address: &str, allow_plain_http: bool) -> Result<TcpListener> 
 
 /// Accepts until the result is dropped.
 pub fn accept(listener: TcpListener, router: Router) -> JoinSet<()> {
-    let (mut accepting, slots) = (JoinSet::new(), Arc::new(Semaphore::new(MAX_CONNECTIONS)));
+    let mut accepting = JoinSet::new();
+    let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     accepting.spawn(async move {
         while let Ok(slot) = slots.clone().acquire_owned().await {
             let Ok((stream, _)) = listener.accept().await else {
@@ -51,7 +53,8 @@ pub fn accept(listener: TcpListener, router: Router) -> JoinSet<()> {
                 tokio::time::sleep(Duration::from_millis(100)).await;
                 continue;
             };
-            let (service, _) = (TowerToHyperService::new(router.clone()), stream.set_nodelay(true));
+            stream.set_nodelay(true).or_log("turn off the delay of small packets");
+            let service = TowerToHyperService::new(router.clone());
             tokio::spawn(async move {
                 let mut http = hyper::server::conn::http1::Builder::new();
                 http.timer(TokioTimer::new())

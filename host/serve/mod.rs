@@ -12,7 +12,6 @@ mod service;
 mod streams;
 mod view;
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use access::{Access, token};
@@ -26,16 +25,7 @@ use tokio::sync::{mpsc, oneshot};
 use crate::a2a::{Operation, Reason};
 use crate::app::Errand;
 use crate::base::error::{Code, Error, Result};
-use crate::model::{Authority, Recipe};
-
-/// What callers get, and cannot change.
-pub struct Offering {
-    pub project: PathBuf,
-    pub agent: Recipe,
-    pub max_authority: Authority,
-    /// How many of their tasks may be queued or running.
-    pub max_open_tasks: usize,
-}
+use crate::submit::CallerPolicy;
 
 struct Call {
     operation: Operation,
@@ -56,6 +46,9 @@ enum Refusal {
 
 impl From<Error> for Refusal {
     fn from(error: Error) -> Self {
+        if error.code == Code::Busy {
+            return Self::Busy(error.to_string());
+        }
         let is_the_callers = matches!(
             error.code,
             Code::InvalidInput | Code::NotFound | Code::NotApplicable | Code::Usage | Code::Denied
@@ -70,7 +63,7 @@ impl From<Error> for Refusal {
 /// Serves until it is dropped. Runs go on without it.
 pub async fn serve(
     errand: &Errand,
-    offering: Offering,
+    policy: CallerPolicy,
     listener: TcpListener,
     access: Access,
 ) -> Result<()> {
@@ -79,11 +72,12 @@ pub async fn serve(
     let front = http::Front {
         access,
         calls: sender,
-        card: card::card(errand, &offering)?,
+        card: card::card(errand, &policy)?,
         body_limit: errand.config.remote.request_mib,
     };
     let _accepting = listener::accept(listener, front.into_router());
-    let (service, mut changes) = (service::Service::new(errand, offering)?, errand.changes());
+    let service = service::Service::new(errand, policy);
+    let mut changes = errand.changes();
     let mut running = FuturesUnordered::new();
     loop {
         tokio::select! {

@@ -8,12 +8,12 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::view::{self, Extent};
-use super::{Answer, Call, Offering, Refusal};
+use super::{Answer, Call, Refusal};
 use crate::a2a::{Operation, Reason};
 use crate::app::Errand;
 use crate::base::error::Result;
-use crate::model::{State, TaskKey};
-use crate::store::{ServedFilter, Store};
+use crate::model::{ServedFilter, State, TaskKey};
+use crate::submit::CallerPolicy;
 
 /// Callers poll, so an unchanged task's answer is kept, up to this many of this size.
 const MAX_KEPT_ANSWERS: usize = 256;
@@ -21,8 +21,7 @@ const MAX_KEPT_BYTES: usize = 64 * 1024;
 
 pub struct Service<'a> {
     pub errand: &'a Errand,
-    pub store: &'a Store,
-    pub offering: Offering,
+    pub policy: CallerPolicy,
     kept: RefCell<KeptAnswers>,
 }
 
@@ -33,8 +32,8 @@ struct KeptAnswers {
 }
 
 impl<'a> Service<'a> {
-    pub fn new(errand: &'a Errand, offering: Offering) -> Result<Self> {
-        Ok(Self { errand, store: errand.store()?, offering, kept: RefCell::default() })
+    pub fn new(errand: &'a Errand, policy: CallerPolicy) -> Self {
+        Self { errand, policy, kept: RefCell::default() }
     }
 
     pub async fn answer(&self, Call { operation, params, reply }: Call) {
@@ -55,24 +54,27 @@ impl<'a> Service<'a> {
 
     pub fn find(&self, id: &Value) -> Result<TaskKey, Refusal> {
         let id = id.as_str().ok_or_else(|| invalid("the task's id is missing"))?;
-        let task = self.store.served_task(&self.offering.project, id)?;
+        let task = self.errand.served_task(&self.policy.project, id)?;
         task.ok_or_else(|| Refusal::A2a(Reason::TaskNotFound, "there is no such task".into()))
     }
 
     fn get(&self, params: &Value) -> Result<Arc<str>, Refusal> {
         let request =
             (params["id"].as_str().unwrap_or_default().to_owned(), field(params, "historyLength")?);
-        let (mut kept, store_version) = (self.kept.borrow_mut(), self.store.version()?);
+        let mut kept = self.kept.borrow_mut();
+        let store_version = self.errand.store_version()?;
         if kept.store_version != store_version || kept.by_request.len() == MAX_KEPT_ANSWERS {
             *kept = KeptAnswers { store_version, ..KeptAnswers::default() };
         } else if let Some(answer) = kept.by_request.get(&request) {
             return Ok(answer.clone());
         }
         let answer: Arc<str> =
-            view::task(self.store, self.find(&params["id"])?, Extent::whole(request.1))?
+            view::task(self.errand, self.find(&params["id"])?, Extent::whole(request.1))?
                 .to_string()
                 .into();
-        kept.by_request.extend((answer.len() <= MAX_KEPT_BYTES).then(|| (request, answer.clone())));
+        if answer.len() <= MAX_KEPT_BYTES {
+            kept.by_request.insert(request, answer.clone());
+        }
         Ok(answer)
     }
 
@@ -95,13 +97,10 @@ impl<'a> Service<'a> {
                 .and_then(|(time, key)| Some((time.parse().ok()?, key.parse().ok()?)));
             place.ok_or_else(|| invalid("pageToken is not one that this agent gave"))
         });
-        let (context, since) =
-            (field(params, "contextId")?, field(params, "statusTimestampAfter")?);
         let filter = ServedFilter {
-            project: &self.offering.project,
-            context,
+            context: field(params, "contextId")?,
             state,
-            since,
+            since: field(params, "statusTimestampAfter")?,
             before: token.transpose()?,
         };
         let with_artifacts = field(params, "includeArtifacts")?.unwrap_or(false);
@@ -109,24 +108,32 @@ impl<'a> Service<'a> {
             history: field(params, "historyLength")?,
             artifact_bytes: with_artifacts.then_some(view::MAX_ARTIFACT_BYTES / page_size as u64),
         };
-        let page = self.store.read(|| {
-            let (mut places, total) = self.store.served_tasks(&filter, page_size + 1)?;
-            let has_more = places.len() > page_size && places.pop().is_some();
-            let token = places.last().filter(|_| has_more).map(|(time, key)| format!("{time}-{}", key.0));
-            let tasks = places.iter().map(|(_, key)| view::task(self.store, *key, extent)).collect::<Result<Vec<_>>>()?;
-            Ok(json!({"tasks": tasks, "nextPageToken": token.unwrap_or_default(), "pageSize": page_size, "totalSize": total}))
-        })?;
+        let page = self.errand.at_one_moment(|| self.page(&filter, page_size, extent))?;
         Ok(page.to_string().into())
+    }
+
+    fn page(&self, filter: &ServedFilter, size: usize, extent: Extent) -> Result<Value> {
+        let (mut places, total) =
+            self.errand.served_tasks(&self.policy.project, filter, size + 1)?;
+        let has_more = places.len() > size;
+        places.truncate(size);
+        let token = match places.last() {
+            Some((time, key)) if has_more => format!("{time}-{}", key.0),
+            _ => String::new(),
+        };
+        let tasks = places.iter().map(|(_, key)| view::task(self.errand, *key, extent));
+        let tasks = tasks.collect::<Result<Vec<_>>>()?;
+        Ok(json!({"tasks": tasks, "nextPageToken": token, "pageSize": size, "totalSize": total}))
     }
 
     async fn cancel(&self, params: &Value) -> Result<Arc<str>, Refusal> {
         let task = self.find(&params["id"])?;
-        if !self.store.state(task)?.is_terminal() {
+        if !self.errand.task(task)?.state().is_terminal() {
             self.errand.cancel(&[task], true).await?;
         }
-        match self.store.state(task)? {
+        match self.errand.task(task)?.state() {
             State::Cancelled => {
-                Ok(view::task(self.store, task, Extent::whole(None))?.to_string().into())
+                Ok(view::task(self.errand, task, Extent::whole(None))?.to_string().into())
             }
             state => Err(Refusal::A2a(
                 Reason::TaskNotCancelable,

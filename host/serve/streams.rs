@@ -8,8 +8,7 @@ use super::view::{self, Extent};
 use super::{Answer, Refusal};
 use crate::a2a::{Operation, Reason};
 use crate::base::error::{Code, Result};
-use crate::model::{EventType, State, TaskKey};
-use crate::store::EventFilter;
+use crate::model::{EventFilter, EventType, State, TaskKey};
 use crate::tasks::{Waiting, summarize_event};
 
 type Reply = oneshot::Sender<Result<Answer, Refusal>>;
@@ -29,7 +28,7 @@ impl Service<'_> {
                     self.errand.wait(&[task], false, Waiting::default()).await?;
                 }
                 Ok(Answer::Json(
-                    json!({"task": view::task(self.store, task, extent)?}).to_string().into(),
+                    json!({"task": view::task(self.errand, task, extent)?}).to_string().into(),
                 ))
             };
             tokio::select! {
@@ -57,7 +56,7 @@ impl Service<'_> {
             return Ok((self.accept(params).await?, extent));
         }
         let task = self.find(&params["id"])?;
-        if self.store.state(task)?.is_terminal() {
+        if self.errand.task(task)?.state().is_terminal() {
             return Err(Refusal::A2a(
                 Reason::UnsupportedOperation,
                 "the task has ended; use GetTask".into(),
@@ -72,20 +71,21 @@ impl Service<'_> {
         extent: Extent,
         frames: &mpsc::Sender<String>,
     ) -> Result<()> {
-        let (store, mut changes) = (self.store, self.errand.changes());
+        let errand = self.errand;
+        let mut changes = errand.changes();
         let send = async |frame: Value| {
             frames.send({ frame }.to_string()).await.map_err(|_| Code::ClosedPipe.error(""))
         };
-        let (first, task, mut after) = store.read(|| {
-            Ok((view::task(store, key, extent)?, store.task(key)?, store.last_sequence()?))
+        let (first, task, mut after) = errand.at_one_moment(|| {
+            Ok((view::task(errand, key, extent)?, errand.task(key)?, errand.last_event()?))
         })?;
         send(json!({"task": first})).await?;
         let update = |kind: &str, name: &str, value: Value| json!({kind: {"taskId": task.id, "contextId": task.context_id, name: value}});
 
-        let (filter, mut is_at_rest) =
-            (EventFilter { task: Some(key), ..EventFilter::default() }, task.state.is_at_rest());
+        let filter = EventFilter::of_task(key);
+        let mut is_at_rest = task.state().is_at_rest();
         while !is_at_rest {
-            let events = store.events_after(&filter, after)?;
+            let events = errand.events_after(&filter, after)?;
             if events.is_empty() {
                 changes.next().await?;
             }
@@ -105,17 +105,20 @@ impl Service<'_> {
                 }
             }
         }
-        if task.state.is_at_rest() {
+        if task.state().is_at_rest() {
             return Ok(());
         }
         let mut budget = view::MAX_ARTIFACT_BYTES;
-        for artifact in store.artifacts(key)? {
-            let mut frame =
-                update("artifactUpdate", "artifact", view::artifact(store, artifact, &mut budget)?);
+        for artifact in errand.artifacts(key, None)? {
+            let mut frame = update(
+                "artifactUpdate",
+                "artifact",
+                view::artifact(errand, artifact, &mut budget)?,
+            );
             frame["artifactUpdate"]["lastChunk"] = true.into();
             send(frame).await?;
         }
-        send(update("statusUpdate", "status", view::current_status(store, &store.task(key)?)?))
+        send(update("statusUpdate", "status", view::current_status(errand, &errand.task(key)?)?))
             .await
     }
 }

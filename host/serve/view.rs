@@ -4,9 +4,9 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::a2a::wire::{self, without_empty};
+use crate::app::Errand;
 use crate::base::error::Result;
 use crate::model::{Artifact, Body, Message, Part, State, Task, TaskKey};
-use crate::store::Store;
 
 /// Of one answer. It leaves room for base64 within what errand's own client takes.
 pub const MAX_ARTIFACT_BYTES: u64 = 32 << 20;
@@ -24,37 +24,45 @@ impl Extent {
     }
 }
 
-pub fn task(store: &Store, key: TaskKey, extent: Extent) -> Result<Value> {
-    store.read(|| {
-        let task = store.task(key)?;
-        let history: Vec<_> = store.history(key, extent.history)?.iter().map(|said| message(&task, said)).collect();
-        let details = &task.details;
-        let metadata = json!({"title": task.title, "definition": details.definition, "branch": details.work.branch, "url": details.url});
-        let mut wire = without_empty(json!({
-            "id": task.id,
-            "contextId": task.context_id,
-            "status": current_status(store, &task)?,
-            "history": history,
-            "metadata": without_empty(metadata),
-        }));
-        if let Some(mut budget) = extent.artifact_bytes {
-            wire["artifacts"] = store.artifacts(key)?.into_iter().map(|one| artifact(store, one, &mut budget)).collect::<Result<_>>()?;
-        }
-        Ok(wire)
-    })
+pub fn task(errand: &Errand, key: TaskKey, extent: Extent) -> Result<Value> {
+    errand.at_one_moment(|| read_task(errand, key, extent))
 }
 
-pub fn current_status(store: &Store, task: &Task) -> Result<Value> {
-    if !task.state.is_at_rest() {
+fn read_task(errand: &Errand, key: TaskKey, extent: Extent) -> Result<Value> {
+    let task = errand.task(key)?;
+    let history = errand.history(key, extent.history)?;
+    let metadata = json!({
+        "title": task.title,
+        "definition": task.details.definition,
+        "branch": task.work().branch,
+        "url": task.url(),
+    });
+    let mut wire = without_empty(json!({
+        "id": task.id,
+        "contextId": task.context_id,
+        "status": current_status(errand, &task)?,
+        "history": history.iter().map(|said| message(&task, said)).collect::<Vec<_>>(),
+        "metadata": without_empty(metadata),
+    }));
+    if let Some(mut budget) = extent.artifact_bytes {
+        let artifacts = errand.artifacts(key, None)?.into_iter();
+        wire["artifacts"] =
+            artifacts.map(|one| artifact(errand, one, &mut budget)).collect::<Result<_>>()?;
+    }
+    Ok(wire)
+}
+
+pub fn current_status(errand: &Errand, task: &Task) -> Result<Value> {
+    if !task.state().is_at_rest() {
         let progress = task.details.progress.as_ref();
         let text = progress.and_then(|now| now.note.as_deref().or(now.step.as_deref()));
-        return Ok(status(task, task.state, task.updated_at, text));
+        return Ok(status(task, task.state(), task.updated_at, text));
     }
-    let mut status = status(task, task.state, task.updated_at, task.summary.as_deref());
+    let mut status = status(task, task.state(), task.updated_at, task.summary());
     // The agent's last words keep one id, so that a caller does not store them twice.
-    let last = store.history(task.key, Some(1))?.pop();
+    let last = errand.history(task.key, Some(1))?.pop();
     if let Some(last) =
-        last.filter(|last| last.role == "agent" && Some(&last.text) == task.summary.as_ref())
+        last.filter(|last| last.role == "agent" && Some(last.text.as_str()) == task.summary())
     {
         status["message"] = message(task, &last);
     }
@@ -83,7 +91,7 @@ fn message(task: &Task, said: &Message) -> Value {
 }
 
 /// A part that `budget` cannot hold is replaced by one that says so.
-pub fn artifact(store: &Store, artifact: Artifact, budget: &mut u64) -> Result<Value> {
+pub fn artifact(errand: &Errand, artifact: Artifact, budget: &mut u64) -> Result<Value> {
     let part = |part: Part| {
         let Some(left) = budget.checked_sub(part.body.size()) else {
             let note = "too large to send; the server's owner can export it";
@@ -92,7 +100,7 @@ pub fn artifact(store: &Store, artifact: Artifact, budget: &mut u64) -> Result<V
             );
         };
         *budget = left;
-        Ok(wire::part(&Part { body: Body::Bytes(store.bytes(&part.body)?), ..part }))
+        Ok(wire::part(&Part { body: Body::Bytes(errand.read_body(&part.body)?), ..part }))
     };
     let mut wire = without_empty(json!({"artifactId": artifact.id, "name": artifact.name}));
     wire["parts"] = artifact.parts.into_iter().map(part).collect::<Result<_>>()?;

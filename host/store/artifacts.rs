@@ -1,3 +1,6 @@
+//! A task's artifacts, and which of its runs' it shows.
+
+use std::collections::HashSet;
 use std::os::unix::fs::FileExt;
 
 use rusqlite::{Row, params};
@@ -7,36 +10,89 @@ use super::sql::{Conditions, Named, optional_json};
 use super::{Store, Writer};
 use crate::base::error::{Code, IoContext, Result};
 use crate::disk::private;
-use crate::model::{Artifact, Body, Part, TaskKey};
+use crate::model::{Artifact, Body, Part, Run, Settled, TaskKey};
 
 const PART_COLUMNS: &str = "key, kind, media_type, filename, metadata, size, file";
 
+/// An artifact without its parts.
+struct Header {
+    key: i64,
+    run: String,
+    artifact: Artifact,
+}
+
+impl Header {
+    /// Output files outlast their run. A result or a patch counts only while it is the task's own.
+    fn is_current(&self, runs: &[Run]) -> bool {
+        let maker = runs.iter().find(|run| run.id == self.run);
+        let Some((maker, latest)) = maker.zip(runs.last()) else { return true };
+        match self.artifact.id.as_str() {
+            Artifact::RESULT => {
+                let stands = |settled: &Settled| settled.cause.accepts_the_report();
+                maker.id == latest.id && maker.phase.settled().is_some_and(stands)
+            }
+            Artifact::PATCH => {
+                maker.work.result_commit == latest.work.result_commit
+                    && maker.work.kept_refs == latest.work.kept_refs
+            }
+            _ => true,
+        }
+    }
+}
+
+fn header_from(row: &Row) -> rusqlite::Result<Header> {
+    let artifact = Artifact {
+        id: row.get(2)?,
+        name: row.get(3)?,
+        description: row.get(4)?,
+        metadata: optional_json(row, 5)?,
+        parts: Vec::new(),
+    };
+    Ok(Header { key: row.get(0)?, run: row.get(1)?, artifact })
+}
+
 impl Store {
-    /// A task's artifacts in the order that they came. Bodies are not read.
+    /// The artifacts that a task shows, in the order that they came. Bodies are not read.
     pub fn artifacts(&self, task: TaskKey) -> Result<Vec<Artifact>> {
-        self.artifacts_where(task, None)
+        self.artifacts_where(task, None, None)
     }
 
-    pub fn artifact(&self, task: TaskKey, id: &str) -> Result<Option<Artifact>> {
-        Ok(self.artifacts_where(task, Some(id))?.pop())
+    /// Those that one run made, whether or not the task shows them.
+    pub fn artifacts_of_run(&self, task: TaskKey, run: &str) -> Result<Vec<Artifact>> {
+        self.artifacts_where(task, Some(run), None)
     }
 
-    fn artifacts_where(&self, task: TaskKey, id: Option<&str>) -> Result<Vec<Artifact>> {
+    pub fn artifact(&self, task: TaskKey, run: Option<&str>, id: &str) -> Result<Option<Artifact>> {
+        Ok(self.artifacts_where(task, run, Some(id))?.pop())
+    }
+
+    fn artifacts_where(
+        &self,
+        task: TaskKey,
+        run: Option<&str>,
+        id: Option<&str>,
+    ) -> Result<Vec<Artifact>> {
         let mut conditions = Conditions::default();
         conditions.add("task = ?", Some(task.0));
+        conditions.add("run = ?", run.map(String::from));
         conditions.add("id = ?", id.map(String::from));
         let sql = format!(
-            "SELECT key, id, name, description, metadata FROM artifacts WHERE {} ORDER BY key",
+            "SELECT key, run, id, name, description, metadata FROM artifacts WHERE {} ORDER BY key DESC",
             conditions.sql()
         );
         self.read(|| {
-            let headers = self.rows(&sql, conditions.params(), |row| {
-                let (id, name, description) = (row.get(1)?, row.get(2)?, row.get(3)?);
-                let metadata = optional_json(row, 4)?;
-                Ok((row.get(0)?, Artifact { id, name, description, metadata, parts: Vec::new() }))
-            })?;
-            let complete = |(key, header)| Ok(Artifact { parts: self.parts(key)?, ..header });
-            headers.into_iter().map(complete).collect()
+            let mut headers = self.rows(&sql, conditions.params(), header_from)?;
+            if run.is_none() && !headers.is_empty() {
+                let runs = self.runs(task, false)?;
+                let mut seen = HashSet::new();
+                // A later run's artifact takes the place of one with the same id.
+                headers.retain(|header| {
+                    seen.insert(header.artifact.id.clone()) && header.is_current(&runs)
+                });
+            }
+            let complete =
+                |header: Header| Ok(Artifact { parts: self.parts(header.key)?, ..header.artifact });
+            headers.into_iter().rev().map(complete).collect()
         })
     }
 
@@ -67,8 +123,10 @@ impl Writer<'_> {
         artifact: &Artifact,
         append: bool,
     ) -> Result<()> {
-        let sql = "INSERT INTO artifacts (task, id, name, description, metadata, chunks)
-                   VALUES (?, ?, ?, ?, ?, ?)
+        let sql = "INSERT INTO artifacts (task, id, name, description, metadata, chunks, run)
+                   VALUES (?1, ?2, ?3, ?4, ?5, ?6, coalesce(
+                       (SELECT id FROM runs WHERE task = ?1 ORDER BY key DESC LIMIT 1),
+                       (SELECT id FROM tasks WHERE key = ?1)))
                    ON CONFLICT DO UPDATE SET name = coalesce(excluded.name, name),
                        description = coalesce(excluded.description, description),
                        metadata = coalesce(excluded.metadata, metadata),
@@ -101,7 +159,8 @@ impl Writer<'_> {
     fn add_part(&mut self, artifact: i64, part: &Part) -> Result<()> {
         let (file, inline) = self.place(&part.body)?;
         let metadata = part.metadata.as_ref().map(ToString::to_string);
-        let (kind, size) = (<&str>::from(part.kind), part.body.size() as i64);
+        let kind = <&str>::from(part.kind);
+        let size = part.body.size() as i64;
         self.store.execute(
             "INSERT INTO parts (artifact, kind, media_type, filename, metadata, size, file, body)
              VALUES (?, ?, ?, ?, ?, ?, ?, ?)",

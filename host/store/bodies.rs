@@ -1,5 +1,6 @@
 //! The bytes of parts. Small ones are in the database, and large ones are files beside it.
 
+use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
@@ -10,6 +11,7 @@ use rusqlite::Row;
 
 use super::{Store, Survives};
 use crate::base::error::{Code, IoContext, Result};
+use crate::base::logging::OrLog;
 use crate::disk::private;
 use crate::model::{self, Artifact, Body};
 
@@ -116,27 +118,67 @@ impl Store {
             None => row.get(file_column + 1),
         }
     }
+}
 
-    /// Takes a finished file into the store, durably, before the transaction that will name it.
-    /// The original stays where it is, so that a crash in between loses nothing.
-    pub fn adopt(&self, original: &Path) -> Result<Body> {
-        let folder = self.folder(FOLDER)?;
-        let path = folder.join(model::new_id());
-        let adopt = || {
-            // A file with another name could still be changed through it.
-            if fs::symlink_metadata(original)?.nlink() > 1 {
-                fs::copy(original, &path)?;
-            } else {
-                fs::hard_link(original, &path)?;
-            }
-            fs::set_permissions(&path, fs::Permissions::from_mode(0o600))?;
-            let file = File::open(&path)?;
-            file.sync_all()?;
-            File::open(&folder)?.sync_all()?;
-            file.metadata()
-        };
-        let size = adopt().cannot_at("store", original)?.len();
+/// Files that are taken into the store before the transaction that will name them.
+/// Unless [`Self::keep`] is called after its commit, they are removed again.
+pub struct NewBodies {
+    folder: PathBuf,
+    prefix: String,
+    paths: Vec<PathBuf>,
+    /// The body that each original has been given, by its device and inode.
+    by_original: HashMap<(u64, u64), PathBuf>,
+}
+
+impl NewBodies {
+    /// A second try with the same `prefix` replaces what a killed first try left.
+    pub fn new(store: &Store, prefix: &str) -> Self {
+        Self {
+            folder: store.dir.join(FOLDER),
+            prefix: prefix.into(),
+            paths: Vec::new(),
+            by_original: HashMap::new(),
+        }
+    }
+
+    /// Takes a finished file in, durably. The original stays, so that a crash loses nothing.
+    /// A file with several names takes its room once.
+    pub fn adopt(&mut self, original: &Path) -> Result<Body> {
+        private::create_dir(&self.folder)?;
+        let path = self.folder.join(format!("{}-{}", self.prefix, self.paths.len()));
+        private::remove_tree(&path)?;
+        self.paths.push(path.clone());
+        let size = self.link_or_copy(original, &path).cannot_at("store", original)?;
         Ok(Body::File { path, size })
+    }
+
+    fn link_or_copy(&mut self, original: &Path, path: &Path) -> io::Result<u64> {
+        let found = fs::symlink_metadata(original)?;
+        let identity = (found.dev(), found.ino());
+        match self.by_original.get(&identity) {
+            Some(earlier) => fs::hard_link(earlier, path)?,
+            None if found.nlink() == 1 => fs::hard_link(original, path)?,
+            // A file with another name could still be changed through it.
+            None => drop(fs::copy(original, path)?),
+        }
+        fs::set_permissions(path, fs::Permissions::from_mode(0o600))?;
+        let file = File::open(path)?;
+        file.sync_all()?;
+        File::open(&self.folder)?.sync_all()?;
+        self.by_original.insert(identity, path.into());
+        Ok(file.metadata()?.len())
+    }
+
+    pub fn keep(mut self) {
+        self.paths.clear();
+    }
+}
+
+impl Drop for NewBodies {
+    fn drop(&mut self) {
+        for path in &self.paths {
+            private::remove_tree(path).or_log("remove an unused body");
+        }
     }
 }
 

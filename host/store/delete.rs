@@ -26,9 +26,10 @@ impl Writer<'_> {
     /// Messages that never got a task, and their events.
     pub fn delete_taskless(&mut self, before: Timestamp) -> Result<()> {
         let condition = "task IS NULL AND created_at <= ?";
-        ["events", "messages"]
-            .iter()
-            .try_for_each(|table| self.delete_with_files(table, condition, before.as_microsecond()))
+        for table in ["events", "messages"] {
+            self.delete_with_files(table, condition, before.as_microsecond())?;
+        }
+        Ok(())
     }
 
     pub(super) fn delete_with_files(
@@ -39,7 +40,9 @@ impl Writer<'_> {
     ) -> Result<()> {
         let sql = format!("DELETE FROM {table} WHERE {condition} RETURNING file");
         let files = self.store.rows(&sql, [value], |row| row.get::<_, Option<String>>(0))?;
-        files.iter().flatten().for_each(|name| self.bodies.drop_later(self.store.body_path(name)));
+        for name in files.iter().flatten() {
+            self.bodies.drop_later(self.store.body_path(name));
+        }
         Ok(())
     }
 }

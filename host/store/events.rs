@@ -5,24 +5,16 @@ use strum::IntoEnumIterator;
 use super::sql::{Conditions, Named, Time};
 use super::{Store, Subject, Writer};
 use crate::base::error::Result;
-use crate::model::{Entries, Event, EventType, TaskKey};
+use crate::model::{Entries, Event, EventFilter, EventType, TaskKey};
 
 /// A follower reads this much at a time, so that its memory stays flat.
 const BATCH_BYTES: usize = 1 << 20;
 
-#[derive(Clone, Default)]
-pub struct EventFilter {
-    pub type_prefix: Option<String>,
-    pub without: Option<EventType>,
-    pub task: Option<TaskKey>,
-    pub agent: Option<String>,
-    pub context: Option<String>,
-}
-
 impl Store {
     /// The newest `count` events, oldest first.
     pub fn latest_events(&self, filter: &EventFilter, count: Option<usize>) -> Result<Vec<Event>> {
-        let (mut events, count) = (Vec::new(), count.unwrap_or(usize::MAX));
+        let mut events = Vec::new();
+        let count = count.unwrap_or(usize::MAX);
         self.scan_events(filter, None, "DESC", |row| {
             events.extend(row.into_iter().rev());
             events.len() < count
@@ -34,7 +26,8 @@ impl Store {
 
     /// The next batch of events after the one numbered `after`. It is empty only at the end.
     pub fn events_after(&self, filter: &EventFilter, after: i64) -> Result<Vec<Event>> {
-        let (mut events, mut bytes) = (Vec::new(), 0);
+        let mut events = Vec::new();
+        let mut bytes = 0;
         self.scan_events(filter, Some(after), "ASC", |row| {
             bytes += row.iter().map(|event| event.payload.get().len()).sum::<usize>();
             events.extend(row.into_iter().filter(|event| event.sequence > after));
@@ -43,11 +36,17 @@ impl Store {
         Ok(events)
     }
 
-    /// The tasks that have an event after the one numbered `after`, and the number of the last event.
-    pub fn tasks_changed_after(&self, after: i64) -> Result<(Vec<TaskKey>, i64)> {
-        let sql = "SELECT task FROM events NOT INDEXED WHERE sequence > ? AND task IS NOT NULL";
+    /// The tasks that have an event after the one numbered `seen`, which becomes the last event's number.
+    /// `None` if some of those events have been removed with their tasks, so that any task may be gone.
+    pub fn tasks_changed_since(&self, seen: &mut i64) -> Result<Option<Vec<TaskKey>>> {
+        let sql = "SELECT task, count FROM events NOT INDEXED WHERE sequence > ?";
         self.read(|| {
-            Ok((self.rows(sql, [after], |row| row.get(0).map(TaskKey))?, self.last_sequence()?))
+            let rows = self.rows(sql, [*seen], |row| {
+                Ok((row.get::<_, Option<i64>>(0)?, row.get::<_, i64>(1)?))
+            })?;
+            let before = std::mem::replace(seen, self.last_sequence()?);
+            let is_whole = rows.iter().map(|(_, count)| count).sum::<i64>() == *seen - before;
+            Ok(is_whole.then(|| rows.iter().filter_map(|(task, _)| task.map(TaskKey)).collect()))
         })
     }
 
@@ -108,7 +107,8 @@ impl Store {
     }
 
     fn events_in(&self, row: &Row) -> rusqlite::Result<Vec<Event>> {
-        let (last, count): (i64, i64) = (row.get(0)?, row.get(1)?);
+        let last: i64 = row.get(0)?;
+        let count: i64 = row.get(1)?;
         let first = Event {
             sequence: last - count + 1,
             kind: row.get::<_, Named<_>>(2)?.0,
@@ -140,13 +140,13 @@ impl Writer<'_> {
     /// Appends to the journal. A change to a task goes through [`Writer::apply`] instead.
     pub fn journal(&mut self, subject: Subject, entries: &Entries) -> Result<()> {
         let (file, payloads) = self.bodies.spill(self.store, &entries.lines)?;
-        let (sequence, kind) =
-            (self.store.last_sequence()? + entries.count, <&str>::from(entries.event));
+        let sequence = self.store.last_sequence()? + entries.count;
+        let kind = <&str>::from(entries.event);
         let task = subject.task.map(|task| task.0);
         self.store.execute(
             "INSERT INTO events (sequence, count, type, created_at, task, agent, context_id, file, payloads)
              VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            params![sequence, entries.count, kind, self.now, task, subject.agent, subject.context, file, payloads],
+            params![sequence, entries.count, kind, self.now.as_microsecond(), task, subject.agent, subject.context, file, payloads],
         )
     }
 }

@@ -47,7 +47,7 @@ impl Writer<'_> {
                 subject.agent,
                 message.id,
                 message.role,
-                self.now,
+                self.now.as_microsecond(),
                 message.text,
                 file,
                 raw

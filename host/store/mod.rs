@@ -4,10 +4,13 @@ mod artifacts;
 mod bodies;
 mod delete;
 mod events;
+mod folders;
 mod lease;
 mod messages;
 mod migrate;
 mod notify;
+mod phases;
+mod queue;
 mod remote;
 mod runs;
 mod served;
@@ -18,20 +21,22 @@ mod writer;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-pub use bodies::Content;
-pub use events::EventFilter;
-pub use lease::Lease;
-pub use notify::Notifications;
-pub use remote::RemoteState;
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior};
-pub use served::{SERVED_LINK, ServedFilter};
-pub use tasks::{NewTask, TaskFilter};
-pub use writer::{Subject, Writer};
 
 use crate::base::error::{Code, Error, Result};
 use crate::disk::private;
-use crate::model::{TaskKey, Update};
+use crate::model::{Change, TaskKey, Trigger};
+
+pub use bodies::{Content, MAX_INLINE_BYTES, NewBodies};
+pub use folders::{RunFolder, WaiterFolder};
+pub use lease::Lease;
+pub use notify::Notifications;
+pub use phases::Advanced;
+pub use remote::RemoteState;
+pub use served::SERVED_LINK;
+pub use tasks::RemoteTask;
+pub use writer::{Subject, Writer};
 
 const DATABASE: &str = "errand.db";
 const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
@@ -62,7 +67,7 @@ impl Store {
             db.set_prepared_statement_cache_capacity(64);
             // A checkpoint costs two syncs, too much for every command. See `drop`.
             db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
-            migrate::upgrade(&db)?;
+            migrate::upgrade(&db, dir)?;
             Ok(db)
         };
         let db = connect().map_err(|error: Error| error.about(path.display()))?;
@@ -91,14 +96,20 @@ impl Store {
         transaction.commit()?;
         writer.bodies.after_commit();
         if self.db.total_changes() != changes_before {
-            notify::ring(&self.dir);
+            notify::notify_all(&self.dir);
         }
         Ok(value)
     }
 
-    /// Stores one update. Returns false, and stores nothing, if it came too late to count.
-    pub fn apply(&self, task: TaskKey, update: &Update, survives: Survives) -> Result<bool> {
-        self.write(survives, |writer| writer.apply(task, update))
+    /// [`Writer::advance`], in a transaction of its own.
+    pub fn advance(
+        &self,
+        survives: Survives,
+        task: TaskKey,
+        trigger: Trigger,
+        changes: &[Change],
+    ) -> Result<Advanced> {
+        self.write(survives, |writer| writer.advance(task, trigger, changes))
     }
 
     /// Runs `work` on one unchanging view of the store.

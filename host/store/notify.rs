@@ -23,17 +23,19 @@ pub struct Notifications {
 
 impl Notifications {
     pub(super) fn new(store_dir: &Path) -> Result<Self> {
-        let (folder, name) = (store_dir.join(FOLDER), model::new_id());
+        let folder = store_dir.join(FOLDER);
+        let name = model::new_id();
         private::create_dir(&folder)?;
         // It gets its real name only once it is open, or a writer would take it for abandoned.
-        let (draft, path) = (folder.join(format!(".{name}")), folder.join(name));
+        let draft = folder.join(format!(".{name}"));
+        let path = folder.join(name);
         let fifo = fifo::listen(&draft)?;
         std::fs::rename(&draft, &path).cannot_at("create", &path)?;
         Ok(Self { fifo, path })
     }
 
     /// Returns once something was committed since the last call.
-    pub async fn rung(&mut self) -> Result<()> {
+    pub async fn next(&mut self) -> Result<()> {
         self.fifo.read(&mut [0; 4096]).await.map(drop).cannot_at("read", &self.path)
     }
 }
@@ -45,7 +47,7 @@ impl Drop for Notifications {
 }
 
 /// Never blocks and never fails: a listener with a full FIFO is already due to wake.
-pub(super) fn ring(store_dir: &Path) {
+pub(super) fn notify_all(store_dir: &Path) {
     let Ok(listeners) = std::fs::read_dir(store_dir.join(FOLDER)) else { return };
     for listener in listeners.flatten() {
         if listener.file_name().as_encoded_bytes().starts_with(b".") {

@@ -5,15 +5,14 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
-use super::sql::{Json, Named, to_json};
+use super::sql::{Json, to_json};
 use super::{Store, Writer};
 use crate::base::error::Result;
-use crate::model::{State, SyncState, TaskKey};
+use crate::model::{SyncState, TaskKey, TaskPhase};
 
 /// What decides whether an agent's word about a task is news.
 pub struct RemoteState {
-    pub state: State,
-    pub summary: Option<String>,
+    pub phase: TaskPhase,
     pub context: Option<String>,
     pub sync_state: SyncState,
 }
@@ -21,7 +20,7 @@ pub struct RemoteState {
 impl Store {
     pub fn sync_state(&self, task: TaskKey) -> Result<SyncState> {
         let state =
-            self.row("SELECT standing FROM remote_tasks WHERE task = ?", [task.0], |row| {
+            self.row("SELECT sync_state FROM remote_tasks WHERE task = ?", [task.0], |row| {
                 row.get(0)
             })?;
         Ok(state.map(|Json(state)| state).unwrap_or_default())
@@ -33,12 +32,9 @@ impl Store {
     }
 
     pub fn remote_state(&self, task: TaskKey) -> Result<RemoteState> {
-        let sql = "SELECT state, summary, context_id FROM tasks WHERE key = ?";
-        let row = self.row(sql, [task.0], |row| {
-            Ok((row.get::<_, Named<_>>(0)?.0, row.get(1)?, row.get(2)?))
-        })?;
-        let (state, summary, context) = row.unwrap_or((State::Unknown, None, None));
-        Ok(RemoteState { state, summary, context, sync_state: self.sync_state(task)? })
+        let sql = "SELECT context_id FROM tasks WHERE key = ?";
+        let context = self.row(sql, [task.0], |row| row.get(0))?.flatten();
+        Ok(RemoteState { phase: self.phase(task)?, context, sync_state: self.sync_state(task)? })
     }
 
     /// The last whole task that the agent sent.
@@ -77,8 +73,8 @@ impl Writer<'_> {
     }
 
     pub(super) fn put_sync_state(&self, task: TaskKey, state: &SyncState) -> Result<()> {
-        let sql = "INSERT INTO remote_tasks (task, behind, standing) VALUES (?, ?, ?)
-                   ON CONFLICT DO UPDATE SET behind = excluded.behind, standing = excluded.standing";
+        let sql = "INSERT INTO remote_tasks (task, behind, sync_state) VALUES (?, ?, ?)
+                   ON CONFLICT DO UPDATE SET behind = excluded.behind, sync_state = excluded.sync_state";
         self.store.execute(sql, params![task.0, state.behind, to_json(state)?])
     }
 

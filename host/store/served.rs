@@ -8,18 +8,9 @@ use rusqlite::params;
 use super::Store;
 use super::sql::Conditions;
 use crate::base::error::Result;
-use crate::model::{State, TaskKey};
+use crate::model::{ServedFilter, TaskKey};
 
 pub const SERVED_LINK: &str = "served";
-
-pub struct ServedFilter<'a> {
-    pub project: &'a Path,
-    pub context: Option<String>,
-    pub state: Option<State>,
-    pub since: Option<Timestamp>,
-    /// The place of the last task of the page before.
-    pub before: Option<(i64, i64)>,
-}
 
 impl Store {
     pub fn served_task(&self, project: &Path, id: &str) -> Result<Option<TaskKey>> {
@@ -37,19 +28,20 @@ impl Store {
     }
 
     pub fn open_served_tasks(&self) -> Result<usize> {
-        let sql = "SELECT count(*) FROM runs CROSS JOIN links USING (task) WHERE settled IS NULL AND link = ?";
+        let sql = "SELECT count(*) FROM runs CROSS JOIN links USING (task) WHERE phase_name <> 'settled' AND link = ?";
         Ok(self.row(sql, [SERVED_LINK], |row| row.get::<_, i64>(0))?.unwrap_or(0) as usize)
     }
 
     /// One page, most recently changed first, with each task's time; and how many there are in all.
     pub fn served_tasks(
         &self,
+        project: &Path,
         filter: &ServedFilter,
         count: usize,
     ) -> Result<(Vec<(i64, TaskKey)>, i64)> {
         let mut conditions = Conditions::default();
         conditions.add("link = ?", Some(SERVED_LINK.to_owned()));
-        conditions.add("project = ?", Some(filter.project.to_string_lossy().into_owned()));
+        conditions.add("project = ?", Some(project.to_string_lossy().into_owned()));
         conditions.add("context_id = ?", filter.context.clone());
         conditions.add("state = ?", filter.state.map(|state| state.to_string()));
         conditions.add("updated_at >= ?", filter.since.map(Timestamp::as_microsecond));

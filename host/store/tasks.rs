@@ -1,33 +1,24 @@
+//! Adding, finding and listing tasks.
+
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use rusqlite::{Row, params};
 
-use super::sql::{Conditions, Json, Named, Time, limit, to_json};
+use super::phases::{PHASE_COLUMNS, task_is_gone, task_phase};
+use super::sql::{Conditions, Json, Named, Time, limit};
 use super::{Store, Writer};
-use crate::base::error::{Code, Error, Result};
+use crate::base::error::{Code, Result};
 use crate::base::text::shell_word;
-use crate::model::{Details, Launch, State, SyncState, Task, TaskKey};
+use crate::model::{Launch, State, SyncState, Task, TaskFilter, TaskKey};
 
-const COLUMNS: &str =
-    "key, id, agent, context_id, state, title, summary, created_at, updated_at, project, details";
+const COLUMNS: &str = "key, id, agent, context_id, title, created_at, updated_at, project, details";
 
+/// A task that a remote agent has named.
 #[derive(Default)]
-pub struct TaskFilter {
-    pub agent: Option<String>,
-    pub context: Option<String>,
-    pub state: Option<State>,
-    pub project: Option<PathBuf>,
-    pub link: Option<String>,
-    pub unfinished: bool,
-    pub limit: Option<usize>,
-}
-
-#[derive(Default)]
-pub struct NewTask<'a> {
+pub struct RemoteTask<'a> {
     pub id: &'a str,
     pub agent: &'a str,
-    pub context_id: Option<&'a str>,
     pub launch: Option<&'a Launch>,
     pub title: Option<&'a str>,
     /// For a task that existed before errand heard of it.
@@ -37,11 +28,9 @@ pub struct NewTask<'a> {
 impl Store {
     pub fn task(&self, key: TaskKey) -> Result<Task> {
         self.read(|| {
-            let sql = format!("SELECT {COLUMNS} FROM tasks WHERE key = ?");
+            let sql = format!("SELECT {COLUMNS}, {PHASE_COLUMNS} FROM tasks WHERE key = ?");
             let task = self.row(&sql, [key.0], task_from)?;
-            let task =
-                task.ok_or_else(|| Code::NotFound.error("the task is no longer in the store"))?;
-            self.complete(task, true)
+            self.complete(task.ok_or_else(task_is_gone)?, true)
         })
     }
 
@@ -58,7 +47,7 @@ impl Store {
 
     pub fn state(&self, key: TaskKey) -> Result<State> {
         let state = self.row("SELECT state FROM tasks WHERE key = ?", [key.0], |row| row.get(0))?;
-        Ok(state.map_or(State::Unknown, |Named(state)| state))
+        state.map(|Named(state)| state).ok_or_else(task_is_gone)
     }
 
     /// Newest first.
@@ -73,9 +62,11 @@ impl Store {
         let open =
             "? AND state IN ('submitted', 'working', 'input-required', 'auth-required', 'unknown')";
         conditions.add(open, filter.unfinished.then_some(true));
-        let (conditions_sql, limit) = (conditions.sql(), limit(filter.limit));
         let sql = format!(
-            "SELECT {COLUMNS} FROM tasks WHERE {conditions_sql} ORDER BY created_at DESC, key DESC LIMIT {limit}"
+            "SELECT {COLUMNS}, {PHASE_COLUMNS} FROM tasks WHERE {}
+             ORDER BY created_at DESC, key DESC LIMIT {}",
+            conditions.sql(),
+            limit(filter.limit)
         );
         self.read(|| {
             let tasks = self.rows(&sql, conditions.params(), task_from)?;
@@ -83,113 +74,96 @@ impl Store {
         })
     }
 
-    /// Finds a task by its id, by a prefix that only it has, or as `last`.
+    /// Finds a task by its id, or by a prefix that only it has.
     pub fn find_task(&self, reference: &str, agent: Option<&str>) -> Result<TaskKey> {
-        let matching = |clause: &str, rest: &str| {
+        let matching = |clause: &str| {
             let mut conditions = Conditions::default();
             conditions.add(clause, Some(reference.to_owned()));
             conditions.add("likely(agent = ?)", agent.map(String::from));
-            let sql = format!("SELECT key, id, agent FROM tasks WHERE {} {rest}", conditions.sql());
+            let sql = format!(
+                "SELECT key, id, agent FROM tasks WHERE {} ORDER BY id LIMIT 5",
+                conditions.sql()
+            );
             self.rows(&sql, conditions.params(), |row| {
-                Ok((TaskKey(row.get(0)?), row.get::<_, String>(1)?, row.get::<_, String>(2)?))
+                let id = row.get::<_, String>(1)?;
+                let name = format!("{} of {}", shell_word(&id), row.get::<_, String>(2)?);
+                Ok((TaskKey(row.get(0)?), name))
             })
         };
-        let mut found = match reference {
-            "last" => matching("? = 'last'", "ORDER BY created_at DESC, key DESC LIMIT 1")?,
-            _ => matching("id = ?", "LIMIT 5")?,
-        };
+        let mut found = matching("id = ?")?;
         if found.is_empty() && !reference.is_empty() {
-            found = matching("id > ? AND id < ? || char(1114111)", "ORDER BY id LIMIT 5")?;
+            found = matching("id > ? AND id < ? || char(1114111)")?;
         }
         match &found[..] {
-            [(key, ..)] => Ok(*key),
-            [] => Err(unknown_task(reference)),
+            [(key, _)] => Ok(*key),
+            [] => Err(Code::NotFound
+                .error(format!("no task has the id {reference:?}"))
+                .hint("`errand task list` shows the stored tasks")),
             several => {
-                let names =
-                    several.iter().map(|(_, id, agent)| format!("{} of {agent}", shell_word(id)));
-                let names = names.collect::<Vec<_>>().join(", ");
+                let names: Vec<_> = several.iter().map(|(_, name)| name.as_str()).collect();
                 Err(Code::Ambiguous
-                    .error(format!("{reference:?} matches several tasks: {names}"))
+                    .error(format!("{reference:?} matches several tasks: {}", names.join(", ")))
                     .hint("give more of the id, or pass --agent"))
             }
         }
+    }
+
+    /// The newest task that is `project`'s or has no project.
+    pub fn last_task(&self, project: &Path, agent: Option<&str>) -> Result<Option<TaskKey>> {
+        // A project's own are taken in the order stored, which no clock can upset.
+        let sql = "SELECT key FROM (
+                       SELECT * FROM (SELECT key, created_at FROM tasks INDEXED BY tasks_of_project
+                           WHERE project = ?1 AND (?2 IS NULL OR agent = ?2) ORDER BY key DESC LIMIT 1)
+                       UNION ALL
+                       SELECT * FROM (SELECT key, created_at FROM tasks INDEXED BY tasks_without_project
+                           WHERE project IS NULL AND (?2 IS NULL OR agent = ?2)
+                           ORDER BY created_at DESC, key DESC LIMIT 1)
+                   ) ORDER BY created_at DESC, key DESC LIMIT 1";
+        self.row(sql, params![path_text(project), agent], |row| row.get(0).map(TaskKey))
     }
 
     pub fn launch(&self, task: TaskKey) -> Result<Option<Launch>> {
         let sql = "SELECT launch FROM launches WHERE task = ?";
         self.row(sql, [task.0], |row| Ok(row.get::<_, Json<_>>(0)?.0))
     }
+
+    /// The launch of a task that must be local.
+    pub fn local_launch(&self, task: &Task) -> Result<Launch> {
+        self.launch(task.key)?.ok_or_else(|| {
+            Code::NotApplicable.error(format!("task {} was not started by `errand run`", task.id))
+        })
+    }
 }
 
 impl Writer<'_> {
-    pub fn find_or_add_remote_task(&mut self, task: &NewTask) -> Result<TaskKey> {
+    /// The same transaction must then give it a launch and a run, with `Trigger::Submit`.
+    pub fn add_local_task(&mut self, id: &str, agent: &str, context: &str) -> Result<TaskKey> {
+        self.store.execute(
+            "INSERT INTO tasks (id, agent, context_id, phase, state, created_at, updated_at, details)
+             VALUES (?1, ?2, ?3, 'submitted', 'submitted', ?4, ?4, '{}')",
+            params![id, agent, context, self.now.as_microsecond()],
+        )?;
+        Ok(TaskKey(self.store.db.last_insert_rowid()))
+    }
+
+    pub fn find_or_add_remote_task(&mut self, task: &RemoteTask) -> Result<TaskKey> {
         if let Some(key) = self.store.task_key(task.agent, task.id)? {
             return Ok(key);
         }
-        let key = self.add_task(task)?;
+        let created_at = task.created_at.map_or(self.now, |time| time.min(self.now));
+        self.store.execute(
+            "INSERT INTO tasks (id, agent, title, phase, state, created_at, updated_at, details)
+             VALUES (?1, ?2, ?3, 'remote', 'submitted', ?4, ?4, '{}')",
+            params![task.id, task.agent, task.title, created_at.as_microsecond()],
+        )?;
+        let key = TaskKey(self.store.db.last_insert_rowid());
         self.put_sync_state(key, &SyncState::default())?;
-        self.edit_details(key, |details| {
-            details.authority_enforced = details.authority.map(|_| false)
-        })?;
+        if let Some(launch) = task.launch {
+            self.put_launch(key, launch)?;
+            self.edit_details(key, |details| details.authority_enforced = Some(false))?;
+        }
         Ok(key)
     }
-
-    /// Adds a task in the state `submitted`.
-    pub fn add_task(&mut self, task: &NewTask) -> Result<TaskKey> {
-        let details = task.launch.map_or_else(Details::default, |launch| Details {
-            definition: Some(launch.definition.clone()),
-            authority: Some(launch.authority),
-            icon: launch.icon.clone(),
-            steps: launch.steps.clone(),
-            notes: launch.notes.clone(),
-            ..Details::default()
-        });
-        let title = task.launch.map(|launch| launch.title.as_str()).or(task.title);
-        let created_at =
-            task.created_at.map_or(self.now, |time| time.as_microsecond().min(self.now));
-        let project = task.launch.map(|launch| path_text(&launch.project));
-        self.store.execute(
-            "INSERT INTO tasks (id, agent, context_id, state, project, created_at, updated_at, title, details)
-             VALUES (?1, ?2, ?3, 'submitted', ?4, ?5, ?5, ?6, ?7)",
-            params![task.id, task.agent, task.context_id, project, created_at, title, to_json(&details)?],
-        )?;
-        let key = self.store.db.last_insert_rowid();
-        if let Some(launch) = task.launch {
-            let sql = "INSERT INTO launches (task, launch) VALUES (?, ?)";
-            self.store.execute(sql, params![key, to_json(launch)?])?;
-            launch.links.iter().try_for_each(|link| self.link(TaskKey(key), link))?;
-        }
-        Ok(TaskKey(key))
-    }
-
-    pub(super) fn link(&self, task: TaskKey, link: &str) -> Result<()> {
-        self.store.execute("INSERT OR IGNORE INTO links VALUES (?, ?)", params![task.0, link])
-    }
-
-    pub(super) fn edit_details(
-        &self,
-        task: TaskKey,
-        edit: impl FnOnce(&mut Details),
-    ) -> Result<()> {
-        let stored =
-            self.store
-                .row("SELECT details FROM tasks WHERE key = ?", [task.0], |row| row.get(0))?;
-        let mut details = stored.map_or_else(Details::default, |Json(details)| details);
-        edit(&mut details);
-        self.store.execute(
-            "UPDATE tasks SET details = ? WHERE key = ?",
-            params![to_json(&details)?, task.0],
-        )?;
-        Ok(())
-    }
-}
-
-fn unknown_task(reference: &str) -> Error {
-    let message = match reference {
-        "last" => "there is no task yet".into(),
-        _ => format!("no task has the id {reference:?}"),
-    };
-    Code::NotFound.error(message).hint("`errand task list` shows the stored tasks")
 }
 
 fn path_text(path: &Path) -> String {
@@ -202,13 +176,12 @@ fn task_from(row: &Row) -> rusqlite::Result<Task> {
         id: row.get(1)?,
         agent: row.get(2)?,
         context_id: row.get(3)?,
-        state: row.get::<_, Named<_>>(4)?.0,
-        title: row.get(5)?,
-        summary: row.get(6)?,
-        created_at: row.get::<_, Time>(7)?.0,
-        updated_at: row.get::<_, Time>(8)?.0,
-        project: row.get::<_, Option<String>>(9)?.map(PathBuf::from),
-        details: row.get::<_, Json<_>>(10)?.0,
+        title: row.get(4)?,
+        created_at: row.get::<_, Time>(5)?.0,
+        updated_at: row.get::<_, Time>(6)?.0,
+        project: row.get::<_, Option<String>>(7)?.map(PathBuf::from),
+        details: row.get::<_, Json<_>>(8)?.0,
+        phase: task_phase(row, 9)?,
         links: Vec::new(),
         runs: Vec::new(),
     })

@@ -1,18 +1,19 @@
-//! `run --each`: one task for each line of a file, in one context.
+//! Several tasks at once: the lines of `run --each`, or the tasks of a `retry`.
 
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::start::Submission;
-use super::{Prepared, RunRequest};
+use super::plan::{LocalPlan, NewTask, Plan};
+use super::{Caller, Order, RunRequest};
+use crate::agent;
 use crate::app::Errand;
-use crate::base::error::{Code, Result};
-use crate::base::text;
+use crate::base::error::{Code, Error, Result};
+use crate::base::{duration, text};
 use crate::disk::home;
-use crate::model::{self, Launch, Recipe, TaskKey};
-use crate::{agent, git};
+use crate::model::{RunOptions, TaskKey};
+use crate::remote::Dispatch;
 
 const MAX_LINES: usize = 10_000;
 const MAX_PROBLEMS: usize = 10;
@@ -27,23 +28,12 @@ struct Line {
     agent: Option<String>,
 }
 
-pub struct Batch {
-    pub context: String,
-    pub tasks: Vec<TaskKey>,
-}
-
-/// Where one of several tasks stands before the local ones are stored together.
-pub(crate) enum Placed {
-    ToStore(Box<Submission>),
-    /// A remote agent has already taken it.
-    Remote(TaskKey),
-}
-
 impl Errand {
     /// Checks every line. What a line leaves out comes from `common`, the command line.
     pub fn read_batch(&self, file: &Path, common: &RunRequest) -> Result<Vec<RunRequest>> {
-        let (source, mut requests, mut problems) =
-            (text::read_document(file)?, Vec::new(), Vec::new());
+        let source = text::read_document(file)?;
+        let mut requests = Vec::new();
+        let mut problems = Vec::new();
         for (number, line) in (1..).zip(source.lines()).filter(|(_, line)| !line.trim().is_empty())
         {
             if problems.len() == MAX_PROBLEMS {
@@ -64,7 +54,10 @@ impl Errand {
         match (&problems[..], &requests[..]) {
             ([], []) => Err(Code::InvalidInput.error(format!("{} has no lines", file.display()))),
             ([], _) => Ok(requests),
-            _ => Err(Code::InvalidInput.error(problems.join("\n")).hint("nothing was started; each line is one JSON object with payload, text, dir or agent")),
+            _ => Err(Code::InvalidInput.error(problems.join("\n")).hint(
+                "nothing was started; each line is one JSON object with payload, text, dir \
+ or agent",
+            )),
         }
     }
 
@@ -76,93 +69,72 @@ impl Errand {
         let mut request = common.clone();
         request.payload.settings.retain(|(name, _)| !payload.contains_key(name));
         request.payload.document.extend(payload);
-        (request.text, request.agent) = (text.or(request.text), agent.or(request.agent));
+        request.text = text.or(request.text);
+        request.agent = agent.or(request.agent);
         request.dir = dir.map_or(request.dir, |dir| home::expand(&dir));
         self.validate(&request)?;
-        request.agent.as_ref().map(|name| agent::find(&self.config, name)).transpose()?;
+        if let Some(name) = &request.agent {
+            agent::find(&self.config, name)?;
+        }
         Ok(request)
     }
 
-    /// A task whose brief cannot be built is stored as failed, and does not stop the rest.
-    pub async fn start_batch(
-        &self,
-        requests: Vec<RunRequest>,
-        context: Option<String>,
-        after: &[TaskKey],
-    ) -> Result<Batch> {
-        let context = context.unwrap_or_else(model::new_id);
-        let agents = requests
-            .iter()
-            .map(|request| agent::choose(&self.config, request.agent.as_deref()))
-            .collect::<Result<Vec<_>>>()?;
-        let (mut local, mut places) = (Vec::new(), Vec::new());
-        for (request, agent) in requests.into_iter().zip(agents) {
-            match self.place(request, agent, &context, after).await? {
-                Placed::ToStore(submission) => {
-                    local.push(*submission);
-                    places.push(None);
-                }
-                Placed::Remote(task) => places.push(Some(task)),
+    /// Submits the user's orders, and returns their tasks in the same order. The local ones are stored
+    /// together. A request that cannot be carried out becomes a failed task, and does not stop the rest.
+    pub async fn submit_all(&self, orders: Vec<Order>) -> Result<Vec<TaskKey>> {
+        for order in &orders {
+            if let Order::Run(request) = order {
+                agent::choose(&self.config, request.agent.as_deref())?;
             }
         }
-        let mut started = self.start_all(local, |_, _| {}).await?.into_iter();
-        Ok(Batch {
-            context,
-            tasks: places
-                .into_iter()
-                .filter_map(|remote| remote.or_else(|| started.next()))
-                .collect(),
-        })
+        let mut local = Vec::new();
+        // `None` holds the place of a local task.
+        let mut places = Vec::new();
+        for order in orders {
+            let error = match self.plan(order.clone()).await {
+                Ok(Plan::Local(plan)) => {
+                    local.push(*plan);
+                    places.push(None);
+                    continue;
+                }
+                Ok(Plan::Send(plan)) => match self.send_in_time(&plan.0, plan.1).await {
+                    Ok(task) => {
+                        places.push(Some(task));
+                        continue;
+                    }
+                    Err(error) => error,
+                },
+                Err(error) => error,
+            };
+            local.push(self.plan_failure(order, error)?);
+            places.push(None);
+        }
+        let mut queued = self.queue_plans(&Caller::User, local).await?.into_iter();
+        Ok(places.into_iter().filter_map(|sent| sent.or_else(|| queued.next())).collect())
     }
 
-    /// A request that fails here becomes a task that has failed.
-    pub(crate) async fn place(
+    /// An agent that never answers must not hold up the tasks behind it for ever.
+    async fn send_in_time(
         &self,
-        request: RunRequest,
-        agent: Recipe,
-        context: &str,
-        after: &[TaskKey],
-    ) -> Result<Placed> {
-        let to_store = |launch, failure| {
-            let mut submission = Submission::new(launch, agent.clone(), Some(context.into()));
-            submission.failure = failure;
-            Placed::ToStore(submission.after(after.into()).into())
-        };
-        let attempt = async {
-            let Prepared { launch, remote, .. } = self.prepare(request.clone()).await?;
-            match remote {
-                None => self.check_can_run(&launch, &agent).map(|()| to_store(launch, None)),
-                Some(_) if !after.is_empty() => {
-                    Err(Code::Usage.error("--after cannot hold back a remote agent's task"))
-                }
-                Some(remote) => {
-                    let dispatch = self.dispatch_for(launch, &remote, Some(context.into()))?;
-                    self.deliver(&dispatch).await?.into_task().map(Placed::Remote)
-                }
-            }
-        };
-        attempt.await.or_else(|error| Ok(to_store(self.unbuilt(request)?, Some(error.to_string()))))
+        dispatch: &Dispatch,
+        retry_of: Option<TaskKey>,
+    ) -> Result<TaskKey> {
+        let limit = dispatch
+            .launch
+            .as_ref()
+            .map_or(RunOptions::default().timeout, |launch| launch.options.timeout);
+        match tokio::time::timeout(limit, self.send_planned(dispatch, retry_of)).await {
+            Ok(sent) => sent?.into_task(),
+            Err(_) => Err(dispatch
+                .unanswered(&format!("the agent named no task within {}", duration::show(limit)))),
+        }
     }
 
-    /// Enough of a launch to show what failed, and to try it again.
-    fn unbuilt(&self, request: RunRequest) -> Result<Launch> {
-        let (definition, payload) = self.validate(&request)?;
-        let project = git::project_root(&request.dir)
-            .unwrap_or_else(|_| std::path::absolute(&request.dir).unwrap_or_default());
-        let (title, authority) =
-            (text::one_line(&definition.spec.label, 100), definition.spec.authority);
-        let RunRequest { definition, text, options, .. } = request;
-        let typed_in = super::launch::place_in(&project, &request.dir);
-        Ok(Launch {
-            typed_in,
-            definition,
-            title,
-            payload,
-            text,
-            authority,
-            project,
-            options,
-            ..Launch::default()
-        })
+    /// Enough of a task to show what failed, and to try it again.
+    fn plan_failure(&self, order: Order, error: Error) -> Result<LocalPlan> {
+        let Order::Run(request) = order else { return Err(error) };
+        let agent = agent::choose(&self.config, request.agent.as_deref())?;
+        let task = NewTask::for_request(&request, self.outline_launch(&request)?, agent);
+        Ok(LocalPlan::NewTask(NewTask { failure: Some(error.to_string()), ..task }.into()))
     }
 }

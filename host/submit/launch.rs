@@ -1,256 +1,214 @@
-//! From a definition and a payload to a launch. Nothing is stored or started.
+//! From a request to a launch: the payload is resolved, the start chosen, and the brief built.
 
 use std::path::{Path, PathBuf};
 
-use serde_json::{Value, json};
-
-use super::payload::PayloadInput;
-use crate::a2a::wire::Outgoing;
+use super::RunRequest;
+use super::payload::Named;
 use crate::app::Errand;
 use crate::base::error::{Code, Result};
+use crate::base::text::one_line;
 use crate::config::ProjectFile;
 use crate::disk::hidden::Hidden;
 use crate::disk::home;
 use crate::git::{self, Git};
-use crate::model::{Authority, Failing, Launch, Part, PluginRef, RunOptions};
-use crate::plugin::{BriefRequest, Built, Definition, Plan, Plugin, Resolved, TaskSpec};
-use crate::remote::Dispatch;
+use crate::model::{Authority, Brief, Failing, Launch, PluginRef, Snapshot, Start, State};
+use crate::plugin::{
+    BriefRequest, Built, Loaded, MAX_TITLE_CHARS, Plan, Plugin, Resolved, TaskSpec,
+};
 use crate::run::brief::{self, Audience};
 use crate::workspace::usual;
 
-/// In a text part's metadata: this is a finished brief, not words to build one from.
-pub const BRIEF_MARK: &str = "errand/brief";
-
-#[derive(Clone)]
-pub struct RunRequest {
-    pub definition: String,
-    pub text: Option<String>,
-    /// A brief's body that was built elsewhere. The definition's builder is then not called.
-    pub body: Option<String>,
-    pub payload: PayloadInput,
-    pub dir: PathBuf,
-    pub agent: Option<String>,
-    pub options: RunOptions,
-}
-
-pub struct Prepared {
+pub struct Preview {
     pub launch: Launch,
     /// What the plugin logged, for its author.
     pub log: String,
-    /// The agent that it was built for, if that is remote.
-    pub remote: Option<String>,
 }
 
 impl Errand {
-    /// Everything about a request that can be checked without its project.
-    pub(crate) fn validate(&self, request: &RunRequest) -> Result<(Definition<'_>, Value)> {
-        let definition = self.catalog.definition(&request.definition)?;
-        let (task, options) = (definition.spec, &request.options);
-        let payload = request.payload.check(&task.input).map_err(|error| {
-            let hint = format!("`errand run {} --help` describes its fields", task.id);
-            error.about(format_args!("the payload of {}", task.id)).hint(hint)
-        })?;
-        if options.authority.is_some_and(|asked| asked > task.authority) {
-            return Err(Code::Denied.error(format!(
-                "--authority can only lower it, and {} has {}",
-                task.id, task.authority
-            )));
-        } else if options.network.as_ref().is_some_and(|asked| !task.network.covers(asked)) {
-            return Err(Code::Denied
-                .error(format!("--network can only lower it, and {} has {}", task.id, task.network))
-                .hint("to grant a host, add it to the agent's `hosts` in config.toml"));
+    /// The launch that a request would have if it started now, with the notes that its run would add.
+    pub async fn preview(&self, mut request: RunRequest) -> Result<Preview> {
+        self.pin_task_names(&mut request)?;
+        let mut notes = Vec::new();
+        if self.tasks(&request.after)?.iter().any(|task| task.state() != State::Completed) {
+            request.after.clear();
+            notes.push(
+                "its real brief is built when the tasks that it waits for have completed".into(),
+            );
         }
-        Ok((definition, payload))
+        let mut preview = self.build_launch(&request).await?;
+        let launch = &mut preview.launch;
+        if matches!(launch.start, Start::Head(_))
+            && has_uncommitted_changes(&launch.project).await?
+        {
+            notes.push(Launch::CHANGES_LEFT_OUT.into());
+        }
+        launch.notes.extend(notes);
+        Ok(preview)
     }
 
-    pub async fn prepare(&self, request: RunRequest) -> Result<Prepared> {
-        let (definition, payload) = self.validate(&request)?;
-        let RunRequest { text, body, dir, agent, options, .. } = request;
-        let task = &TaskSpec {
-            authority: options.authority.unwrap_or(definition.spec.authority),
-            ..definition.spec.clone()
-        };
-        let project = git::project_root(&dir)?;
-        self.check_pin(&project, definition.plugin)?;
-        let resolved = if body.is_some() {
-            Resolved::default()
-        } else {
-            self.resolve(&task.input, &payload, &project).await?
-        };
-        let (links, commit) = (resolved.links.clone(), resolved.head.clone());
-        let named_files = resolved.project_files.clone();
-        let has_a_log = !resolved.files.is_empty();
-        let project_file = ProjectFile::read(&project)?;
-
-        let (loaded, digest) = self.load_from_catalog(definition.plugin).await?;
-        let state_folders = &self.home.folders();
-        let brief_request = BriefRequest {
-            task,
-            payload: &payload,
-            text: text.as_deref(),
-            project: &project,
-            state_folders,
-            hidden: Hidden::new(&project_file.hide)?,
-            resolved,
-        };
-        // Git answers while the plugin works.
-        let head = async {
-            let is_needed = task.authority > Authority::Research && commit.is_none();
-            if is_needed { Some(head_of(&project).await) } else { None }
-        };
-        let build = async {
-            match body {
-                None => loaded.build(brief_request).await,
-                Some(body) => Plan::declared_by(task).map(|plan| Built {
-                    body,
-                    plan,
-                    files_read: Vec::new(),
-                    log: String::new(),
-                }),
-            }
-        };
-        let (head, built) = tokio::join!(biased; head, build);
-        let Built { body, plan, files_read, log } = built?;
-
-        let remote =
-            agent.or(self.config.default_agent.clone()).filter(|agent| self.is_remote(agent));
-        let commands = task.input.0.iter().filter(|(_, field)| field["format"] == "command");
-        let named_check = commands
-            .filter_map(|(name, field)| Some((payload[name].as_str()?, field)))
-            .find(|(command, _)| !command.trim().is_empty());
-        let failing = named_check
-            .filter(|(_, field)| field["failing"] == true)
-            .map(|(command, _)| Failing { command: command.into(), has_other_evidence: has_a_log });
-        let typed_in = place_in(&project, &dir);
-        let builtin = matches!(definition.plugin, Plugin::Builtin { .. });
-        let grants = self.config.project(&project);
-        let mut launch = Launch {
+    /// All of a launch that the request and its definition give. Its brief is still to be built.
+    /// It reads nothing of the project, so it also stands for a task whose folder is missing.
+    pub(super) fn outline_launch(&self, request: &RunRequest) -> Result<Launch> {
+        let (definition, payload) = self.validate(request)?;
+        let task = definition.spec;
+        let options = request.options.clone();
+        let project = git::project_root(&request.dir)
+            .unwrap_or_else(|_| std::path::absolute(&request.dir).unwrap_or_default());
+        Ok(Launch {
             definition: task.id.clone(),
             plugin: PluginRef {
                 name: definition.plugin.manifest().name.clone(),
-                digest,
-                builtin,
+                builtin: matches!(definition.plugin, Plugin::Builtin { .. }),
                 reads: task.reads.clone(),
+                ..PluginRef::default()
             },
-            title: plan.title.clone(),
+            title: one_line(request.text.as_ref().unwrap_or(&task.label), MAX_TITLE_CHARS),
             icon: task.icon.clone(),
-            authority: plan.authority,
-            network: options.network.clone().unwrap_or(task.network.clone()),
-            steps: plan.steps.clone(),
-            result_schema: task.result.clone(),
-            workdir: plan.workdir.clone(),
-            vars: plan.vars.clone(),
-            setup: options.setup.clone(),
-            check: options.check.clone().or(named_check.map(|(command, _)| command.into())),
-            failing,
-            typed_in,
-            named_files,
-            hide: project_file.hide,
-            setup_hosts: grants.setup_hosts,
-            lend: grants.lend,
             payload,
-            text,
-            files_read,
-            links,
+            text: request.text.clone(),
+            brief: Brief::Pending(request.kept_files.clone()),
+            authority: options.authority.unwrap_or(task.authority),
+            network: options.network.clone().unwrap_or(task.network.clone()),
+            result_schema: task.result.clone(),
+            typed_in: place_in(&project, &request.dir),
             project,
-            commit,
             options,
             ..Launch::default()
+        })
+    }
+
+    pub(super) async fn build_launch(&self, request: &RunRequest) -> Result<Preview> {
+        let mut launch = self.outline_launch(request)?;
+        let definition = self.catalog.definition(&request.definition)?;
+        let task = &TaskSpec { authority: launch.authority, ..definition.spec.clone() };
+        let project = git::project_root(&request.dir)?;
+        self.check_pin(&project, definition.plugin)?;
+        let project_file = ProjectFile::read(&project)?;
+        let Named { mut resolved, from } = match request.foreign_brief {
+            Some(_) => Named::default(),
+            None => {
+                self.resolve(&task.input, &launch.payload, &project, &request.kept_files).await?
+            }
         };
-        if remote.is_none() && launch.authority > Authority::Research {
-            prepare_for_changes(&mut launch, head)?;
+        launch.links.clone_from(&resolved.links);
+        launch.named_files.clone_from(&resolved.project_files);
+        launch.hide.clone_from(&project_file.hide);
+        choose_check(&mut launch, task, &resolved);
+        self.start_from_earlier_work(&mut launch, &mut resolved, from, &request.after).await?;
+        let named_start = resolved.head.clone();
+
+        // Git answers while the plugin works.
+        let is_head_needed = launch.authority > Authority::Research && named_start.is_none();
+        let head = async { if is_head_needed { Some(head_of(&project).await) } else { None } };
+        let (plugin, digest) = self.load_from_catalog(definition.plugin).await?;
+        launch.plugin.digest = digest;
+        let build = self.build_body(&plugin, request, task, &launch, resolved);
+        let (head, built) = tokio::join!(biased; head, build);
+        let Built { body, plan, files_read, log } = built?;
+        launch.title = plan.title;
+        launch.authority = plan.authority;
+        launch.steps = plan.steps;
+        launch.workdir = plan.workdir;
+        launch.vars = plan.vars;
+        launch.files_read = files_read;
+
+        let is_remote = self.goes_to_remote(request.agent.as_deref());
+        if let (Start::WorkingTree(_), Some(commit)) = (&launch.start, named_start) {
+            start_from_named(&mut launch, commit, is_remote)?;
+        }
+        if !is_remote && launch.authority > Authority::Research {
+            let head = head.transpose()?;
+            if launch.authority > Authority::Edit
+                && let Some(head) = head
+            {
+                launch.start = Start::Head(head);
+            }
             launch.is_check_the_projects = launch.check.is_none();
             launch.setup = launch.setup.or(project_file.setup);
             launch.check = launch.check.or(project_file.check);
         }
         // An empty command on the command line turns the project's own off.
-        [&mut launch.setup, &mut launch.check]
-            .into_iter()
-            .for_each(|script| _ = script.take_if(|script| script.trim().is_empty()));
-        let audience = if remote.is_some() { Audience::Remote } else { Audience::Local };
-        launch.brief = brief::compose(&body, plan.done_when.as_deref(), &launch, audience);
-        Ok(Prepared { launch, log, remote })
+        launch.setup = launch.setup.filter(|script| !script.trim().is_empty());
+        launch.check = launch.check.filter(|script| !script.trim().is_empty());
+        let grants = self.config.project(&project);
+        launch.setup_hosts = grants.setup_hosts;
+        launch.lend = grants.lend;
+        let audience = if is_remote { Audience::Remote } else { Audience::Local };
+        launch.brief =
+            Brief::Built(brief::compose(&body, plan.done_when.as_deref(), &launch, audience));
+        Ok(Preview { launch, log })
     }
 
-    /// The same, with the notes that its run would add. A run learns them as it makes its workspace.
-    pub async fn preview(&self, request: RunRequest) -> Result<Prepared> {
-        let mut prepared = self.prepare(request).await?;
-        if prepared.launch.starts_from_head {
-            let is_always_ignored = usual::always_ignored(&prepared.launch.project);
-            let status = Git::at(&prepared.launch.project)?.status().await?;
-            if !status.changed.is_empty()
-                || status.untracked.iter().any(|path| !is_always_ignored(path))
-            {
-                prepared.launch.notes.push(Launch::CHANGES_LEFT_OUT.into());
-            }
-        }
-        Ok(prepared)
-    }
-
-    /// The message that gives a prepared task to a remote agent.
-    pub fn dispatch_for(
+    /// The plugin's part of the brief.
+    async fn build_body(
         &self,
-        launch: Launch,
-        agent: &str,
-        context: Option<String>,
-    ) -> Result<Dispatch> {
-        let RunOptions { model, network, unconfined, setup, check, retries, .. } = &launch.options;
-        if model.is_some()
-            || network.is_some()
-            || *unconfined
-            || setup.is_some()
-            || check.is_some()
-            || *retries > 0
-        {
-            return Err(Code::Usage
-                .error(format!("{agent} is remote, so errand does not control how it runs"))
-                .hint(
-                    "leave out --model, --network, --unconfined, --setup, --check and --retries",
-                ));
+        plugin: &Loaded,
+        request: &RunRequest,
+        task: &TaskSpec,
+        launch: &Launch,
+        resolved: Resolved,
+    ) -> Result<Built> {
+        if let Some(foreign) = &request.foreign_brief {
+            let body = brief::body_of(foreign).into();
+            let plan = Plan::declared_by(task)?;
+            return Ok(Built { body, plan, files_read: Vec::new(), log: String::new() });
         }
-        let mut payload = launch.payload.clone();
-        // No local path goes to a remote agent.
-        for (name, field) in &self.catalog.definition(&launch.definition)?.spec.input.0 {
-            if let (true, Some(path)) = (field["format"] == "file", payload[name].as_str()) {
-                payload[name] =
-                    Path::new(path).file_name().unwrap_or_default().to_string_lossy().into();
-            }
-        }
-        let brief = Part { metadata: Some(json!({BRIEF_MARK: true})), ..Part::text(&launch.brief) };
-        let parts =
-            vec![brief, Part::data(&json!({"definition": launch.definition, "payload": payload}))];
-        let mut dispatch = Dispatch::new(
-            agent,
-            Outgoing { parts, context_id: context, ..Outgoing::default() },
-            false,
-        );
-        dispatch.launch = Some(launch);
-        Ok(dispatch)
+
+        let brief_request = BriefRequest {
+            task,
+            payload: &launch.payload,
+            text: launch.text.as_deref(),
+            project: &launch.project,
+            state_folders: &self.home.folders(),
+            hidden: Hidden::new(&launch.hide)?,
+            resolved,
+        };
+        plugin.build(brief_request).await
     }
+}
+
+/// The check is `--check`, or else the first command that the payload names.
+fn choose_check(launch: &mut Launch, task: &TaskSpec, resolved: &Resolved) {
+    launch.setup.clone_from(&launch.options.setup);
+    launch.check.clone_from(&launch.options.check);
+    for (name, field) in task.input.0.iter().filter(|(_, field)| field["format"] == "command") {
+        let command = launch.payload[name].as_str().unwrap_or_default();
+        if command.trim().is_empty() {
+            continue;
+        }
+        launch.check.get_or_insert_with(|| command.into());
+        if field["failing"] == true {
+            let has_other_evidence = !resolved.files.is_empty();
+            launch.failing = Some(Failing { command: command.into(), has_other_evidence });
+        }
+        return;
+    }
+}
+
+/// For a pull request, or a `--head`.
+fn start_from_named(launch: &mut Launch, commit: String, is_remote: bool) -> Result<()> {
+    if launch.authority == Authority::Edit && !is_remote {
+        return Err(Code::NotApplicable.error(
+            "edit authority works on your working tree, not on a pull request or another commit",
+        ));
+    }
+    launch.start = Start::Commit(Snapshot::at(commit, None));
+    Ok(())
+}
+
+async fn head_of(project: &Path) -> Result<Snapshot> {
+    let git = Git::at(project).map_err(|error| error.about("changing files needs git"))?;
+    let (commit, branch) = git.head().await?;
+    Ok(Snapshot::at(commit, branch))
+}
+
+async fn has_uncommitted_changes(project: &Path) -> Result<bool> {
+    let is_always_ignored = usual::always_ignored(project);
+    let status = Git::at(project)?.status().await?;
+    Ok(!status.changed.is_empty() || status.untracked.iter().any(|path| !is_always_ignored(path)))
 }
 
 /// Where `dir` lies in `project`. It is empty for the root, and for a folder outside.
-pub(crate) fn place_in(project: &Path, dir: &Path) -> PathBuf {
+fn place_in(project: &Path, dir: &Path) -> PathBuf {
     home::resolve(dir).strip_prefix(project).unwrap_or(Path::new("")).into()
-}
-
-/// A commit, and the branch that it is the tip of.
-type Head = (String, Option<String>);
-
-async fn head_of(project: &Path) -> Result<Head> {
-    Git::at(project).map_err(|error| error.about("changing files needs git"))?.head().await
-}
-
-/// Fixes, at submission, the commit that a task which changes files starts from.
-/// A pull request has its own, and no `head`.
-fn prepare_for_changes(launch: &mut Launch, head: Option<Result<Head>>) -> Result<()> {
-    if let Some((commit, branch)) = head.transpose()? {
-        launch.commit = Some(commit);
-        launch.branch = branch;
-        launch.starts_from_head = launch.authority > Authority::Edit;
-    } else if launch.authority == Authority::Edit {
-        return Err(Code::NotApplicable
-            .error("edit authority works on your working tree, not on a pull request"));
-    }
-    Ok(())
 }

@@ -1,19 +1,17 @@
-//! From what the user typed to a message, and from a message to a task.
+//! From what the user typed to a message, and from a message to an order.
 
 use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value};
 use url::Url;
 
-use super::{PayloadInput, RunRequest, Started, Submission};
+use super::{Order, PayloadInput, RunRequest};
 use crate::a2a::wire::Outgoing;
 use crate::agent;
 use crate::app::Errand;
 use crate::base::error::{Code, Result};
 use crate::base::text;
-use crate::model::{Body, Message, Part, PartKind, RunOptions, Task};
-use crate::remote::{Dispatch, Sent};
-use crate::tasks::Follower;
+use crate::model::{Body, Message, Part, PartKind, Task};
 
 pub enum PartInput {
     Text(String),
@@ -44,7 +42,7 @@ impl Errand {
         agent: &str,
         request: MessageRequest,
         stream: bool,
-    ) -> Result<Dispatch> {
+    ) -> Result<Order> {
         agent::find(&self.config, agent)?;
         let mut message = Outgoing {
             parts: self.read_parts(request.parts)?,
@@ -53,73 +51,22 @@ impl Errand {
             accepted_output_modes: request.accepted_output_modes,
             ..Outgoing::default()
         };
-        if let Some(reference) = &request.task {
-            let (task, _) = self.find_or_fetch(reference, Some(agent), None).await?;
-            let Task { id, context_id, state, .. } = self.store()?.task(task)?;
-            message.context_id = message.context_id.or(context_id);
+        let task = match &request.task {
+            Some(name) => Some(self.task(self.find_or_fetch(name, Some(agent), None).await?.0)?),
+            None => None,
+        };
+        if !self.is_remote(agent) {
+            return local_order(agent, message, task);
+        } else if let Some(task) = task {
+            message.context_id = message.context_id.or(task.context_id.clone());
             // A finished task takes no message, so this starts another that refers to it.
-            if state.is_terminal() {
-                message.reference_task_ids.push(id)
+            if task.state().is_terminal() {
+                message.reference_task_ids.push(task.id);
             } else {
-                message.task_id = Some(id)
+                message.task_id = Some(task.id);
             }
         }
-        Ok(Dispatch::new(agent, message, stream))
-    }
-
-    /// Gives a message to its agent. A local agent gets it as an `ask` task.
-    pub async fn deliver(&self, dispatch: &Dispatch) -> Result<Started<'_>> {
-        if !self.is_remote(&dispatch.agent) {
-            return self.ask_locally(dispatch).await.map(Started::Task);
-        }
-        Ok(match self.send(dispatch).await? {
-            Sent::Reply(reply) => Started::Reply(reply),
-            Sent::Task { tracker, after } => Started::Task(Follower {
-                errand: self,
-                task: tracker.task,
-                tracker: Some(tracker),
-                after,
-                event_count: 0,
-            }),
-        })
-    }
-
-    async fn ask_locally(
-        &self,
-        Dispatch { agent, message, .. }: &Dispatch,
-    ) -> Result<Follower<'_>> {
-        if !message.metadata.is_empty() || !message.accepted_output_modes.is_empty() {
-            return Err(Code::Usage.error(format!(
-                "{agent} is local, and takes no --metadata or --accepted-output-mode"
-            )));
-        }
-        if let Some(id) = message.task_id.as_ref().or(message.reference_task_ids.first()) {
-            let store = self.store()?;
-            let (task, after) =
-                (store.task(store.find_task(id, Some(agent))?)?, store.last_sequence()?);
-            let task = self
-                .reply_locally(&task, Message::local("user", &as_text(&message.parts)?))
-                .await?;
-            return Ok(Follower { after, ..self.follow(task) });
-        }
-        let request = RunRequest {
-            definition: "ask".into(),
-            text: Some(as_text(&message.parts)?),
-            body: None,
-            payload: PayloadInput::default(),
-            dir: ".".into(),
-            agent: Some(agent.clone()),
-            options: RunOptions::default(),
-        };
-        let launch = self.prepare(request).await?.launch;
-        Ok(self.follow(
-            self.start(Submission::new(
-                launch,
-                agent::find(&self.config, agent)?,
-                message.context_id.clone(),
-            ))
-            .await?,
-        ))
+        Ok(Order::Send { agent: agent.into(), message: message.into(), stream })
     }
 
     fn read_parts(&self, inputs: Vec<PartInput>) -> Result<Vec<Part>> {
@@ -128,7 +75,8 @@ impl Errand {
                 .error("the message is empty")
                 .hint("give it TEXT, --file or --stdin"));
         }
-        let (limit, mut total) = (self.config.remote.request_mib, 0);
+        let limit = self.config.remote.request_mib;
+        let mut total = 0;
         let read = |input| {
             let part = read_part(input, limit.bytes())?;
             total += part.body.size();
@@ -140,6 +88,28 @@ impl Errand {
         };
         inputs.into_iter().map(read).collect()
     }
+}
+
+/// A local agent gets a message as an `ask` task, or as the reply to `task`.
+fn local_order(agent: &str, message: Outgoing, task: Option<Task>) -> Result<Order> {
+    if !message.metadata.is_empty() || !message.accepted_output_modes.is_empty() {
+        return Err(Code::Usage.error(format!(
+            "{agent} is local, and takes no --metadata or --accepted-output-mode"
+        )));
+    }
+    let text = as_text(&message.parts)?;
+    if let Some(task) = task {
+        return Ok(Order::Reply { task: task.key, message: Message::local("user", &text) });
+    }
+    let request = RunRequest {
+        definition: "ask".into(),
+        text: Some(text),
+        dir: ".".into(),
+        agent: Some(agent.into()),
+        context: message.context_id,
+        ..RunRequest::default()
+    };
+    Ok(Order::Run(request.into()))
 }
 
 fn read_part(input: PartInput, limit: u64) -> Result<Part> {

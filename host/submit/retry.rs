@@ -1,166 +1,153 @@
-//! New tasks that follow from finished ones: a retry, or a reply.
+//! Starts finished tasks again, each as a new task that is linked to the old one.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use serde_json::json;
-
-use super::batch::Placed;
-use super::start::Submission;
-use super::{PayloadInput, RunRequest};
+use super::plan::{NewTask, Plan};
+use super::{Order, RunRequest, as_text};
 use crate::a2a::wire::{self, Outgoing};
 use crate::agent;
 use crate::app::Errand;
 use crate::base::error::{Code, Result};
-use crate::model::{Authority, Change, EventType, Message, State, Task, TaskKey, Update};
+use crate::model::{Brief, Change, EventType, Part, State, Task, TaskKey};
 use crate::remote::Dispatch;
-use crate::run::brief;
-use crate::store::Survives;
+use crate::store::Writer;
+
+pub fn mark_retried(writer: &mut Writer, old: TaskKey, new_id: &str) -> Result<()> {
+    writer.record(old, None, EventType::TaskRetried, vec![Change::RetriedBy(new_id.into())])
+}
 
 impl Errand {
-    /// Answers a local task. One that has finished gets a new, linked task that starts from its work.
-    pub(crate) async fn reply_locally(&self, task: &Task, reply: Message) -> Result<TaskKey> {
-        if !task.state.is_terminal() {
-            return self.resume(task, reply, None).map(|()| task.key);
-        }
-        let (mut launch, work) = (self.launch_of(task)?, &task.details.work);
-        if launch.brief.is_empty() {
-            return Err(Code::NotApplicable
-                .error(format!("task {} never started", task.id))
-                .hint("use `errand task retry`"));
-        }
-        launch.brief = brief::with_conversation(
-            &launch.brief,
-            &[self.store()?.history(task.key, None)?, vec![reply]].concat(),
-        );
-        launch.links.push(format!("task:{}", task.id));
-        if work.saved_ref.is_some() {
-            (launch.commit, launch.base) = (work.result_commit.clone(), work.base_commit.clone());
-        } else if launch.authority > Authority::Edit && work.branch_commit.is_some() {
-            (launch.commit, launch.base) = (work.branch_commit.clone(), None);
-        } else if work.applied {
-            launch.base = None;
-        }
-        self.start(Submission::new(
-            launch,
-            agent::find(&self.config, &task.agent)?,
-            task.context_id.clone(),
-        ))
-        .await
-    }
-
-    /// Starts each task again as a new, linked one, with the brief that it had.
-    /// Returns the new tasks in the same order.
-    pub async fn retry(&self, keys: &[TaskKey]) -> Result<Vec<TaskKey>> {
-        let store = self.store()?;
-        let tasks = keys.iter().map(|&key| store.task(key)).collect::<Result<Vec<_>>>()?;
-        if let Some(task) = tasks.iter().find(|task| !task.state.is_terminal()) {
-            return Err(Code::NotApplicable
-                .error(format!("task {} is still {}", task.id, task.state))
-                .hint("cancel it first"));
-        }
-        let (mut local, mut local_keys, mut new_keys) = (Vec::new(), Vec::new(), HashMap::new());
-        for task in &tasks {
-            match self.place_again(task).await? {
-                Placed::ToStore(mut submission) => {
-                    submission.launch.links.push(format!("task:{}", task.id));
-                    local.push(*submission);
-                    local_keys.push(task.key);
-                }
-                Placed::Remote(new) => drop(new_keys.insert(task.key, new)),
+    /// Each goes to `agent`, or else to its own. One that waited for another among them waits for
+    /// that one's retry. Returns the new tasks in the order of `keys`.
+    pub async fn retry(&self, keys: &[TaskKey], agent: Option<&str>) -> Result<Vec<TaskKey>> {
+        let mut left = Vec::new();
+        let mut seen = HashSet::new();
+        for task in self.tasks(keys)?.into_iter().filter(|task| seen.insert(task.key)) {
+            if !task.state().is_terminal() {
+                return Err(Code::NotApplicable
+                    .error(format!("task {} is still {}", task.id, task.state()))
+                    .hint("cancel it first"));
             }
+            agent::find(&self.config, agent.unwrap_or(&task.agent))?;
+            left.push((self.awaited_now(&task, keys)?, task));
         }
-        // A task that waited for another in this batch now waits for that one's retry.
-        let started = self
-            .start_all(local, |submission, stored| {
-                for awaited in &mut submission.after {
-                    let retry = local_keys
-                        .iter()
-                        .zip(stored)
-                        .find(|(old, _)| *old == awaited)
-                        .map(|(_, new)| new);
-                    *awaited = *retry.or(new_keys.get(awaited)).unwrap_or(awaited);
-                }
-            })
-            .await?;
-        new_keys.extend(local_keys.into_iter().zip(started));
-        store.write(Survives::Kill, |writer| {
-            let mark = |old: &TaskKey| {
-                let facts = json!({"retried_by": store.task(new_keys[old])?.id});
-                writer
-                    .apply(
-                        *old,
-                        &Update::new(
-                            EventType::TaskRetried,
-                            &facts,
-                            vec![Change::Facts(facts.clone())],
-                        ),
-                    )
-                    .map(|_| new_keys[old])
-            };
-            keys.iter().map(mark).collect()
-        })
+        let mut retries = HashMap::new();
+        while !left.is_empty() {
+            let unstarted: HashSet<_> = left.iter().map(|(_, task)| task.key).collect();
+            let is_ready =
+                |awaited: &Awaited| !awaited.iter().any(|(_, now)| unstarted.contains(now));
+            let ready: Vec<_> = left.extract_if(.., |(awaited, _)| is_ready(awaited)).collect();
+            if ready.is_empty() {
+                return Err(Code::NotApplicable.error("these tasks wait for one another"));
+            }
+            let mut orders = Vec::new();
+            for (awaited, task) in &ready {
+                let awaited: Awaited = awaited
+                    .iter()
+                    .map(|(then, now)| (*then, *retries.get(now).unwrap_or(now)))
+                    .collect();
+                orders.push(self.order_to_retry(task, agent.unwrap_or(&task.agent), &awaited)?);
+            }
+            retries
+                .extend(ready.iter().map(|(_, task)| task.key).zip(self.submit_all(orders).await?));
+        }
+        Ok(keys.iter().filter_map(|key| retries.remove(key)).collect())
     }
 
-    async fn place_again(&self, task: &Task) -> Result<Placed> {
-        if task.is_remote() {
-            return self.resend(task).await.map(Placed::Remote);
-        }
-        let (store, launch, agent) =
-            (self.store()?, self.launch_of(task)?, agent::find(&self.config, &task.agent)?);
-        let mut after = Vec::new();
-        for mut awaited in store.dependencies(task.key)? {
-            while let (true, Some(id)) =
-                (awaited.state != State::Completed, &awaited.details.retried_by)
+    /// A task that did not complete is stood in for by its latest retry, unless it is in `retried` itself.
+    fn awaited_now(&self, task: &Task, retried: &[TaskKey]) -> Result<Awaited> {
+        let mut awaited = Vec::new();
+        for original in self.store()?.dependencies(task.key)? {
+            let then = original.key;
+            let mut latest = original;
+            while latest.state() != State::Completed
+                && !retried.contains(&latest.key)
+                && let Some(id) = &latest.details.retried_by
             {
-                awaited = store.task(store.find_task(id, Some(&awaited.agent))?)?;
+                latest = self.task(self.find_task(id, None)?)?;
             }
-            after.push(awaited.key);
+            awaited.push((then, latest.key));
         }
-        if !launch.brief.is_empty() {
-            self.check_can_run(&launch, &agent)?;
-            let submission = Submission::new(launch, agent, task.context_id.clone());
-            return Ok(Placed::ToStore(submission.after(after).into()));
-        }
-        let payload = PayloadInput {
-            document: launch.payload.as_object().cloned().unwrap_or_default(),
-            settings: Vec::new(),
-        };
-        let request = RunRequest {
-            definition: launch.definition,
-            text: launch.text,
-            body: None,
-            payload,
-            dir: launch.project.join(launch.typed_in),
-            agent: Some(task.agent.clone()),
-            options: launch.options,
-        };
-        self.place(request, agent, task.context_id.as_deref().unwrap_or_default(), &after).await
+        Ok(awaited)
     }
 
-    /// Sends a remote task's first message again, as a new message.
-    async fn resend(&self, task: &Task) -> Result<TaskKey> {
-        let first = self
-            .store()?
-            .history(task.key, None)?
-            .into_iter()
-            .find(|message| message.role == "user")
-            .and_then(|message| message.raw);
-        let first = first.ok_or_else(|| {
+    /// The brief is built anew only if there is none, or it would now be another.
+    fn order_to_retry(&self, task: &Task, agent: &str, awaited: &Awaited) -> Result<Order> {
+        let after: Vec<_> = awaited.iter().map(|(_, now)| *now).collect();
+        let launch = self.launch(task.key)?;
+        let is_brief_current = task.is_remote() == self.is_remote(agent)
+            && awaited.iter().all(|(then, now)| then == now)
+            && launch.as_ref().is_none_or(|launch| matches!(launch.brief, Brief::Built(_)));
+        if is_brief_current {
+            return Ok(Order::Repeat { task: task.key, agent: agent.into(), after });
+        }
+        let mut request = match launch {
+            Some(launch) => RunRequest::behind(task, &launch),
+            None => RunRequest {
+                definition: "ask".into(),
+                text: Some(as_text(&self.first_message(task)?)?),
+                dir: ".".into(),
+                context: task.context_id.clone(),
+                ..RunRequest::default()
+            },
+        };
+        for (then, now) in awaited {
+            self.rename_task_in_payload(&mut request, &self.task(*then)?.id, &self.task(*now)?.id)?;
+        }
+        if task.agent != agent {
+            request.options.model = None;
+        }
+        let request =
+            RunRequest { agent: Some(agent.into()), after, retry_of: Some(task.key), ..request };
+        Ok(Order::Run(request.into()))
+    }
+
+    pub(super) fn plan_repeat(
+        &self,
+        key: TaskKey,
+        agent: &str,
+        after: Vec<TaskKey>,
+    ) -> Result<Plan> {
+        let task = self.task(key)?;
+        if task.is_remote() {
+            return self.plan_resend(&task, agent);
+        }
+        let mut launch = self.store()?.local_launch(&task)?;
+        launch.start = launch.start.repeated();
+        // Its brief has the conversation in words.
+        launch.conversation = None;
+        if task.agent != agent {
+            // One agent's name for a model means nothing to another.
+            launch.options.model = None;
+        }
+        let agent = agent::find(&self.config, agent)?;
+        self.check_can_run(&launch, &agent)?;
+        Ok(NewTask { after, retry_of: Some(key), ..NewTask::new(launch, agent, task.context_id) }
+            .into())
+    }
+
+    /// A remote task's first message again, as a new message. Only its own agent knows its ids.
+    fn plan_resend(&self, task: &Task, agent: &str) -> Result<Plan> {
+        let mut message = Outgoing { parts: self.first_message(task)?, ..Outgoing::default() };
+        if task.agent == agent {
+            message.context_id.clone_from(&task.context_id);
+            message.reference_task_ids.push(task.id.clone());
+        }
+        let mut dispatch = Dispatch::new(agent, message, false);
+        dispatch.launch = self.launch(task.key)?;
+        Ok(Plan::Send((dispatch, Some(task.key)).into()))
+    }
+
+    fn first_message(&self, task: &Task) -> Result<Vec<Part>> {
+        let first =
+            self.history(task.key, None)?.into_iter().find(|message| message.role == "user");
+        let raw = first.and_then(|message| message.raw).ok_or_else(|| {
             Code::NotApplicable
                 .error(format!("the message that started task {} is not stored", task.id))
         })?;
-        let (context_id, reference_task_ids) = (task.context_id.clone(), vec![task.id.clone()]);
-        let mut dispatch = Dispatch::new(
-            &task.agent,
-            Outgoing {
-                parts: wire::message(&first)?.parts,
-                context_id,
-                reference_task_ids,
-                ..Outgoing::default()
-            },
-            false,
-        );
-        dispatch.launch = self.store()?.launch(task.key)?;
-        self.deliver(&dispatch).await?.into_task()
+        Ok(wire::message(&raw)?.parts)
     }
 }
+
+/// Each task that was waited for, with the one that stands for it now.
+type Awaited = Vec<(TaskKey, TaskKey)>;

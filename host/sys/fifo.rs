@@ -34,3 +34,8 @@ pub fn knock(path: &Path) -> Result<(), Errno> {
     }
     Ok(())
 }
+
+/// Makes room for 1 MiB, in place of the usual 64 KiB.
+pub fn enlarge(fifo: &File) -> Result<usize, Errno> {
+    rustix::pipe::fcntl_setpipe_size(fifo, 1 << 20)
+}

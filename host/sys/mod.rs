@@ -2,11 +2,12 @@
 
 pub mod arrivals;
 pub mod boot;
+pub mod byte_lock;
 pub mod fifo;
 pub mod file_clock;
 pub mod no_follow;
 pub mod no_replace;
-pub mod nofollow;
 pub mod overlay;
 pub mod process;
 pub mod reaper;
+pub mod spawn;

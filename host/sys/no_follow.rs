@@ -50,3 +50,8 @@ impl PinnedFolder {
         format!("/proc/self/fd/{}", self.0.as_raw_fd()).into()
     }
 }
+
+/// Whether the open failed because a link, or a file, stood on the way.
+pub fn is_link_refusal(error: &io::Error) -> bool {
+    matches!(error.raw_os_error(), Some(libc::ELOOP | libc::ENOTDIR))
+}

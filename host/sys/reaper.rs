@@ -3,12 +3,11 @@
 use std::time::Duration;
 
 use rustix::io::Errno;
-use rustix::process::{self, Pid, Signal, WaitOptions};
+use rustix::process::{self, Pid, Signal, WaitOptions, WaitStatus};
 use tokio::signal::unix::{self, SignalKind};
 use tokio::time::timeout;
 
 use crate::base::error::{IoContext, Result};
-use crate::model::Exit;
 
 const TERM_GRACE: Duration = Duration::from_secs(2);
 /// A process may fork between being listed and being killed, so the kill is repeated.
@@ -18,7 +17,7 @@ const KILL_ROUNDS: usize = 200;
 pub struct Reaper {
     child_exits: unix::Signal,
     agent: Option<Pid>,
-    exit: Option<Exit>,
+    exit: Option<WaitStatus>,
 }
 
 impl Reaper {
@@ -33,11 +32,12 @@ impl Reaper {
         self.exit = None;
     }
 
-    pub fn exit(&self) -> Exit {
-        self.exit.unwrap_or_default()
+    /// How the watched process ended, once it has.
+    pub fn exit(&self) -> Option<WaitStatus> {
+        self.exit
     }
 
-    pub async fn agent_exit(&mut self) -> Exit {
+    pub async fn agent_exit(&mut self) -> Option<WaitStatus> {
         while self.reap() && self.exit.is_none() {
             self.child_exits.recv().await;
         }
@@ -80,10 +80,7 @@ impl Reaper {
         loop {
             match process::wait(WaitOptions::NOHANG) {
                 Ok(Some((pid, status))) if Some(pid) == self.agent => {
-                    self.exit = Some(Exit {
-                        exit_code: status.exit_status(),
-                        signal: status.terminating_signal(),
-                    });
+                    self.exit = Some(status);
                 }
                 Ok(Some(_)) | Err(Errno::INTR) => {}
                 Ok(None) => return true,

@@ -16,10 +16,23 @@ use crate::store::Store;
 const SHOW_BUDGET: u64 = 8 << 20;
 
 impl Errand {
-    pub fn show_artifact(&self, task: TaskKey, id: &str) -> Result<Artifact> {
+    /// Those that the task shows, or else those of its run with this number, counted from 1.
+    pub fn artifacts(&self, task: TaskKey, run: Option<usize>) -> Result<Vec<Artifact>> {
+        let store = self.store()?;
+        match run_id(store, task, run)? {
+            Some(run) => store.artifacts_of_run(task, &run),
+            None => store.artifacts(task),
+        }
+    }
+
+    pub fn read_body(&self, body: &Body) -> Result<Vec<u8>> {
+        self.store()?.bytes(body)
+    }
+
+    pub fn show_artifact(&self, task: TaskKey, run: Option<usize>, id: &str) -> Result<Artifact> {
         let store = self.store()?;
         store.read(|| {
-            let mut artifact = find(store, task, id)?;
+            let mut artifact = find(store, task, run, id)?;
             store.load_bodies(std::slice::from_mut(&mut artifact), SHOW_BUDGET, SHOW_BUDGET)?;
             Ok(artifact)
         })
@@ -29,13 +42,14 @@ impl Errand {
     pub fn save_artifact(
         &self,
         task: TaskKey,
+        run: Option<usize>,
         id: &str,
         path: &Path,
         replace: bool,
     ) -> Result<u64> {
         let store = self.store()?;
         store.read(|| {
-            let artifact = find(store, task, id)?;
+            let artifact = find(store, task, run, id)?;
             if artifact.parts.windows(2).any(|pair| pair[0].kind != pair[1].kind) {
                 return Err(Code::InvalidInput
                     .error(format!(
@@ -70,8 +84,19 @@ impl Errand {
     }
 }
 
-fn find(store: &Store, task: TaskKey, id: &str) -> Result<Artifact> {
-    store.artifact(task, id)?.ok_or_else(|| {
+fn run_id(store: &Store, task: TaskKey, number: Option<usize>) -> Result<Option<String>> {
+    let Some(number) = number else { return Ok(None) };
+    let runs = store.task(task)?.runs;
+    match runs.get(number.wrapping_sub(1)) {
+        Some(run) => Ok(Some(run.id.clone())),
+        None => Err(Code::NotFound
+            .error(format!("the task has no run {number}"))
+            .hint("`errand task get TASK` lists its runs")),
+    }
+}
+
+fn find(store: &Store, task: TaskKey, run: Option<usize>, id: &str) -> Result<Artifact> {
+    store.artifact(task, run_id(store, task, run)?.as_deref(), id)?.ok_or_else(|| {
         Code::NotFound
             .error(format!("the task has no artifact {id:?}"))
             .hint("`errand task artifact list TASK` shows their ids")

@@ -1,8 +1,8 @@
 //! One viewer at a task's terminal, from run to run.
 
 use super::{LOG_POLL, TaskScreen, check_has_terminal};
+use crate::app::Changes;
 use crate::app::Errand;
-use crate::app::changes::Changes;
 use crate::base::error::Result;
 use crate::model::{Task, TaskKey};
 use crate::terminal::control::Control;
@@ -18,7 +18,8 @@ pub struct Attachment<'a> {
 
 impl Errand {
     pub fn attach(&self, key: TaskKey) -> Result<Attachment<'_>> {
-        let (changes, task) = (self.changes(), self.store()?.task(key)?);
+        let changes = self.changes();
+        let task = self.task(key)?;
         check_has_terminal(&task)?;
         Ok(Attachment { errand: self, changes, task, screen: TaskScreen::default(), told: None })
     }

@@ -1,90 +1,113 @@
-//! Ending a task at the user's word.
+//! Ending tasks at the user's word.
 
-use serde_json::json;
+use std::collections::HashSet;
+use std::time::Duration;
 
 use super::Waiting;
+use super::apply::being_applied;
 use crate::app::Errand;
 use crate::base::error::{Code, Result};
 use crate::base::text::shell_word;
-use crate::model::{Change, Ending, EventType, State, Task, TaskKey, Update};
-use crate::run;
-use crate::store::Survives;
+use crate::model::lifecycle::Refusal;
+use crate::model::{State, Task, TaskKey, Trigger};
+use crate::store::{RunFolder, Survives};
+use crate::sys::process;
 use crate::terminal::control::Control;
+use crate::{queue, run};
+
+/// How often the processes of a cancelled run are woken, in case one has been stopped.
+const WAKE_INTERVAL: Duration = Duration::from_millis(500);
 
 impl Errand {
     /// Returns once each local task has ended and its processes are gone, and each remote one's
     /// agent has answered. With `local`, remote tasks are given up without a call.
     pub async fn cancel(&self, keys: &[TaskKey], local: bool) -> Result<Vec<Task>> {
-        let store = self.store()?;
-        let tasks = keys.iter().map(|&task| store.task(task)).collect::<Result<Vec<_>>>()?;
-        // Queued runs first, so that none starts in a slot that another has just left.
-        let (queued, others): (Vec<_>, Vec<_>) =
-            tasks.iter().rev().partition(|task| task.live_run().is_some_and(|run| run.is_queued));
-        queued.into_iter().chain(others).try_for_each(|task| self.ask_to_stop(task))?;
-        let mut outcome = Ok(());
-        for task in &tasks {
-            outcome = outcome.and(match (task.is_remote(), local) {
-                (true, _) if task.state.is_terminal() && (local || tasks.len() > 1) => Ok(()),
-                (true, true) => self.give_up(task.key),
-                (true, false) => self.cancel_remote(task).await,
-                (false, _) => self.cancel_local(task.key).await,
-            });
+        let (remote, own): (Vec<_>, Vec<_>) =
+            self.tasks(keys)?.into_iter().partition(Task::is_remote);
+        let mut outcome = self.cancel_local(&own).await;
+        for task in &remote {
+            if task.state().is_terminal() && (local || keys.len() > 1) {
+                continue;
+            }
+            let cancelled =
+                if local { self.give_up(task.key) } else { self.cancel_remote(task).await };
+            outcome = outcome.and(cancelled);
         }
-        outcome.and_then(|()| keys.iter().map(|&task| store.task(task)).collect())
-    }
-
-    /// A run that finished first keeps its own ending.
-    async fn cancel_local(&self, task: TaskKey) -> Result<()> {
-        let store = self.store()?;
-        let mut changes = self.changes();
-        // A run that ends at this very moment may have queued the task's next one.
-        while let Some(live) = Some(store.task(task)?).filter(|task| task.live_run().is_some()) {
-            self.ask_to_stop(&live)?;
-            changes.next().await?;
-        }
-        self.wait(&[task], false, Waiting::default()).await?;
-        if store.state(task)?.needs_input() {
-            let status = Change::Status {
-                state: State::Cancelled,
-                summary: Some(Ending::Cancelled.summary()),
-            };
-            store.apply(
-                task,
-                &Update::new(EventType::TaskCancelled, &json!({}), vec![status]),
-                Survives::PowerLoss,
-            )?;
-            // It is cancelled either way, and `project clean` takes what is left.
-            let _ = run::tidy_task(store, task);
-        }
-        Ok(())
+        outcome.and_then(|()| self.tasks(keys))
     }
 
     /// Cancels one task, and fails if it had already finished.
     pub async fn cancel_one(&self, task: TaskKey, local: bool) -> Result<Task> {
         let task = self.cancel(&[task], local).await?.remove(0);
-        if task.state == State::Cancelled || !task.state.is_terminal() {
+        let state = task.state();
+        if state == State::Cancelled || !state.is_terminal() {
             return Ok(task);
         }
         let id = shell_word(&task.id);
         Err(Code::NotApplicable
             .error(format!(
-                "task {id} had already ended as {}, so there was nothing to cancel",
-                task.state
+                "task {id} had already ended as {state}, so there was nothing to cancel"
             ))
             .hint(format!("errand task get {id}")))
     }
 
-    /// Stores the cancellation of a task's live run, and wakes its supervisor.
-    fn ask_to_stop(&self, task: &Task) -> Result<()> {
-        let store = self.store()?;
-        if let Some(run) = task.live_run() {
-            run::end(store, task.key, &run.id, Ending::Cancelled)?;
-            // With an ending it can no longer leave the queue, so this look is final.
-            if store.task(task.key)?.live_run().is_some_and(|run| run.is_queued) {
-                run::queue::settle_unstarted(store, &run.id, Ending::Cancelled)?;
-            }
-            self.control(task, &Control::Cancel)?;
+    async fn cancel_local(&self, tasks: &[Task]) -> Result<()> {
+        if tasks.is_empty() {
+            return Ok(());
         }
-        Ok(())
+        // A stopped supervisor may hold the store's lock.
+        wake_processes_of(tasks);
+        let store = self.store()?;
+        // In one transaction, so that no queued run starts in a slot that another has just left.
+        let decided = store.write(Survives::PowerLoss, |writer| {
+            let cancel = |task: &Task| {
+                let before = store.task(task.key)?;
+                Ok((writer.advance(task.key, Trigger::Cancel, &[])?, before))
+            };
+            tasks.iter().map(cancel).collect::<Result<Vec<_>>>()
+        })?;
+        let mut outcome = Ok(());
+        let mut ending = Vec::new();
+        let mut ended = Vec::new();
+        for (decision, task) in decided {
+            match decision {
+                Err(Refusal::BeingApplied) => outcome = outcome.and(Err(being_applied(&task))),
+                Ok(phase) if phase.state().is_terminal() => ended.push(task),
+                _ => ending.push(task),
+            }
+        }
+        for run in ending.iter().filter_map(Task::live_run) {
+            Control::Cancel.send(RunFolder::of(store, &run.id).path());
+        }
+        for task in ended {
+            match task.live_run() {
+                Some(queued) => run::after_settlement(store, &queued.id, State::Cancelled, None),
+                None => run::tidy_task(store, task.key),
+            }
+        }
+        self.wait_while_waking(&ending).await.and(outcome)
+    }
+
+    async fn wait_while_waking(&self, tasks: &[Task]) -> Result<()> {
+        let keys: Vec<_> = tasks.iter().map(|task| task.key).collect();
+        let wake = async {
+            loop {
+                tokio::time::sleep(WAKE_INTERVAL).await;
+                wake_processes_of(tasks);
+            }
+        };
+        tokio::select! {
+            outcome = self.wait(&keys, false, Waiting::default()) => outcome,
+            never = wake => never,
+        }
+    }
+}
+
+/// A process that was stopped, say by SIGSTOP or a debugger that has gone, would never see the cancel.
+fn wake_processes_of(tasks: &[Task]) {
+    let started = tasks.iter().filter(|task| !task.is_queued()).filter_map(Task::live_run);
+    let marks: HashSet<_> = started.map(|run| queue::mark_of(&run.id)).collect();
+    if !marks.is_empty() {
+        process::continue_marked(&marks);
     }
 }

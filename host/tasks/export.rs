@@ -2,16 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::event_summary::summarize_event;
 use crate::app::Errand;
 use crate::base::error::Result;
-use crate::base::secrets::Secrets;
-use crate::model::{Artifact, Body, EventType, Part, TaskKey};
+use crate::model::{Artifact, Body, EventFilter, EventType, Part, TaskKey};
 use crate::plugin::{ExportPart, ExportRequest};
-use crate::store::{EventFilter, Store};
-use crate::submit::PayloadInput;
+use crate::store::Store;
+use crate::view;
 
 const TIMELINE_EVENTS: usize = 1000;
 
@@ -26,8 +25,7 @@ impl Errand {
     /// Returns the files written.
     pub async fn export(&self, task: TaskKey, export: ExportOptions) -> Result<Vec<PathBuf>> {
         let exporter = self.catalog.exporter(&export.format)?;
-        let options = PayloadInput { settings: export.options, ..PayloadInput::default() };
-        let options = options.check(&exporter.spec.options);
+        let options = exporter.spec.options.complete_with(Map::new(), &export.options);
         let options = options
             .map_err(|error| error.about(format_args!("the options of {}", export.format)))?;
         if let Some(project) = self.store()?.task(task)?.project {
@@ -52,11 +50,8 @@ pub(crate) fn request<'a>(
     replace: bool,
 ) -> Result<ExportRequest<'a>> {
     let store = store.frozen()?;
-    let (mut summary, artifacts) = (json!(store.task(task)?), store.artifacts(task)?);
-    if let Some(launch) = store.launch(task)? {
-        (summary["payload"], summary["text"]) = (launch.payload, launch.text.into());
-    }
-    Secrets::from_environment().hide_in_json(&mut summary);
+    let summary = view::plugin::summary(&store.task(task)?, store.launch(task)?);
+    let artifacts = store.artifacts(task)?;
     let parts = artifacts
         .iter()
         .flat_map(|artifact| artifact.parts.iter().map(|part| describe(artifact, part)))

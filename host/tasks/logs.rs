@@ -6,12 +6,12 @@ use std::time::Duration;
 use crate::app::Errand;
 use crate::base::error::{Code, IoContext, Result};
 use crate::model::{Task, TaskKey};
-use crate::run::RunFolder;
+use crate::store::RunFolder;
 use crate::terminal::control::Control;
 use crate::terminal::log::LogReader;
 use crate::terminal::plain::{self, PlainText};
 
-/// A growing file rings no notify.
+/// A growing file notifies nobody.
 pub const LOG_POLL: Duration = Duration::from_millis(30);
 
 impl Errand {
@@ -26,15 +26,16 @@ impl Errand {
     ) -> Result<()> {
         let store = self.store()?;
         check_has_terminal(&store.task(key)?)?;
-        let (mut buffer, mut changes) = (vec![0; 256 * 1024], self.changes());
+        let mut buffer = vec![0; 256 * 1024];
+        let mut changes = self.changes();
         for index in 0.. {
             let Some(run) = store.task(key)?.runs.get(index).map(|run| run.id.clone()) else {
                 break;
             };
             let mut log = LogReader::from_start(RunFolder::of(store, &run).path());
-            let mut plain = PlainText::new(store.line_rules(&run)?);
+            let mut plain = PlainText::new(store.run_spec(&run)?.recipe.lines);
             loop {
-                let is_over = !follow || store.live_run(&run)?.is_none();
+                let is_over = !follow || store.run_phase(&run)?.settled().is_some();
                 while let length @ 1.. = log.read(&mut buffer).cannot("read the log")? {
                     if raw {
                         show(&buffer[..length])?
@@ -54,16 +55,20 @@ impl Errand {
 
     /// The last lines of a task's latest run, as plain text.
     pub fn last_output(&self, task: &Task) -> Result<String> {
-        let (store, Some(run)) = (self.store()?, task.runs.last()) else {
+        let store = self.store()?;
+        let Some(run) = task.runs.last() else {
             return Ok(String::new());
         };
-        Ok(plain::tail(RunFolder::of(store, &run.id).path(), &store.line_rules(&run.id)?))
+        Ok(plain::tail(
+            RunFolder::of(store, &run.id).path(),
+            &store.run_spec(&run.id)?.recipe.lines,
+        ))
     }
 
     /// Sends keys or a new size to the terminal of a task's live run, and says if one was listening.
     pub(crate) fn control(&self, task: &Task, control: &Control) -> Result<bool> {
         let store = self.store()?;
-        Ok(task.live_run().is_some_and(|run| control.send(&RunFolder::of(store, &run.id))))
+        Ok(task.live_run().is_some_and(|run| control.send(RunFolder::of(store, &run.id).path())))
     }
 }
 

@@ -1,20 +1,26 @@
 //! What can be done with a stored task: read it, wait for it, cancel it, apply it, export it.
 
+mod apply;
 mod artifacts;
 mod attach;
-pub mod board;
 mod cancel;
+mod diff;
 mod event_summary;
 pub mod export;
 mod follow;
 mod logs;
 mod project;
+mod read;
 mod screen;
-mod work;
+mod served;
+mod wait;
 
+pub use apply::being_applied;
 pub use attach::Attachment;
+pub use diff::Diff;
 pub use event_summary::summarize_event;
 pub use export::ExportOptions;
-pub use follow::{Follower, Started, TaskResult, Waiting, verdict};
+pub use follow::Follower;
 pub use logs::{LOG_POLL, check_has_terminal};
 pub use screen::TaskScreen;
+pub use wait::{Waiting, verdict};

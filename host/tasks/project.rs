@@ -9,10 +9,13 @@ use serde::Serialize;
 use crate::app::Errand;
 use crate::base::error::Result;
 use crate::disk::private;
-use crate::model::{Task, TaskKey};
-use crate::run::{RunFolder, TaskFolder};
-use crate::store::{Survives, TaskFilter};
+use crate::model::{Task, TaskFilter};
+use crate::run::TaskFolder;
+use crate::store::{RunFolder, Store, Survives};
 use crate::workspace::Pool;
+
+/// Short transactions let runs report meanwhile.
+const DELETIONS_AT_ONCE: usize = 500;
 
 #[derive(Default, Serialize)]
 pub struct Cleaned {
@@ -31,73 +34,97 @@ pub struct Kept {
 impl Errand {
     /// Cancels every task of a project that has not ended, and returns them.
     pub async fn close_project(&self, project: &Path) -> Result<Vec<Task>> {
-        let open = self.store()?.tasks(&TaskFilter {
-            project: Some(project.into()),
-            unfinished: true,
-            ..TaskFilter::default()
-        })?;
+        let project = Some(project.into());
+        let open =
+            self.list_tasks(&TaskFilter { project, unfinished: true, ..TaskFilter::default() })?;
         self.cancel(&open.iter().map(|task| task.key).collect::<Vec<_>>(), false).await
     }
 
     /// Removes finished checkouts, and tasks older than `age`. No project means every task.
     /// No git ref is ever removed.
     pub fn clean(&self, project: Option<&Path>, age: Duration, dry_run: bool) -> Result<Cleaned> {
-        let (store, mut cleaned) = (self.store()?, Cleaned::default());
+        let store = self.store()?;
         let cutoff = Timestamp::now().saturating_sub(age).unwrap_or(Timestamp::MIN);
-        let (mut old, mut folders) = (Vec::<TaskKey>::new(), Vec::new());
-        for task in store
-            .tasks(&TaskFilter { project: project.map(Into::into), ..TaskFilter::default() })?
-        {
-            let (work, is_old) = (&task.details.work, task.updated_at <= cutoff);
-            let mut keep = |reason| cleaned.kept.push(Kept { task: task.id.clone(), reason });
-            if task.state.needs_input() {
-                keep("it awaits a reply");
-                continue;
-            } else if work.unsaved {
-                keep("its work is only in its checkout");
-                continue;
-            } else if !task.state.is_terminal() {
-                continue;
+        let filter = TaskFilter { project: project.map(Into::into), ..TaskFilter::default() };
+        let mut cleaned = Cleaned::default();
+        let mut old = Vec::new();
+        for task in store.tasks(&filter)? {
+            let is_old = task.updated_at <= cutoff;
+            if let Some(folder) = removable_folder(store, &task, is_old) {
+                cleaned.checkouts.push(folder);
             }
-            // A remote agent chose its task's id, so that is never made into a path.
-            let folder = (!task.is_remote())
-                .then(|| TaskFolder::of(store, &task.id))
-                .filter(|folder| folder.path().exists())
-                .filter(|folder| is_old || !folder.ignored_files().exists());
-            if is_old && (work.saved_ref.is_some() || !work.kept_refs.is_empty()) {
-                keep("its saved work was never applied");
-            } else if is_old && store.is_awaited(task.key)? {
-                keep("a queued task waits for it");
-            } else if is_old {
-                old.push(task.key);
-                cleaned.tasks.push(task.id.clone());
-                folders.extend(
-                    task.runs.iter().map(|run| RunFolder::of(store, &run.id).path().to_owned()),
-                );
+            match reason_to_keep(store, &task, is_old)? {
+                Some(reason) => cleaned.kept.push(Kept { task: task.id, reason }),
+                None if is_old && task.state().is_terminal() => old.push(task),
+                None => {}
             }
-            cleaned.checkouts.extend(folder.as_ref().map(|folder| folder.path().to_owned()));
-            folders.extend(folder.map(|folder| folder.path().to_owned()));
         }
         let pool = Pool::in_store(store.dir());
         let spares = pool.of(project);
-        cleaned.checkouts.extend(spares.iter().cloned());
-        if project.is_none() {
-            // errand 0.1.0 kept package caches.
-            folders.extend(["caches", "started-checks"].map(|name| store.dir().join(name)));
-        }
         if !dry_run {
             spares.iter().try_for_each(|spare| pool.remove(spare))?;
-            folders.iter().try_for_each(|folder| private::remove_tree(folder))?;
-            // In short transactions, so that runs can report meanwhile.
-            for some in old.chunks(500) {
-                store.write(Survives::Kill, |writer| {
-                    some.iter().try_for_each(|&task| writer.delete_task(task))
-                })?;
-            }
+            cleaned.checkouts.iter().try_for_each(|folder| private::remove_tree(folder))?;
+            old = delete(store, old)?;
             if project.is_none() {
+                // errand 0.1.0 kept package caches.
+                private::remove_tree(&store.dir().join("caches"))?;
+                private::remove_tree(&store.dir().join("started-checks"))?;
                 store.write(Survives::Kill, |writer| writer.delete_taskless(cutoff))?;
             }
         }
+        cleaned.checkouts.extend(spares);
+        cleaned.tasks = old.into_iter().map(|task| task.id).collect();
         Ok(cleaned)
     }
+}
+
+fn reason_to_keep(store: &Store, task: &Task, is_old: bool) -> Result<Option<&'static str>> {
+    let work = task.work();
+    Ok(if task.state().needs_input() {
+        Some("it awaits a reply")
+    } else if work.unsaved {
+        Some("its work is only in its checkout")
+    } else if !is_old || !task.state().is_terminal() {
+        None
+    } else if work.saved_ref.is_some() || !work.kept_refs.is_empty() {
+        Some("its saved work was never applied")
+    } else if store.is_awaited(task.key)? {
+        Some("a queued task waits for it")
+    } else {
+        None
+    })
+}
+
+fn removable_folder(store: &Store, task: &Task, is_old: bool) -> Option<PathBuf> {
+    // A remote agent chose its task's id, so that is never made into a path.
+    if task.is_remote() || !task.state().is_terminal() || task.work().unsaved {
+        return None;
+    }
+    let folder = TaskFolder::of(store, &task.id);
+    let is_removable = folder.path().exists() && (is_old || !folder.has_lasting_files());
+    is_removable.then(|| folder.path().into())
+}
+
+/// Returns those that were deleted. One that a task has just begun to wait for stays.
+fn delete(store: &Store, tasks: Vec<Task>) -> Result<Vec<Task>> {
+    let mut deleted = Vec::new();
+    for some in tasks.chunks(DELETIONS_AT_ONCE) {
+        let before = deleted.len();
+        store.write(Survives::Kill, |writer| {
+            for task in some {
+                if !store.is_awaited(task.key)? {
+                    writer.delete_task(task.key)?;
+                    deleted.push(task.clone());
+                }
+            }
+            Ok(())
+        })?;
+        for task in deleted[before..].iter().filter(|task| !task.is_remote()) {
+            private::remove_tree(&store.kept_files(&task.id))?;
+            for run in &task.runs {
+                private::remove_tree(RunFolder::of(store, &run.id).path())?;
+            }
+        }
+    }
+    Ok(deleted)
 }

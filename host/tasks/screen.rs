@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use crate::app::Errand;
 use crate::base::error::{IoContext, Result};
 use crate::model::{LineRule, Task};
-use crate::run::RunFolder;
+use crate::store::RunFolder;
 use crate::terminal::control::terminal_size;
 use crate::terminal::log::LogReader;
 use crate::terminal::plain::PlainText;
@@ -32,7 +32,7 @@ impl TaskScreen {
             return screen.catch_up(room);
         }
         self.0 = None;
-        let screen = RunScreen::new(folder.path().into(), store.line_rules(&run.id)?);
+        let screen = RunScreen::new(folder.path().into(), store.run_spec(&run.id)?.recipe.lines);
         self.0.insert(screen).catch_up(room).map(|_| true)
     }
 
@@ -55,8 +55,15 @@ struct RunScreen {
 
 impl RunScreen {
     fn new(folder: PathBuf, rules: Vec<LineRule>) -> Self {
-        let (log, (plain, parser)) = (LogReader::from_start(&folder), Default::default());
-        Self { folder, rules, size: None, log, plain, parser, is_mid_line: false }
+        Self {
+            log: LogReader::from_start(&folder),
+            folder,
+            rules,
+            size: None,
+            plain: PlainText::default(),
+            parser: vt100::Parser::default(),
+            is_mid_line: false,
+        }
     }
 
     fn catch_up(&mut self, room: (u16, u16)) -> Result<bool> {
@@ -93,7 +100,10 @@ impl RunScreen {
     fn show(&mut self, mut bytes: &[u8]) {
         if self.is_mid_line {
             match memchr::memchr(b'\n', bytes) {
-                Some(end) => (bytes, self.is_mid_line) = (&bytes[end + 1..], false),
+                Some(end) => {
+                    bytes = &bytes[end + 1..];
+                    self.is_mid_line = false;
+                }
                 // Half a line of JSON says nothing, but a screen may be drawn with no line end at all.
                 None if self.rules.is_empty() => self.is_mid_line = false,
                 None => return,

@@ -10,12 +10,13 @@ use tokio::net::unix::pipe;
 
 use super::pty::USUAL_SIZE;
 use crate::base::error::Result;
+use crate::base::logging::OrLog;
 use crate::disk::private;
-use crate::run::RunFolder;
 use crate::sys::fifo;
 
 /// Keeps a line within `PIPE_BUF`, so that several senders never mix.
 const KEYS_AT_ONCE: usize = 512;
+const FIFO: &str = "control";
 const SIZE_FILE: &str = "terminal.size";
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -29,8 +30,8 @@ pub enum Control {
 impl Control {
     /// Never blocks. A supervisor that is not listening yet looks in the store before it starts anything.
     /// Returns whether all of it was sent.
-    pub fn send(&self, folder: &RunFolder) -> bool {
-        let Ok(mut fifo) = fifo::open(&folder.control(), OFlags::WRONLY) else { return false };
+    pub fn send(&self, folder: &Path) -> bool {
+        let Ok(mut fifo) = fifo::open(&folder.join(FIFO), OFlags::WRONLY) else { return false };
         let messages = match self {
             Self::Keys(keys) => {
                 keys.chunks(KEYS_AT_ONCE).map(|keys| Self::Keys(keys.into())).collect()
@@ -55,10 +56,14 @@ pub struct Controls {
 }
 
 impl Controls {
-    pub fn listen(folder: &RunFolder) -> Result<Self> {
-        let _ = std::fs::remove_file(folder.control());
-        let lines = BufReader::new(fifo::listen(&folder.control())?).lines();
-        Ok(Self { lines, size_file: folder.path().join(SIZE_FILE) })
+    pub fn listen(folder: &Path) -> Result<Self> {
+        Self::remove(folder);
+        let lines = BufReader::new(fifo::listen(&folder.join(FIFO))?).lines();
+        Ok(Self { lines, size_file: folder.join(SIZE_FILE) })
+    }
+
+    pub fn remove(folder: &Path) {
+        private::remove_tree(&folder.join(FIFO)).or_log("remove the control FIFO");
     }
 
     pub async fn next(&mut self) -> Control {
@@ -67,8 +72,8 @@ impl Controls {
             if let Ok(control) = serde_json::from_str(&line) {
                 if let Control::Resize(rows, columns) = control {
                     // Before the resize, so that no viewer meets output for a size it cannot know.
-                    let _ =
-                        private::replace(&self.size_file, format!("[{rows},{columns}]").as_bytes());
+                    private::replace(&self.size_file, format!("[{rows},{columns}]").as_bytes())
+                        .or_log("store the terminal's size");
                 }
                 return control;
             }

@@ -50,7 +50,8 @@ impl LogWriter {
 
     pub fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
         if self.written + bytes.len() as u64 > self.piece_bytes {
-            (self.number, self.written) = (self.number + 1, 0);
+            self.number += 1;
+            self.written = 0;
             self.file =
                 private::open(&piece(&self.folder, self.number)).map_err(io::Error::other)?;
             if self.number > END_PIECES {
@@ -80,7 +81,8 @@ impl LogReader {
             let Ok(mut file) = File::open(piece(folder, number)) else { break };
             let length = file.metadata().map_or(0, |metadata| metadata.len());
             let start = file.seek(SeekFrom::Start(length.saturating_sub(bytes))).unwrap_or(0);
-            (reader.current, bytes) = (Some((number, file)), bytes.saturating_sub(length));
+            reader.current = Some((number, file));
+            bytes = bytes.saturating_sub(length);
             if bytes == 0 {
                 return (reader, start > 0 || number > 0);
             }

@@ -71,7 +71,8 @@ impl PlainText {
 
 /// Gives `take` all of a log's lines, some at a time.
 pub fn each_piece(log: &mut impl Read, mut take: impl FnMut(&str)) -> io::Result<()> {
-    let (mut plain, mut buffer) = (PlainText::default(), vec![0; 64 * 1024]);
+    let mut plain = PlainText::default();
+    let mut buffer = vec![0; 64 * 1024];
     while let length @ 1.. = log.read(&mut buffer)? {
         take(&plain.push(&buffer[..length]));
     }
@@ -91,7 +92,8 @@ pub fn last_of(mut log: impl Read) -> String {
 /// The last lines of a run's log, or nothing if there is none.
 pub fn tail(folder: &Path, rules: &[LineRule]) -> String {
     let wanted = if rules.is_empty() { TAIL_BYTES } else { JSON_TAIL_BYTES } as u64;
-    let ((log, skipped), mut text) = (LogReader::near_end(folder, wanted), String::new());
+    let (log, skipped) = LogReader::near_end(folder, wanted);
+    let mut text = String::new();
     let _ = each_piece(&mut log.take(wanted * 2), |lines| text += lines);
     let text = if skipped { after_first_line(&text) } else { &text };
     last_lines(&transcript::readable(rules, text.into())).into()

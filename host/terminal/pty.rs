@@ -32,9 +32,10 @@ pub struct Terminal {
 impl Terminal {
     pub fn open(log: LogWriter, secrets: Secrets, size: (u16, u16)) -> Result<Self> {
         let (pty, pts) = pty_process::blocking::open()
-            .map_err(|error| Code::Io.error(format!("cannot open a terminal: {error}")))?;
+            .map_err(|error| Code::Io.error("cannot open a terminal").because(error))?;
         keep_line_ends(&pts).cannot("set up the terminal")?;
-        let (pty, (done, drained)) = (Arc::new(pty), oneshot::channel());
+        let pty = Arc::new(pty);
+        let (done, drained) = oneshot::channel();
         let terminal = Self { pty: pty.clone(), pts, keys: None, drained };
         terminal.resize(size);
         // A thread of its own, so that neither a commit nor a slow disk stalls the other.
@@ -63,8 +64,8 @@ impl Terminal {
     /// Never blocks: keys that a command will not read are dropped.
     pub fn press(&mut self, keys: Vec<u8>) {
         let typist = self.keys.get_or_insert_with(|| {
-            let (pty, (sender, receiver)) =
-                (self.pty.clone(), mpsc::sync_channel::<Vec<u8>>(MAX_WAITING_KEYS));
+            let pty = self.pty.clone();
+            let (sender, receiver) = mpsc::sync_channel::<Vec<u8>>(MAX_WAITING_KEYS);
             std::thread::spawn(move || {
                 receiver.iter().try_for_each(|keys| (&*pty).write_all(&keys))
             });
@@ -90,7 +91,8 @@ fn keep_line_ends(pts: &Pts) -> rustix::io::Result<()> {
 
 /// Reads on after a failed write, since a command whose output is not read would hang.
 fn pump(mut pty: &Pty, mut log: LogWriter, secrets: &Secrets) -> io::Result<()> {
-    let (mut buffer, mut pending) = (vec![0; 64 * 1024], Vec::new());
+    let mut buffer = vec![0; 64 * 1024];
+    let mut pending = Vec::new();
     let mut written = Ok(());
     loop {
         match pty.read(&mut buffer) {

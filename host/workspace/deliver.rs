@@ -4,13 +4,13 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use bstr::BString;
-use serde_json::{Value, json};
 
 use super::{Folder, Saved, apply, lend, risky, usual};
+use crate::base::cancel;
 use crate::base::error::{Code, Result};
 use crate::disk::files;
 use crate::git::{Config, Edit, Git, NewCommit, Tip};
-use crate::model::{Authority, Launch, Work};
+use crate::model::{Authority, Launch, Work, WorkChange};
 
 pub struct Delivery<'a> {
     pub launch: &'a Launch,
@@ -23,6 +23,8 @@ pub struct Delivery<'a> {
     pub store: &'a Path,
     /// Where lines conflict, the working tree gets both sides between markers.
     pub marks_conflicts: bool,
+    /// Signing and pushing, which can wait on the user's own programs, stop when this is true.
+    pub is_cancelled: &'a dyn Fn() -> bool,
 }
 
 /// The branch that a task's work goes to, and where it stands if it exists.
@@ -32,8 +34,8 @@ struct Branch {
 }
 
 impl Delivery<'_> {
-    /// `facts` gains what was done, even if a later step fails.
-    pub async fn deliver_unless_risky(&self, facts: &mut Value) -> Result<()> {
+    /// `done` gains what was done, even if a later step fails.
+    pub async fn deliver_unless_risky(&self, done: &mut Vec<WorkChange>) -> Result<()> {
         let git = Git::at(&self.launch.project)?;
         let Saved { base, result } = self.saved;
         let (config, edits, branch) =
@@ -61,7 +63,7 @@ impl Delivery<'_> {
                 "its changes were held back, because they would replace files that you have and git does not keep: {paths}"
             )));
         }
-        self.deliver_with(&git, &config, branch, self.launch.authority, facts).await
+        self.deliver_with(&git, &config, branch, self.launch.authority, done).await
     }
 
     /// The new paths where the user has a file that was only lent to the agent.
@@ -84,10 +86,10 @@ impl Delivery<'_> {
     }
 
     /// Doing this again changes nothing more.
-    pub async fn deliver(&self, authority: Authority, facts: &mut Value) -> Result<()> {
+    pub async fn deliver(&self, authority: Authority, done: &mut Vec<WorkChange>) -> Result<()> {
         let git = Git::at(&self.launch.project)?;
         let (config, branch) = tokio::try_join!(git.config(), self.branch(&git))?;
-        self.deliver_with(&git, &config, branch, authority, facts).await
+        self.deliver_with(&git, &config, branch, authority, done).await
     }
 
     async fn deliver_with(
@@ -96,51 +98,64 @@ impl Delivery<'_> {
         config: &Config,
         branch: Branch,
         authority: Authority,
-        facts: &mut Value,
+        done: &mut Vec<WorkChange>,
     ) -> Result<()> {
         // The ref is for work that is nowhere else.
         let saved_ref = Saved::ref_name(self.task_id);
         if authority <= Authority::Edit {
             let applied = apply::to_working_tree(git, self).await;
             applied.map_err(|error| error.about("its changes were not applied"))?;
-            facts["applied"] = true.into();
+            done.push(WorkChange::Applied);
             git.forget_ref(&saved_ref);
         } else {
             let is_pushed = authority == Authority::Push;
-            let made = self
-                .make_branch(git, config, &branch, Some(&*saved_ref).filter(|_| !is_pushed))
-                .await;
+            let instead_of = (!is_pushed).then_some(saved_ref.as_str());
+            let made = self.make_branch(git, config, &branch, instead_of).await;
             let commit = made.map_err(|error| error.about("its branch was not made"))?;
-            facts["branch"] = json!(branch.name);
-            facts["branch_commit"] = json!(commit);
-            // Signing gives a commit another id, and leaves its files as they are.
-            facts["result_commit"] = json!(commit);
-            if self.work.checked_commit.as_ref() == Some(&self.saved.result) {
-                facts["checked_commit"] = json!(commit);
-            }
+            let name = &branch.name;
+            done.push(WorkChange::Branched { name: name.clone(), commit: commit.clone() });
             if is_pushed {
-                let remote = git.push(&branch.name, &commit).await;
-                facts["pushed_to"] = remote
-                    .map_err(|error| {
-                        error.about(format_args!("{} could not be pushed", branch.name))
-                    })?
-                    .into();
+                let pushed = self.unless_cancelled(git.push(name, &commit)).await;
+                let remote = pushed
+                    .map_err(|error| error.about(format_args!("{name} could not be pushed")))?;
+                done.push(WorkChange::Pushed { remote });
                 git.forget_ref(&saved_ref);
             }
         }
-        facts["saved_ref"] = Value::Null;
+        done.push(WorkChange::Delivered);
         Ok(())
     }
 
+    async fn unless_cancelled<T>(&self, step: impl Future<Output = Result<T>>) -> Result<T> {
+        let outcome = cancel::unless(self.is_cancelled, step).await;
+        outcome.unwrap_or_else(|| Err(Code::Interrupted.error("it was cancelled")))
+    }
+
+    /// The branch that the task already has or goes on with, or else a new one. A follow-up gets a
+    /// new one too if the user has since moved that branch or has it checked out.
     async fn branch(&self, git: &Git) -> Result<Branch> {
         let words = self.branch_words();
         let names = [format!("errand/{words}"), format!("errand-{words}")];
         let earlier = self.work.branch.as_deref();
         // As a pattern, it does not also list every branch below `errand/`.
-        let mut tips = git.tips(&["erran[d]", &names[1], earlier.unwrap_or(&names[0])]).await?;
+        let mut tips =
+            git.tips(&["erran[d]", &names[0], &names[1], earlier.unwrap_or(&names[0])]).await?;
         // Git cannot have both a branch `errand` and branches below it.
-        let name = earlier.unwrap_or(&names[usize::from(tips.contains_key("errand"))]);
+        let own = &names[usize::from(tips.contains_key("errand"))];
+        let name = match earlier {
+            Some(earlier) if self.can_go_on(git, tips.get(earlier)).await? => earlier,
+            _ => own,
+        };
         Ok(Branch { name: name.into(), tip: tips.remove(name) })
+    }
+
+    async fn can_go_on(&self, git: &Git, tip: Option<&Tip>) -> Result<bool> {
+        let Some(tip) = tip else { return Ok(true) };
+        if Some(&tip.commit) == self.work.branch_commit.as_ref() {
+            return Ok(!tip.is_checked_out || tip.commit == self.saved.result);
+        }
+        // A delivery that was cut short may have moved it.
+        Ok(!git.differ(&tip.commit, &self.saved.result).await?)
     }
 
     /// Makes the branch, or moves it on if the user has neither moved it nor checked it out.
@@ -170,7 +185,9 @@ impl Delivery<'_> {
             }
         }
         let commit = if config.flag("commit.gpgsign") == Some(true) {
-            self.sign(git, config).await.map_err(|error| error.about("signing failed"))?
+            self.unless_cancelled(self.sign(git, config))
+                .await
+                .map_err(|error| error.about("signing failed"))?
         } else {
             result.clone()
         };

@@ -3,6 +3,8 @@
 use std::path::PathBuf;
 
 use super::{Record, checkout, read_json};
+use crate::base::error::Result;
+use crate::disk::private;
 use crate::model::Snapshot;
 
 /// Where one workspace keeps its files.
@@ -48,6 +50,10 @@ impl Folder {
     /// What the workspace there was made from.
     pub fn snapshot(&self) -> Option<Snapshot> {
         read_json(&self.record()).ok().map(|record: Record| record.snapshot)
+    }
+
+    pub fn mark_unused(&self) -> Result<()> {
+        private::remove_tree(&self.in_use_mark())
     }
 
     pub fn is_in_use(&self) -> bool {

@@ -55,7 +55,6 @@ pub use neighbour::Neighbour;
 pub use pool::Pool;
 pub use preview::preview;
 pub use save::{Found, Saving};
-pub use saved::Saved;
 pub use scan::Changes;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -67,7 +66,7 @@ use crate::disk::files::{self, Moment};
 use crate::disk::hidden::Hidden;
 use crate::disk::private;
 use crate::git::Identity;
-use crate::model::Snapshot;
+use crate::model::{Saved, Snapshot};
 
 /// What every workspace of one task is made from.
 #[derive(Clone)]

@@ -9,20 +9,9 @@ use bstr::ByteSlice;
 use crate::base::error::{IoContext, Result};
 use crate::disk::files;
 use crate::git::{Edit, Git, Mode};
-use crate::model::Work;
-
-/// A task's changes, as two commits.
-#[derive(Clone)]
-pub struct Saved {
-    pub base: String,
-    pub result: String,
-}
+use crate::model::{Saved, Work};
 
 impl Saved {
-    pub fn of(work: &Work) -> Option<Self> {
-        Some(Self { base: work.base_commit.clone()?, result: work.result_commit.clone()? })
-    }
-
     pub fn ref_name(task_id: &str) -> String {
         format!("refs/errand/tasks/{task_id}")
     }
@@ -53,12 +42,47 @@ impl Saved {
             .then_some((git, saved))
     }
 
+    /// The changes of the tasks that a task follows up, and then its own, in as few pieces as can be.
+    /// They fall apart only where the user changed something in between.
+    pub async fn whole(git: &Git, work: &Work) -> Result<Vec<Self>> {
+        if work.earlier.is_empty() {
+            return Ok(Vec::from_iter(work.saved()));
+        }
+        let mut pieces = work.earlier.clone();
+        if let Some(base) = &work.base_commit {
+            let result = work.result_commit.as_ref().unwrap_or(base).clone();
+            pieces.push(Self { base: base.clone(), result });
+        }
+        let mut joined: Vec<Self> = Vec::new();
+        for (index, piece) in pieces.iter().enumerate() {
+            // A task that went on from undelivered work has that work in its own.
+            let is_in_the_next = pieces.get(index + 1).is_some_and(|next| next.base == piece.base);
+            // Git drops the commits of applied changes after some weeks.
+            if is_in_the_next || !git.has_object(&piece.result).await {
+                continue;
+            }
+            match joined.last_mut() {
+                Some(last) if !git.differ(&last.result, &piece.base).await? => {
+                    last.result.clone_from(&piece.result);
+                }
+                _ => joined.push(piece.clone()),
+            }
+        }
+        Ok(joined)
+    }
+
     /// Writes all of a task's work. What is only kept is in comments, which `git apply` passes over.
-    pub async fn write_patch(project: &Path, work: &Work, mut file: File) -> Result<()> {
-        let mut pending =
-            Vec::from_iter(Self::of(work).map(|saved| (Git::at(project), saved, String::new())));
+    pub async fn write_patch(project: &Path, work: &Work, file: &File) -> Result<()> {
+        for piece in Self::whole(&Git::at(project)?, work).await? {
+            piece.write_changes(project, file).await?;
+        }
+        Self::write_kept_refs(project, work, file).await
+    }
+
+    /// Those in submodules too.
+    pub async fn write_changes(self, project: &Path, file: &File) -> Result<()> {
+        let mut pending = vec![(Git::at(project)?, self, String::new())];
         while let Some((git, saved, prefix)) = pending.pop() {
-            let git = git?;
             git.write_patch(
                 &saved.base,
                 &saved.result,
@@ -68,22 +92,20 @@ impl Saved {
             .await?;
             if git.root().join(".gitmodules").exists() {
                 for edit in git.edits(Some(&saved.base), &saved.result).await? {
-                    let inner = Self::of_submodule(&git, &edit).await;
-                    pending.extend(
-                        inner.map(|(git, saved)| {
-                            (Ok(git), saved, format!("{prefix}{}/", edit.path))
-                        }),
-                    );
+                    if let Some((submodule, inner)) = Self::of_submodule(&git, &edit).await {
+                        pending.push((submodule, inner, format!("{prefix}{}/", edit.path)));
+                    }
                 }
             }
         }
+        Ok(())
+    }
+
+    async fn write_kept_refs(project: &Path, work: &Work, mut file: &File) -> Result<()> {
         for kept_ref in &work.kept_refs {
             let (git, prefix, name) = Self::locate(project, kept_ref)?;
-            let known = work
-                .result_commit
-                .as_ref()
-                .or(work.start_commit.as_ref())
-                .filter(|_| prefix.is_empty());
+            let own = work.result_commit.as_ref().or(work.start_commit.as_ref());
+            let known = if prefix.is_empty() { own } else { None };
             let shown =
                 git.show_commits(name, known.map_or("HEAD", String::as_str), &prefix).await?;
             let mut comments =

@@ -15,13 +15,10 @@ use crate::model::{Authority, Launch, Snapshot};
 /// A larger untracked file is lent, not stored: it would stay in the user's repository for weeks.
 const MAX_UNTRACKED_BYTES: u64 = 8 << 20;
 
-/// What `launch` starts from, as things stand now. Research gets `None` where there is no commit to
-/// build on, or no repository that can be written to, and then reads the folder as it is.
-pub async fn take(launch: &Launch) -> Result<Option<Snapshot>> {
-    if let Some(commit) = launch.commit.clone().filter(|_| !launch.starts_from_working_tree()) {
-        return Ok(Some(Snapshot { commit, branch: launch.branch.clone(), ..Snapshot::default() }));
-    }
-    match of_working_tree(launch).await {
+/// The user's files as they are now. Research gets `None` where there is no commit to build on, or no
+/// repository that can be written to, and then reads the folder as it is.
+pub async fn of_working_tree(launch: &Launch) -> Result<Option<Snapshot>> {
+    match take(launch).await {
         Err(error) if launch.authority == Authority::Research => {
             let is_writable = Layout::of(&launch.project).is_some_and(|layout| {
                 rustix::fs::access(layout.objects(), rustix::fs::Access::WRITE_OK).is_ok()
@@ -32,7 +29,7 @@ pub async fn take(launch: &Launch) -> Result<Option<Snapshot>> {
     }
 }
 
-async fn of_working_tree(launch: &Launch) -> Result<Snapshot> {
+async fn take(launch: &Launch) -> Result<Snapshot> {
     let is_edit = launch.authority == Authority::Edit;
     let mut taking = Taking {
         project: &launch.project,
@@ -66,6 +63,7 @@ async fn of_working_tree(launch: &Launch) -> Result<Snapshot> {
     }
     let commit = taking.commit(&git, b"", &status, &parents).await?;
     let mut snapshot = Snapshot { commit, branch: status.branch, ..taking.snapshot };
+    snapshot.uncommitted_on = (snapshot.commit != head).then(|| head.clone());
     if !is_edit && snapshot.commit != head {
         snapshot.staged = parents.pop();
         snapshot.head = Some(head);

@@ -13,10 +13,11 @@ COPIES = """
 CREATE TEMP TABLE n AS WITH RECURSIVE n(i) AS (SELECT 2 UNION ALL SELECT i + 1 FROM n WHERE i < {0})
     SELECT i FROM n;
 INSERT INTO tasks SELECT i, lower(hex(randomblob(8))), agent, lower(hex(randomblob(8))), state,
-    project, created_at - i, updated_at, title, details, summary FROM n, tasks;
+    project, created_at - i, updated_at, title, details, summary, phase FROM n, tasks;
 INSERT INTO launches SELECT i, launch FROM n, launches;
-INSERT INTO runs (id, task, started_at, settled, spec, tail)
-    SELECT lower(hex(randomblob(8))), i, started_at, settled, spec, tail FROM n, runs;
+INSERT INTO runs (id, task, started_at, phase_name, work, phase, spec, tail)
+    SELECT lower(hex(randomblob(8))), i, started_at, phase_name, work, phase, spec, tail
+    FROM n, runs;
 INSERT INTO events (count, type, created_at, task, agent, payloads)
     SELECT 1, type, created_at, i, agent, payloads FROM n CROSS JOIN events;
 """

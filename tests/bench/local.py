@@ -53,6 +53,39 @@ def jobs(bench: Bench) -> Iterator[Row]:
     yield Row("The same, one command for each", single, "pueue", peer, None)
 
 
+def idle(bench: Bench) -> Iterator[Row]:
+    tasks, seconds = 1000, 20
+    bench.sh("errand agent add stay -- sleep 600")
+    # Each command has an environment of its own, as those of a real script do.
+    submit = "JOB=$n errand run ask $n --agent stay --detach --context idle >/dev/null"
+    bench.sh(f"for n in $(seq {tasks + 4}); do {submit}; done")
+    assert len(bench.json("task list --state submitted --limit 0")["tasks"]) == tasks
+    processes = [
+        folder
+        for folder in Path("/proc").glob("[0-9]*")
+        if str(bench.root).encode() in read_or_nothing(folder / "cmdline")
+    ]
+
+    def cpu_seconds() -> float:
+        threads = (thread for process in processes for thread in process.glob("task/*"))
+        return sum(int((thread / "schedstat").read_text().split()[0]) for thread in threads) / 1e9
+
+    before = cpu_seconds()
+    time.sleep(seconds)
+    used = cpu_seconds() - before
+    mib = sum(peak_of(int(process.name)) for process in processes)
+    bench.sh("errand task cancel --context idle")
+    work = "CPU time of 1,000 tasks queued by separate commands behind 4 that run"
+    yield Row(work, Sample(used, mib), "the time that passed", Sample(seconds), 0.01, tasks // 2)
+
+
+def read_or_nothing(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError:
+        return b""
+
+
 def instance(bench: Bench) -> Iterator[Row]:
     def median(*argv: str | Path) -> Sample:
         env = {**os.environ, "ERRAND_HOME": bench.env["ERRAND_HOME"]}
@@ -129,4 +162,4 @@ def export(bench: Bench) -> Iterator[Row]:
     yield Row("Export of a 1 GiB artifact", ours, "`cp --reflink=never`", peer, 1.3, 64)
 
 
-ROWS = [run, jobs, terminal, dry_run, instance, export]
+ROWS = [run, jobs, idle, terminal, dry_run, instance, export]

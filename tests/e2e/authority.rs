@@ -322,7 +322,8 @@ fn a_pull_request_is_checked_out_for_its_review() {
     world.commit("Propose");
     world.git("push -q origin HEAD:refs/pull/7/head");
     world.git("reset -q --hard HEAD~1");
-    world.bot("errand report done \"$(cat README.md)\"; echo x > README.md");
+    world
+        .bot(&format!("errand report done \"$(cat README.md)\" {NO_FINDINGS}; echo x > README.md"));
     let task = world.json("run review --pr 7 --agent bot")["task"].take();
     assert_eq!([&task["summary"], &task["links"][0]], ["from the pull request", "pr:7"]);
     assert_eq!([world.read("README.md"), world.git("for-each-ref refs/errand")], ["# Demo\n", ""]);

@@ -11,10 +11,6 @@ use crate::authority::project;
 use crate::queue::peak_parallel;
 use crate::support::*;
 
-fn setting(name: &str, default: u64) -> u64 {
-    std::env::var(name).map_or(default, |value| value.parse().unwrap())
-}
-
 #[test]
 fn killing_anything_at_any_point_loses_nothing() {
     let (runs, mut random) = (
@@ -128,7 +124,10 @@ fn a_lost_run_s_leftovers_are_ended_and_no_other_process() {
     let orphan =
         text(&world.await_event(&task, "run.progress")["payload"]["note"]).parse().unwrap();
     kill(world.processes_with("supervise")[0], Signal::KILL);
-    assert_eq!(world.task(&task)["runs"][0]["cause"], "lost");
+    assert_eq!(
+        world.errand(&format!("task wait {task} --json")).task()["runs"][0]["cause"],
+        "lost"
+    );
     assert!(!is_alive(orphan) && is_alive(bystander.line().trim().parse().unwrap()));
 }
 

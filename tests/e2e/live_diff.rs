@@ -240,5 +240,5 @@ fn there_is_nothing_to_show_while_set_up_runs() {
     let world = World::with_user();
     world.implement("true", "--detach --setup 'echo two > a; exec sleep 600'").ok();
     world.await_event("last", "run.checked_out");
-    world.errand("task diff last").fails(64, "no saved changes");
+    assert_eq!(world.errand("task diff last").ok().stdout, "");
 }

@@ -44,3 +44,99 @@ fn a_store_of_format_1_opens_whole_and_its_plugins_run() {
     assert_has(&world.json("run todos --agent echo")["artifacts"].to_string(), "src/a.py:1");
     world.errand("run release-notes --since HEAD --agent echo").ok();
 }
+
+/// A world with the project and the store that `store-1-waiting.sh` made.
+fn with_unfinished_tasks() -> World {
+    let world = World::new();
+    std::fs::remove_dir_all(&world.project).unwrap();
+    let root = world.project.parent().unwrap().to_str().unwrap();
+    let script = r#"tar -xzf "$0" --no-same-owner
+        find errand -name alternates -exec sed -i "s|/tmp/errand-fixture|$PWD|" {} +"#;
+    let mut unpack = world.program("sh");
+    unpack.args(["-ec", script]).arg(fixture("store-1-waiting.tar.gz")).current_dir(root);
+    Outcome::of(&mut unpack).ok();
+    for (table, column) in [("tasks", "project"), ("launches", "launch"), ("runs", "spec")] {
+        let sql =
+            format!("UPDATE {table} SET {column} = replace({column}, '/tmp/errand-fixture', ?)");
+        world.database().execute(&sql, [root]).unwrap();
+    }
+    world
+}
+
+fn task_of(world: &World, context: &str) -> String {
+    text(&world.json(&format!("task list --context {context}"))["tasks"][0]["id"])
+}
+
+#[test]
+fn a_task_that_waited_in_format_1_takes_a_reply() {
+    let world = with_unfinished_tasks();
+    let blocked = task_of(&world, "blocked");
+    world.errand(&format!("task diff {blocked}")).ok().prints("+draft");
+    world.bot("echo final >> draft; errand report done ok");
+    let outcome = world.errand(&format!("task reply {blocked} This --json")).ok();
+    assert_eq!(column(&outcome.data()["artifacts"], "id"), ["notes", "patch"]);
+    assert_eq!(world.delivered(outcome, "draft"), "draft\nfinal");
+
+    let held = task_of(&world, "held");
+    world.bot("rm -r .husky .envrc.sh; echo y > other; errand report done ok");
+    let outcome = world.errand(&format!("task reply {held} 'No hooks' --json")).ok();
+    assert_eq!(outcome.data()["result"], Value::Null);
+    assert_eq!(world.delivered_paths(outcome), "other");
+}
+
+#[test]
+fn a_task_that_waited_in_format_1_can_be_applied() {
+    let world = with_unfinished_tasks();
+    let held = task_of(&world, "held");
+    let applied = world.errand(&format!("task apply {held} --json"));
+    assert_eq!(world.delivered(applied, ".husky/pre-commit"), "x");
+    let got = world.json(&format!("task get {held}"));
+    assert_eq!([&got["task"]["state"], &got["task"]["summary"]], ["completed", "Hooked"]);
+    assert_eq!(got["result"]["n"], 1);
+
+    let applied = world.errand(&format!("task apply {} --json", task_of(&world, "blocked")));
+    assert_eq!(applied.task()["state"], "input-required");
+    assert_eq!(world.delivered(applied, "draft"), "draft");
+}
+
+#[test]
+fn runs_that_were_lost_in_format_1_keep_their_work_and_can_be_retried() {
+    let world = with_unfinished_tasks();
+    let running = task_of(&world, "running");
+    world.errand(&format!("task wait {running}")).fails(80, "was lost");
+    world.errand(&format!("task diff {running}")).ok().prints("+half");
+    world.errand("task wait --context queued").fails(80, "was lost");
+    world.errand("task retry --context queued").ok();
+}
+
+#[test]
+fn a_run_that_an_older_waiter_starts_is_read_and_run() {
+    let world = with_unfinished_tasks();
+    let database = world.database();
+    let sql = "UPDATE runs SET waiter = NULL WHERE waiter IS NOT NULL RETURNING id";
+    let run: String = database.query_row(sql, [], |row| row.get(0)).unwrap();
+    drop(database);
+    world.run(&["internal", "supervise", world.stored("").to_str().unwrap(), &run]).ok();
+    world.errand("task wait --context queued").ok();
+}
+
+#[test]
+fn a_store_is_not_migrated_under_an_older_errand_s_running_agent() {
+    let world = with_unfinished_tasks();
+    let sql = "SELECT id FROM runs WHERE supervisor_pid IS NOT NULL";
+    let run: String = world.database().query_row(sql, [], |row| row.get(0)).unwrap();
+    let lock = std::fs::File::open(world.stored(&format!("runs/{run}/supervisor.log"))).unwrap();
+    lock.lock().unwrap();
+    world.errand("task list").fails(75, "an older errand is still running tasks");
+    lock.unlock().unwrap();
+    world.errand("task list").ok();
+}
+
+#[test]
+fn a_run_that_was_stuck_in_format_1_gives_its_place_back() {
+    let world = with_unfinished_tasks();
+    let sql = "UPDATE tasks SET state = 'cancelled' WHERE context_id = 'queued'";
+    world.database().execute(sql, []).unwrap();
+    let task = world.task(&task_of(&world, "queued"));
+    assert_eq!([&task["state"], &task["runs"][0]["outcome"]], ["cancelled", "cancelled"]);
+}

@@ -1,7 +1,5 @@
 //! Many jobs at once: slots, order, retries, batches and tidying up.
 
-use std::fs;
-
 use rustix::process::Signal;
 use serde_json::json;
 
@@ -12,10 +10,6 @@ fn with_one_slot() -> World {
     let world = World::new();
     world.config("max_parallel = 1");
     world
-}
-
-fn id_of(world: &World, words: &str) -> String {
-    text(&world.json(&format!("{words} --detach"))["task"]["id"])
 }
 
 /// The most runs that the journal ever shows between launch and settlement.
@@ -100,10 +94,8 @@ fn a_batch_has_one_waiter_and_its_loss_is_mended_by_a_retry() {
 fn a_queued_task_is_cancelled_without_starting_and_its_time_does_not_run() {
     let world = with_one_slot();
     let first = world.detach(HANG);
-    let (cancelled, patient) = (
-        id_of(&world, "run ask x --agent echo"),
-        id_of(&world, "run ask x --agent echo --timeout 3s"),
-    );
+    let (cancelled, patient) =
+        (world.start("run ask x --agent echo"), world.start("run ask x --agent echo --timeout 3s"));
     world.errand(&format!("task cancel {cancelled}")).ok();
     assert!(!world.event_types(&cancelled).contains(&"run.launched".into()));
     world.errand(&format!("task wait {patient} --timeout 3100ms")).exits(82);
@@ -115,8 +107,8 @@ fn a_queued_task_is_cancelled_without_starting_and_its_time_does_not_run() {
 fn after_waits_through_a_question_and_starts_from_the_branch() {
     let world = project();
     world.bot("if [ -e asked ]; then ls > seen-$$; errand report done ok; else touch asked; errand report blocked why; fi");
-    let first = id_of(&world, "run work --agent bot --authority branch");
-    let second = id_of(&world, &format!("run work --agent bot --authority branch --after {first}"));
+    let first = world.start("run work --agent bot --authority branch");
+    let second = world.start(&format!("run work --agent bot --authority branch --after {first}"));
     world.errand(&format!("task wait {first}")).exits(83);
     assert_eq!(world.task(&second)["state"], "submitted");
     let branch_commit =
@@ -128,9 +120,9 @@ fn after_waits_through_a_question_and_starts_from_the_branch() {
 fn a_failure_ends_those_that_wait_for_it_and_a_retry_mends_the_chain() {
     let world = World::new();
     world.bot(&format!("{GATE}; false"));
-    let first = id_of(&world, "run ask x --agent bot --context c");
-    let second = id_of(&world, &format!("run ask x --agent echo --context c --after {first}"));
-    let third = id_of(&world, &format!("run ask x --agent echo --context c --after {second}"));
+    let first = world.start("run ask x --agent bot --context c");
+    let second = world.start(&format!("run ask x --agent echo --context c --after {first}"));
+    let third = world.start(&format!("run ask x --agent echo --context c --after {second}"));
     world.open_gate();
     world
         .errand(&format!("task wait {third}"))
@@ -150,7 +142,7 @@ fn retries_follow_failures_but_not_cancellations() {
     let failed = world.bot("false").errand("run ask x --agent bot --retries 1 --json").exits(80);
     assert_eq!(column(&failed.data()["task"]["runs"], "cause"), ["no_report"; 2]);
 
-    let task = id_of(world.bot(HANG), "run ask x --agent bot --retries 3");
+    let task = world.bot(HANG).start("run ask x --agent bot --retries 3");
     world.errand("task retry last").fails(64, "still working");
     assert_eq!(column(&world.json("task cancel last")["task"]["runs"], "cause"), ["cancelled"]);
     world.assert_settled_once(&task);
@@ -227,24 +219,11 @@ fn a_log_keeps_its_start_and_its_end_and_can_be_followed() {
 }
 
 #[test]
-fn on_settled_gets_the_task() {
-    let world = World::new();
-    let fifo = world.outside("told");
-    Outcome::of(world.program("mkfifo").arg(&fifo)).ok();
-    world.config(&format!("on_settled = 'cat > {}'", fifo.display()));
-    let task = world.ask("errand report blocked '$(not run)'").exits(83).data()["task"].take();
-    assert_eq!(
-        serde_json::from_str::<serde_json::Value>(&fs::read_to_string(fifo).unwrap()).unwrap(),
-        task
-    );
-}
-
-#[test]
 fn close_ends_only_its_own_project_s_tasks() {
     let world = World::new();
     world.config("max_parallel = 2");
     world.ask("errand report blocked why").exits(83);
-    let elsewhere = id_of(world.bot(HANG), "run ask x --agent bot -C ../user");
+    let elsewhere = world.bot(HANG).start("run ask x --agent bot -C ../user");
     (0..2).for_each(|_| drop(world.detach(HANG)));
     assert_eq!(column(&world.json("project close")["tasks"], "state"), ["cancelled"; 3]);
     assert_eq!(world.task(&elsewhere)["state"], "working");

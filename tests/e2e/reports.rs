@@ -55,7 +55,7 @@ fn the_agent_has_a_terminal_and_starts_in_the_project() {
 fn names_and_steps_are_journalled_in_order() {
     let (world, outcome) = review_with(
         "errand report name 'My title' && errand report progress inspect '- 2 files' \
-         && errand report note more && errand report done ok",
+         && errand report note more && errand report done ok --result '{\"findings\":[]}'",
     );
     let task = &outcome.ok().data()["task"];
     assert_eq!(task["title"], "My title");

@@ -164,8 +164,8 @@ fn the_main_job_works_from_a_linked_worktree() {
     let world = World::new();
     world.git("worktree add -q -b feature ../linked");
     fs::write(world.outside("linked/README.md"), "in the worktree\n").unwrap();
-    world.errand("run review --base main --agent echo -C ../linked").ok();
-    world.errand("task artifact export last --output-dir out").ok();
+    let task = text(&world.json("run review --base main --agent echo -C ../linked")["task"]["id"]);
+    world.errand(&format!("task artifact export {task} --output-dir out")).ok();
     assert_has(&world.read("out/brief"), "+in the worktree");
 }
 
@@ -228,14 +228,17 @@ fn a_pull_request_that_cannot_be_reviewed_gets_a_reason() {
 }
 
 #[test]
-fn a_review_without_findings_in_its_result_says_so() {
+fn a_review_is_not_done_until_it_gives_its_findings() {
     let world = World::new();
     world.write("README.md", "changed\n");
     world
         .bot("errand report done fine")
         .errand("run review --agent bot")
-        .ok()
-        .prints("only a summary");
+        .exits(80)
+        .prints("needs a result as well as a summary");
+    world.bot(r#"errand report done fine || errand report done fine --result '{"findings":[]}'"#);
+    world.errand("run review --agent bot").ok();
+    world.bot("errand report blocked why").errand("run review --agent bot").exits(83);
     world.errand("run review --base '' --dry-run").fails(64, "is empty");
     world.errand(r#"run review --payload '{"diff_budget": 80.0}' --dry-run"#).ok();
 }

@@ -78,6 +78,9 @@ def test_a_blocked_task_goes_on_where_it_stopped_and_commits(world, cli):
             {"shell": "echo hej >>greeting.txt && git add . && git commit -m 'Greet in Swedish'"},
             {"shell": "errand report done 'Reported from the shell.'"},
             {"say": "That is all."},
+            {"shell": "echo hej hej >>greeting.txt && git commit -am 'Greet in Danish'"},
+            done("Added Danish."),
+            {"say": "Finished."},
         ],
     )
     home, project = world.users_files(), contents(world.project)
@@ -95,6 +98,15 @@ def test_a_blocked_task_goes_on_where_it_stopped_and_commits(world, cli):
     assert "Swedish, please" in model.requests()[3]
     assert world.git(f"log --format=%s main..{task['branch']}") == "Greet in Swedish"
     assert world.git(f"show {task['branch']}:greeting.txt") == "draft\nhej"
+
+    # A reply to the finished task goes on with its conversation and its branch.
+    follow_up = world.json("task reply last 'Add Danish'")["task"]
+    assert follow_up["id"] != task["id"]
+    assert (follow_up["session"], follow_up["branch"]) == (task["session"], task["branch"])
+    assert follow_up["usage"] == pytest.approx(blocked["usage"])
+    assert "first-turn-42" in model.requests()[6]
+    assert "Add Danish" in model.requests()[6]
+    assert world.git(f"show {task['branch']}:greeting.txt") == "draft\nhej\nhej hej"
 
     assert world.users_files() == home
     assert world.kept("dummy-key") == []

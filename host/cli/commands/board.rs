@@ -8,7 +8,7 @@ use crate::base::error::Result;
 use crate::cli::output::Output;
 use crate::cli::{render, tui};
 use crate::git;
-use crate::tasks::board;
+use crate::{board, view};
 
 #[derive(Args)]
 #[command(after_help = "Example:\n  errand board --here")]
@@ -28,9 +28,11 @@ impl Board {
             errand.busy = |_| Box::new(());
             return tui::board::show(errand, board).await;
         }
-        output.result("board", &json!({"tasks": board.tasks}), |page| match &board.tasks[..] {
-            [] => _ = page.line("No tasks."),
-            tasks => render::task::table(page, tasks),
+        output.result("board", &json!({"tasks": view::json::tasks(&board.tasks)}), |page| {
+            match &board.tasks[..] {
+                [] => _ = page.line("No tasks."),
+                tasks => render::task::table(page, tasks),
+            }
         })
     }
 }

@@ -8,8 +8,7 @@ use crate::cli::args::one_more_than;
 use crate::cli::interrupts::Interrupts;
 use crate::cli::output::{Mode, Output};
 use crate::cli::page::{CYAN, Cell, DIM, cell};
-use crate::model::Event;
-use crate::store::EventFilter;
+use crate::model::{Event, EventFilter};
 
 #[derive(Subcommand)]
 pub enum Events {
@@ -51,10 +50,8 @@ pub struct Filter {
 
 impl Filter {
     fn resolve(self, errand: &Errand) -> Result<EventFilter> {
-        let task = self
-            .task
-            .map(|task| errand.store()?.find_task(&task, self.agent.as_deref()))
-            .transpose()?;
+        let task =
+            self.task.map(|task| errand.find_task(&task, self.agent.as_deref())).transpose()?;
         Ok(EventFilter {
             type_prefix: self.kind,
             without: None,
@@ -95,7 +92,7 @@ fn list(errand: &Errand, filter: &EventFilter, limit: usize, output: &Output) ->
         events: &'a [Event],
         more: bool,
     }
-    let events = errand.store()?.latest_events(filter, one_more_than(limit))?;
+    let events = errand.latest_events(filter, one_more_than(limit))?;
     let more = limit > 0 && events.len() > limit;
     let events = &events[usize::from(more)..];
     output.result("events_list", &Answer { events, more }, |page| {

@@ -12,6 +12,7 @@ use crate::cli::output::Output;
 use crate::cli::page::{DIM, RED};
 use crate::cli::render::task::state_style;
 use crate::remote::GatewayNews;
+use crate::view;
 
 #[derive(Args)]
 #[command(after_help = "Example:\n  errand gateway --once")]
@@ -31,19 +32,19 @@ impl Gateway {
                 GatewayNews::Following(task) => ("following", task, None),
                 GatewayNews::AtRest(task) => ("at_rest", task, None),
                 GatewayNews::Failed(task, error) => {
-                    ("failed_to_follow", task, Some(&error.to_string()))
+                    ("failed_to_follow", task, Some(error.to_string()))
                 }
             };
             output.update(
                 "gateway_event",
-                [json!({"event_type": what, "task": task, "error": error})],
+                [json!({"event_type": what, "task": view::json::task(task), "error": error})],
                 |page| {
                     page.styled(DIM, &format!("{:.0} ", jiff::Timestamp::now()));
                     page.text(&format!("{} {} ", task.agent, one_line(&task.id, 80)));
-                    match (error, what) {
+                    match (&error, what) {
                         (Some(error), _) => page.styled(RED, error),
                         (None, "following") => page.text(what),
-                        (None, _) => page.styled(state_style(task.state), task.state.into()),
+                        (None, _) => page.styled(state_style(task.state()), task.state().into()),
                     }
                     .line("");
                 },

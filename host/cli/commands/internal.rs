@@ -1,34 +1,41 @@
 use std::path::PathBuf;
 
-use clap::Subcommand;
+use clap::{Args, Subcommand};
 
-use crate::base::error::{IoContext, Result};
-use crate::{background, confine, run};
+use crate::background::{self, Role};
+use crate::base::error::Result;
+use crate::{confine, report};
 
 /// The processes that errand starts of itself.
 #[derive(Subcommand)]
 pub enum Internal {
-    Supervise { store: PathBuf, run: String },
-    StandIn { store: PathBuf, run: String },
-    Wait { waiter: String, settings: String },
+    Supervise(Subject),
+    Recover(Subject),
+    Wait(Subject),
+    RecoverQueue(Subject),
+    OnSettled(Subject),
     Confine { socket: i32 },
     Echo,
 }
 
+#[derive(Args)]
+pub struct Subject {
+    store: PathBuf,
+    /// Of a run or a waiter
+    id: String,
+}
+
 impl Internal {
     pub async fn run(self) -> Result<()> {
-        match self {
-            Self::Supervise { store, run } => run::supervisor::supervise(&store, &run).await,
-            Self::StandIn { store, run } => run::supervisor::stand_in(&store, &run).await,
-            Self::Wait { waiter, settings } => {
-                background::waiter::wait_for_turns(
-                    &waiter,
-                    &serde_json::from_str(&settings).cannot("read the settings")?,
-                )
-                .await
-            }
-            Self::Confine { socket } => confine::enter(socket),
-            Self::Echo => crate::report::echo::work(),
-        }
+        let (role, subject) = match self {
+            Self::Supervise(subject) => (Role::Supervise, subject),
+            Self::Recover(subject) => (Role::Recover, subject),
+            Self::Wait(subject) => (Role::Wait, subject),
+            Self::RecoverQueue(subject) => (Role::RecoverQueue, subject),
+            Self::OnSettled(subject) => (Role::OnSettled, subject),
+            Self::Confine { socket } => return confine::enter(socket),
+            Self::Echo => return report::echo::work(),
+        };
+        background::run(role, &subject.store, &subject.id).await
     }
 }

@@ -10,7 +10,7 @@ use crate::base::error::{IoContext, Result};
 use crate::cli::output::Output;
 use crate::cli::render;
 use crate::disk::home;
-use crate::git;
+use crate::{git, view};
 
 #[derive(Subcommand)]
 pub enum Project {
@@ -51,10 +51,14 @@ impl Project {
         match self {
             Self::Close { dir } => {
                 let tasks = errand.close_project(&root(&dir)?).await?;
-                output.result("project_close", &json!({"tasks": tasks}), |page| match &tasks[..] {
-                    [] => _ = page.line("The project has no open task."),
-                    tasks => render::task::table(page, tasks),
-                })
+                output.result(
+                    "project_close",
+                    &json!({"tasks": view::json::tasks(&tasks)}),
+                    |page| match &tasks[..] {
+                        [] => _ = page.line("The project has no open task."),
+                        tasks => render::task::table(page, tasks),
+                    },
+                )
             }
             Self::Clean { dir, all, older_than, dry_run } => {
                 let cleaned = errand.clean(
@@ -66,22 +70,22 @@ impl Project {
                 data["dry_run"] = dry_run.into();
                 output.result("project_clean", &data, |page| {
                     let verb = if dry_run { "Would remove" } else { "Removed" };
-                    for checkout in cleaned.checkouts.iter().filter(|_| dry_run) {
-                        page.line(&format!("checkout {}", checkout.display()));
+                    if dry_run {
+                        for checkout in &cleaned.checkouts {
+                            page.line(&format!("checkout {}", checkout.display()));
+                        }
+                        for task in &cleaned.tasks {
+                            page.line(&format!("task {task}"));
+                        }
                     }
-                    cleaned
-                        .tasks
-                        .iter()
-                        .filter(|_| dry_run)
-                        .for_each(|task| _ = page.line(&format!("task {task}")));
                     page.line(&format!(
                         "{verb} checkouts: {}; tasks: {}.",
                         cleaned.checkouts.len(),
                         cleaned.tasks.len()
                     ));
-                    cleaned.kept.iter().for_each(|kept| {
-                        _ = page.line(&format!("Kept {}: {}.", kept.task, kept.reason))
-                    });
+                    for kept in &cleaned.kept {
+                        page.line(&format!("Kept {}: {}.", kept.task, kept.reason));
+                    }
                 })
             }
         }

@@ -4,16 +4,16 @@ use std::time::Duration;
 use clap::Args;
 use serde_json::json;
 
-use crate::agent;
 use crate::app::Errand;
-use crate::base::error::{Code, Result};
+use crate::base::error::Result;
 use crate::base::{duration, text};
 use crate::cli::args::{CallArgs, key_value};
 use crate::cli::follow::{Following, Style};
 use crate::cli::output::Output;
 use crate::cli::page::{BOLD, DIM, Page, cell};
-use crate::model::{Authority, Network, RunOptions};
-use crate::submit::{PayloadInput, Prepared, RunRequest, Submission};
+use crate::model::{self, Authority, Network, RunOptions};
+use crate::submit::{Order, PayloadInput, Preview, RunRequest};
+use crate::view;
 
 #[derive(Args)]
 #[command(after_help = "\
@@ -48,7 +48,7 @@ pub struct Run {
     /// Group the task with others under this id
     #[arg(long, value_name = "ID", requires = "definition")]
     context: Option<String>,
-    /// Start only once this task has completed, from its branch if it made one
+    /// Start only once this task has completed, and from its work; several are merged
     #[arg(long, value_name = "TASK", requires = "definition")]
     after: Vec<String>,
     /// Start a task for each JSON line of this file
@@ -98,6 +98,9 @@ impl Run {
         errand.catalog.definition(&definition)?;
         let OptionArgs { model, timeout, authority, network, unconfined, setup, check, retries } =
             self.options;
+        let options =
+            RunOptions { model, timeout, authority, network, unconfined, setup, check, retries };
+        let after = self.after.iter().map(|task| errand.find_task_from(&self.dir, task, None));
         let request = RunRequest {
             definition,
             text: match self.text.as_deref() {
@@ -108,83 +111,71 @@ impl Run {
                 document: PayloadInput::read_document(self.payload.as_deref())?,
                 settings: [self.set, self.fields].concat(),
             },
-            body: None,
+            after: after.collect::<Result<_>>()?,
             dir: self.dir,
-            agent: self.agent.clone(),
-            options: RunOptions {
-                model,
-                timeout,
-                authority,
-                network,
-                unconfined,
-                setup,
-                check,
-                retries,
-            },
+            agent: self.agent,
+            options,
+            context: self.context,
+            ..RunRequest::default()
         };
-        let after = self
-            .after
-            .iter()
-            .map(|task| errand.store()?.find_task(task, None))
-            .collect::<Result<Vec<_>>>()?;
-        if let Some(file) = &self.each {
-            let requests = errand.read_batch(file, &request)?;
-            if self.dry_run {
-                return preview_batch(errand, requests, output).await;
+        match (self.each, self.dry_run) {
+            (None, false) => run_one(errand, request, self.detach, output).await,
+            (Some(file), false) => run_batch(errand, &file, request, self.detach, output).await,
+            (Some(file), true) => {
+                preview_batch(errand, errand.read_batch(&file, &request)?, output).await
             }
-            let batch = errand.start_batch(requests, self.context, &after).await?;
-            let mut following = Following::new(errand, output, "run_result", Style::Result, None)?;
-            following.owns_task = true;
-            return following.follow_all(&batch.tasks, Some(&batch.context), self.detach).await;
-        }
-
-        if self.dry_run {
-            let prepared = errand.preview(request).await?;
-            return output
-                .result("run_preview", &preview_data(&prepared), |page| preview(page, &prepared));
-        }
-        let prepared = errand.prepare(request).await?;
-        // A local run's supervisor keeps its time; a remote one has only this process.
-        let mut following = Following::new(
-            errand,
-            output,
-            "run_result",
-            Style::Result,
-            prepared.remote.as_ref().map(|_| timeout),
-        )?;
-        following.owns_task = true;
-        let Prepared { launch, remote, .. } = prepared;
-        match remote {
-            None => {
-                let agent = agent::choose(&errand.config, self.agent.as_deref())?;
-                let task =
-                    errand.start(Submission::new(launch, agent, self.context).after(after)).await?;
-                following.follow(errand.follow(task), self.detach).await
-            }
-            Some(_) if !after.is_empty() => Err(Code::Usage
-                .error("--after cannot hold back a remote agent's task")
-                .hint("run `errand task wait` first")),
-            Some(remote) => {
-                output.note(&format!(
-                    "{remote} is remote, so its {} authority is only stated, not enforced",
-                    launch.authority
-                ));
-                following
-                    .deliver(&errand.dispatch_for(launch, &remote, self.context)?, self.detach)
-                    .await
+            (None, true) => {
+                let built = errand.preview(request).await?;
+                output.result("run_preview", &preview_data(&built), |page| preview(page, &built))
             }
         }
     }
 }
 
-fn preview_data(prepared: &Prepared) -> serde_json::Value {
-    let mut data = json!(prepared.launch);
-    data["log"] = prepared.log.as_str().into();
+async fn run_one(
+    errand: &Errand,
+    request: RunRequest,
+    detach: bool,
+    output: &Output,
+) -> Result<()> {
+    let is_remote = errand.goes_to_remote(request.agent.as_deref());
+    if is_remote {
+        output.note("its agent is remote, so its authority is only stated, not enforced");
+    }
+    // A local run's supervisor keeps its time; a remote one has only this process.
+    let timeout = is_remote.then_some(request.options.timeout);
+    let mut following = Following::new(errand, output, "run_result", Style::Result, timeout)?;
+    following.owns_task = true;
+    following.submit(Order::Run(request.into()), detach).await
+}
+
+async fn run_batch(
+    errand: &Errand,
+    file: &Path,
+    mut common: RunRequest,
+    detach: bool,
+    output: &Output,
+) -> Result<()> {
+    let context = common.context.get_or_insert_with(model::new_id).clone();
+    let requests = errand.read_batch(file, &common)?;
+    let has_remote = requests.iter().any(|request| errand.goes_to_remote(request.agent.as_deref()));
+    let orders = requests.into_iter().map(|request| Order::Run(request.into())).collect();
+    let tasks = errand.submit_all(orders).await?;
+    let timeout = has_remote.then_some(common.options.timeout);
+    let mut following = Following::new(errand, output, "run_result", Style::Result, timeout)?;
+    following.owns_task = true;
+    following.follow_all(&tasks, Some(&context), detach).await
+}
+
+fn preview_data(preview: &Preview) -> serde_json::Value {
+    let mut data = json!(view::json::launch(&preview.launch));
+    data["log"] = preview.log.as_str().into();
     data
 }
 
-fn preview(page: &mut Page, Prepared { launch, log, .. }: &Prepared) {
-    page.line(&launch.brief).styled(DIM, "--- end of the brief; nothing was started ---").line("");
+fn preview(page: &mut Page, Preview { launch, log }: &Preview) {
+    page.line(launch.brief.text().unwrap_or_default());
+    page.styled(DIM, "--- end of the brief; nothing was started ---").line("");
     let sections = [
         ("Title", launch.title.clone()),
         ("Authority", launch.authority.to_string()),
@@ -213,7 +204,7 @@ async fn preview_batch(errand: &Errand, requests: Vec<RunRequest>, output: &Outp
     });
     output.result("run_preview", &json!({"previews": data.collect::<Vec<_>>()}), |page| {
         let rows = all.iter().map(|one| match one {
-            Ok(Prepared { launch, .. }) => {
+            Ok(Preview { launch, .. }) => {
                 vec![cell(launch.project.display()), cell(&launch.title)]
             }
             Err(error) => vec![cell("would fail"), cell(error)],

@@ -24,9 +24,9 @@ pub struct Send {
 impl Send {
     pub async fn run(self, errand: &mut Errand, output: &Output) -> Result<()> {
         let errand = self.call.apply(errand);
-        let dispatch = errand.compose(&self.agent, self.message.0, false).await?;
+        let order = errand.compose(&self.agent, self.message.0, false).await?;
         let following =
             Following::new(errand, output, "send_result", Style::Result, self.timeout.timeout)?;
-        following.deliver(&dispatch, self.detach).await
+        following.submit(order, self.detach).await
     }
 }

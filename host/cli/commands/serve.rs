@@ -9,7 +9,8 @@ use crate::cli::interrupts::Interrupts;
 use crate::cli::output::Output;
 use crate::config::web_url;
 use crate::model::Authority;
-use crate::serve::{self, Access, Offering};
+use crate::serve::{self, Access};
+use crate::submit::CallerPolicy;
 use crate::{agent, git};
 
 #[derive(Args)]
@@ -43,9 +44,13 @@ pub struct Serve {
 
 impl Serve {
     pub async fn run(self, errand: &Errand, output: &Output) -> Result<()> {
-        let (project, agent) =
-            (git::project_root(&self.dir)?, agent::choose(&errand.config, self.agent.as_deref())?);
-        errand.check_can_serve(&project, &agent)?;
+        let policy = CallerPolicy {
+            project: git::project_root(&self.dir)?,
+            agent: agent::choose(&errand.config, self.agent.as_deref())?,
+            max_authority: self.max_authority,
+            max_open_tasks: self.max_open_tasks,
+        };
+        policy.check(errand)?;
         let public_url = self
             .public_url
             .as_deref()
@@ -53,24 +58,17 @@ impl Serve {
             .transpose()
             .map_err(|error| error.about("--public-url"))?;
         let (token, token_file) = serve::token(errand, self.token_env.as_deref())?;
-        let (mut interrupts, listener) =
-            (Interrupts::catch()?, serve::bind(&self.listen, self.allow_plain_http).await?);
+        let mut interrupts = Interrupts::catch()?;
+        let listener = serve::bind(&self.listen, self.allow_plain_http).await?;
         let url = format!("http://{}", listener.local_addr().cannot("listen")?);
         output.result("serve", &json!({"url": url, "token_file": token_file}), |page| {
             _ = page.line(&url)
         })?;
-        token_file.iter().for_each(|file| {
-            output.note(&format!("callers need the bearer token in {}", file.display()))
-        });
-
-        let offering = Offering {
-            project,
-            agent,
-            max_authority: self.max_authority,
-            max_open_tasks: self.max_open_tasks,
-        };
+        if let Some(file) = token_file {
+            output.note(&format!("callers need the bearer token in {}", file.display()));
+        }
         interrupts
-            .race(None, serve::serve(errand, offering, listener, Access { token, public_url }))
+            .race(None, serve::serve(errand, policy, listener, Access { token, public_url }))
             .await?;
         Err(Code::Interrupted.error("the server stopped; its tasks go on"))
     }

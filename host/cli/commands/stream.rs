@@ -23,8 +23,9 @@ pub struct Stream {
 
 impl Stream {
     pub async fn run(self, errand: &mut Errand, output: &Output) -> Result<()> {
-        let (errand, agent) = (self.call.apply(errand), &self.agent);
-        let dispatch = errand.compose(agent, self.message.0, true).await?;
+        let errand = self.call.apply(errand);
+        let agent = &self.agent;
+        let order = errand.compose(agent, self.message.0, true).await?;
         if !self.force && errand.is_remote(agent) && !errand.streams(agent).await? {
             return Err(Code::Protocol
                 .error(format!(
@@ -34,6 +35,6 @@ impl Stream {
         }
         let following =
             Following::new(errand, output, "stream_result", Style::Updates, self.timeout.timeout)?;
-        following.deliver(&dispatch, false).await
+        following.submit(order, false).await
     }
 }

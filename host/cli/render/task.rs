@@ -5,8 +5,7 @@ use serde_json::Value;
 use super::{data, size, span};
 use crate::base::text::{one_line, shell_word};
 use crate::cli::page::{BOLD, CYAN, DIM, GREEN, Page, RED, YELLOW, cell};
-use crate::model::{Artifact, Body, Part, PartKind, State, Task, Usage};
-use crate::tasks::TaskResult;
+use crate::model::{Artifact, Body, Part, PartKind, RunPhase, State, Task, TaskResult, Usage};
 
 const TAIL_LINES: usize = 12;
 const ARTIFACTS_SHOWN: usize = 10;
@@ -22,11 +21,11 @@ pub fn state_style(state: State) -> Style {
 }
 
 pub fn headline(page: &mut Page, task: &Task) {
-    page.styled(state_style(task.state).bold(), task.state.into());
+    page.styled(state_style(task.state()).bold(), task.state().into());
     if let Some(title) = &task.title {
         page.text("  ").styled(BOLD, title);
     }
-    let until = if task.state.is_at_rest() { task.updated_at } else { Timestamp::now() };
+    let until = if task.state().is_at_rest() { task.updated_at } else { Timestamp::now() };
     let facts = format!(
         "task {} · {} · {}",
         one_line(&task.id, 200),
@@ -43,15 +42,15 @@ pub fn result(
     with_parts: bool,
 ) {
     headline(page, task);
-    if let Some(summary) = &task.summary {
+    if let Some(summary) = task.summary() {
         page.gap().indented(0, summary);
-    } else if let Some(progress) =
-        task.details.progress.as_ref().filter(|_| !task.state.is_at_rest())
+    } else if let Some(progress) = &task.details.progress
+        && !task.state().is_at_rest()
     {
         let now: Vec<_> = progress.step.iter().chain(&progress.note).map(String::as_str).collect();
         page.gap().line(&now.join(": "));
     }
-    if let Some(url) = &task.details.url {
+    if let Some(url) = task.url() {
         page.gap().line(url);
     }
     if let Some(result) = result {
@@ -81,12 +80,13 @@ pub fn result(
             task.agent
         ));
     }
-    if let Some(settled) = task.runs.last().and_then(|run| run.settled.as_ref()) {
+    if let Some(settled) = task.settled() {
         for warning in &settled.warnings {
             page.gap().styled(YELLOW, "warning: ").line(warning);
         }
-        let tail: Vec<_> = settled.tail.as_deref().unwrap_or_default().trim_end().lines().collect();
-        if task.state == State::Failed && !tail.is_empty() {
+        let tail = task.runs.last().and_then(|run| run.tail.as_deref());
+        let tail: Vec<_> = tail.unwrap_or_default().trim_end().lines().collect();
+        if task.state() == State::Failed && !tail.is_empty() {
             page.heading("Last output")
                 .indented(2, &tail[tail.len().saturating_sub(TAIL_LINES)..].join("\n"));
         }
@@ -103,7 +103,8 @@ pub fn result(
 
 /// Where a task's changes are.
 pub fn work(page: &mut Page, task: &Task) {
-    let (work, id) = (&task.details.work, &task.id);
+    let work = task.work();
+    let id = &task.id;
     if let Some(branch) = &work.branch {
         let pushed = work
             .pushed_to
@@ -117,7 +118,7 @@ pub fn work(page: &mut Page, task: &Task) {
     }
     if let Some(saved) = &work.saved_ref {
         page.gap();
-        if !task.summary.as_ref().is_some_and(|summary| summary.contains(saved)) {
+        if !task.summary().is_some_and(|summary| summary.contains(saved)) {
             page.line(&format!("Its work is kept on {saved}."));
         }
         page.styled(DIM, &format!("errand task diff {id}\nerrand task apply {id}")).line("");
@@ -164,9 +165,9 @@ pub fn facts(page: &mut Page, task: &Task) {
             task.details.agent_version.as_ref().map(|version| format!("{} {version}", task.agent)),
         ),
         ("usage", task.details.usage.map(usage)),
-        ("base", task.details.work.base_commit.clone()),
-        ("result", task.details.work.result_commit.clone()),
-        ("passed", task.details.work.check.as_ref().map(|check| one_line(check, 200))),
+        ("base", task.work().base_commit.clone()),
+        ("result", task.work().result_commit.clone()),
+        ("passed", task.work().check.as_ref().map(|check| one_line(check, 200))),
         ("retried by", task.details.retried_by.clone()),
         ("links", (!task.links.is_empty()).then(|| task.links.join(" "))),
         ("created", time(task.created_at)),
@@ -174,12 +175,14 @@ pub fn facts(page: &mut Page, task: &Task) {
     ];
     let facts = facts.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?)));
     let runs = task.runs.iter().enumerate().map(|(index, run)| {
-        let how = match (&run.settled, run.supervisor_pid) {
-            (Some(settled), _) => {
-                settled.reason.as_ref().map_or("completed".into(), |reason| one_line(reason, 100))
+        let how = match &run.phase {
+            RunPhase::Settled(settled) => {
+                one_line(settled.reason.as_deref().unwrap_or("completed"), 100)
             }
-            (None, Some(pid)) => format!("running under supervisor {pid}"),
-            (None, None) => if run.is_queued { "queued" } else { "starting" }.into(),
+            RunPhase::Running { supervisor_pid } => {
+                format!("running under supervisor {supervisor_pid}")
+            }
+            phase => <&str>::from(phase).replace('_', " "),
         };
         (format!("run {}", index + 1), how)
     });
@@ -201,14 +204,13 @@ pub fn outcomes(page: &mut Page, tasks: &[Task]) {
     let rows = tasks.iter().map(|task| {
         let project =
             task.project.as_ref().and_then(|project| project.file_name()).unwrap_or_default();
-        let said =
-            task.details.work.branch.as_ref().or(task.summary.as_ref()).or(task.title.as_ref());
-        let state = (state_style(task.state), task.state.to_string());
+        let said = task.work().branch.as_deref().or(task.summary()).or(task.title.as_deref());
+        let state = (state_style(task.state()), task.state().to_string());
         vec![
             cell(&task.id),
             state,
             cell(project.to_string_lossy()),
-            cell(one_line(said.map_or("", String::as_str), 100)),
+            cell(one_line(said.unwrap_or_default(), 100)),
         ]
     });
     page.table(&["TASK", "STATE", "PROJECT", "RESULT"], rows);
@@ -217,8 +219,8 @@ pub fn outcomes(page: &mut Page, tasks: &[Task]) {
 pub fn table(page: &mut Page, tasks: &[Task]) {
     let now = Timestamp::now();
     let rows = tasks.iter().map(|task| {
-        let title = task.title.as_deref().or(task.summary.as_deref()).unwrap_or_default();
-        let state = (state_style(task.state), task.state.to_string());
+        let title = task.title.as_deref().or(task.summary()).unwrap_or_default();
+        let state = (state_style(task.state()), task.state().to_string());
         vec![
             cell(&task.id),
             state,

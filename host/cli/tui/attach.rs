@@ -22,11 +22,11 @@ pub enum Left {
 
 pub async fn show(console: &mut Console, attachment: &mut Attachment<'_>) -> Result<Left> {
     let mut room = console.draw(|frame| draw(frame, attachment))?;
-    while !attachment.task.state.is_at_rest() {
+    while !attachment.task.state().is_at_rest() {
         tokio::select! {
             biased;
             input = console.next() => match input {
-                Input::Raced => return Ok(Left::Stopped),
+                Input::Stop => return Ok(Left::Stopped),
                 Input::Resized => {}
                 Input::Typed(mut keys) => {
                     let detach = memchr::memchr(DETACH, &keys);
@@ -48,7 +48,7 @@ pub async fn show(console: &mut Console, attachment: &mut Attachment<'_>) -> Res
 fn draw(frame: &mut Frame, Attachment { task, screen, .. }: &Attachment) -> (u16, u16) {
     let [body, bar] =
         Layout::vertical([Constraint::Fill(1), Constraint::Length(1)]).areas(frame.area());
-    if task.live_run().is_some_and(|run| run.is_queued) {
+    if task.is_queued() {
         frame.render_widget("Waiting for its turn…".dim(), body);
     } else if let Some(cursor) =
         screen.get().and_then(|screen| paint::screen(screen, body, frame.buffer_mut()))

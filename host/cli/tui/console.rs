@@ -28,7 +28,7 @@ pub enum Input {
     Typed(Vec<u8>),
     Resized,
     /// A signal asks for the end, or the terminal is gone.
-    Raced,
+    Stop,
 }
 
 pub struct Console {
@@ -77,9 +77,9 @@ impl Console {
         let stops = self.stops.iter_mut().map(|signal| Box::pin(signal.recv()));
         tokio::select! {
             biased;
-            _ = futures_util::future::select_all(stops) => Input::Raced,
+            _ = futures_util::future::select_all(stops) => Input::Stop,
             _ = self.resizes.recv() => Input::Resized,
-            typed = self.typed.recv() => typed.map_or(Input::Raced, Input::Typed),
+            typed = self.typed.recv() => typed.map_or(Input::Stop, Input::Typed),
         }
     }
 

@@ -6,9 +6,9 @@ use ratatui::style::{Color, Modifier, Style};
 use ratatui::text::Span;
 
 use crate::base::text::{one_line, printable};
+use crate::board::Group;
 use crate::cli::render::task::state_style;
 use crate::model::Task;
-use crate::tasks::board::Group;
 
 /// One printable line of at most `max` characters.
 pub fn words(text: &str, max: impl Into<usize>) -> Span<'static> {
@@ -20,11 +20,11 @@ pub fn title(task: &Task) -> &str {
 }
 
 pub fn state_name(task: &Task) -> &'static str {
-    if Group::of(task) == Group::Queued { "queued" } else { task.state.into() }
+    if Group::of(task) == Group::Queued { "queued" } else { task.state().into() }
 }
 
 pub fn state_colour(task: &Task) -> Style {
-    match state_style(task.state).get_fg_color() {
+    match state_style(task.state()).get_fg_color() {
         Some(anstyle::Color::Ansi(colour)) => Style::new().fg(Color::Indexed(colour as u8)),
         _ => Style::new().dim(),
     }

@@ -13,7 +13,7 @@ use crate::config::parse_toml;
 use crate::git::Git;
 use crate::model::{Artifact, Change, EventType, Part, State, Update};
 use crate::plugin::{BriefRequest, Loaded, Manifest, Package, PluginPath};
-use crate::store::{NewTask, Store, Survives};
+use crate::store::{RemoteTask, Store, Survives};
 use crate::tasks::export;
 
 type Files = BTreeMap<String, String>;
@@ -83,7 +83,8 @@ impl Errand {
                 cases.display()
             )));
         }
-        let (loaded, mut results) = (self.load(&package).await?, Vec::new());
+        let loaded = self.load(&package).await?;
+        let mut results = Vec::new();
         for case in all {
             let folder = tempfile::tempdir().cannot("make a temporary folder")?;
             let root = crate::disk::home::resolve(folder.path());
@@ -120,7 +121,8 @@ impl Errand {
                     _ => {}
                 }
             }
-            let resolved = self.resolve(&task.input, &named, root).await?;
+            let resolved =
+                self.resolve(&task.input, &named, root, &BTreeMap::new()).await?.resolved;
             let request = BriefRequest {
                 task,
                 payload: &payload,
@@ -137,13 +139,14 @@ impl Errand {
         let exporter = exporter.ok_or_else(|| {
             Code::NotFound.error("the plugin has no task or format by the name in `run`")
         })?;
-        let (store, out) = (Store::open(&root.join("store"))?, root.join("out"));
+        let store = Store::open(&root.join("store"))?;
+        let out = root.join("out");
         let task = store.write(Survives::Kill, |writer| {
-            let task = writer.add_task(&NewTask {
+            let task = writer.find_or_add_remote_task(&RemoteTask {
                 id: "test",
                 agent: "test",
                 title: Some(&case.name),
-                ..NewTask::default()
+                ..RemoteTask::default()
             })?;
             let texts =
                 case.artifacts.iter().map(|(id, text)| Artifact::single(id, Part::text(text)));
@@ -152,7 +155,8 @@ impl Errand {
                 .iter()
                 .map(|result| Artifact::single(Artifact::RESULT, Part::data(result)))
                 .chain(texts);
-            let status = Change::Status { state: State::Completed, summary: case.summary.clone() };
+            let status =
+                Change::RemoteStatus { state: State::Completed, summary: case.summary.clone() };
             let changes = artifacts.map(Change::Artifact).chain([status]).collect();
             writer
                 .apply(
@@ -163,7 +167,7 @@ impl Errand {
                         changes,
                     ),
                 )
-                .map(|_| task)
+                .map(|()| task)
         })?;
         let options = exporter.options.complete(case.payload.clone())?;
         let exported = plugin
@@ -227,19 +231,22 @@ impl Expected {
         let mut compare = |what: &str, wanted: &str, got: &str| {
             let changes =
                 text::changed_lines(&wanted.replace("\r\n", "\n"), &got.replace("\r\n", "\n"));
-            problems.extend(
-                (!changes.is_empty())
-                    .then(|| format!("{what} differs (- expected, + made):\n{changes}")),
-            );
+            if !changes.is_empty() {
+                problems.push(format!("{what} differs (- expected, + made):\n{changes}"));
+            }
         };
-        self.brief.iter().for_each(|wanted| compare("the brief", wanted.trim(), brief.trim()));
+        if let Some(wanted) = &self.brief {
+            compare("the brief", wanted.trim(), brief.trim());
+        }
         if let Some(wanted) = &self.files {
             let names =
                 |files: &Files| files.keys().map(|name| format!("{name}\n")).collect::<String>();
             compare("the list of files", &names(wanted), &names(&files));
-            wanted.iter().for_each(|(name, wanted)| {
-                files.get(name).into_iter().for_each(|got| compare(name, wanted, got))
-            });
+            for (name, wanted) in wanted {
+                if let Some(got) = files.get(name) {
+                    compare(name, wanted, got);
+                }
+            }
         }
         problems
     }

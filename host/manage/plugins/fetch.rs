@@ -6,9 +6,9 @@ use url::Url;
 
 use crate::app::Errand;
 use crate::base::error::{Code, IoContext, Result};
-use crate::base::http::{self, Http};
 use crate::base::text;
 use crate::git::Fetched;
+use crate::http::{self, Http};
 use crate::plugin::{Package, Place, Source, digest, is_plugin_name};
 
 const MAX_PLUGINS: usize = 500;

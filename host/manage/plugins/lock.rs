@@ -1,49 +1,16 @@
-//! `errand.lock`: the plugins that a project pins. It grants nothing; each user still consents.
+//! Writes a project's `errand.lock`, and installs the plugins that it pins.
 
 use std::path::{Component, Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
-
 use super::Offer;
 use crate::app::Errand;
+use crate::app::pins::{FILE_NAME, Lock, Pin};
 use crate::base::error::{Code, IoContext, Result};
-use crate::base::text;
-use crate::config::parse_toml;
 use crate::disk::home;
-use crate::plugin::{Place, Plugin, Source};
+use crate::plugin::Place;
 
-const FILE_NAME: &str = "errand.lock";
 const HEADER: &str =
     "# The plugins that this project uses. `errand plugin install` installs them.\n\n";
-
-#[derive(Default, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Lock {
-    #[serde(default)]
-    plugin: Vec<Pin>,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Pin {
-    name: String,
-    sha256: String,
-    /// A local path is relative to the project.
-    #[serde(flatten)]
-    source: Source,
-}
-
-impl Lock {
-    fn read(project: &Path) -> Result<Self> {
-        let path = project.join(FILE_NAME);
-        if !path.is_file() {
-            return Ok(Self::default());
-        }
-        text::read_document(&path)
-            .and_then(|source| parse_toml(&source, &path))
-            .map_err(|error| error.with_code(Code::Config))
-    }
-}
 
 impl Errand {
     /// Pins the named plugins as they are installed, or else pins again those that the file has.
@@ -129,23 +96,5 @@ impl Errand {
             offers.push(Offer { pinned: false, ..offer });
         }
         Ok(offers)
-    }
-
-    /// Refuses an installed plugin that is not the one that the project pins.
-    pub(crate) fn check_pin(&self, project: &Path, plugin: &Plugin) -> Result<()> {
-        let Plugin::Installed(installed) = plugin else { return Ok(()) };
-        let name = &installed.manifest.name;
-        let differs =
-            |pin: &Pin| pin.name == *name && !pin.sha256.eq_ignore_ascii_case(&installed.digest);
-        if Lock::read(project)?.plugin.iter().any(differs) {
-            let hint = format!(
-                "`errand plugin install` installs that one, \
-                 and `errand plugin lock {name}` pins yours"
-            );
-            return Err(Code::Config
-                .error(format!("this project pins another version of the plugin {name}"))
-                .hint(hint));
-        }
-        Ok(())
     }
 }

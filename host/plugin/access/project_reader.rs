@@ -11,7 +11,7 @@ use super::grants::Grants;
 use crate::base::error::{Code, Error, IoContext, Result};
 use crate::plugin::declared::path::{self, PluginPath};
 use crate::store::Content;
-use crate::sys::nofollow::is_link_refusal;
+use crate::sys::no_follow::is_link_refusal;
 
 const PAGE_SIZE: usize = 1000;
 

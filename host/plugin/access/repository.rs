@@ -19,6 +19,8 @@ const MAX_COMMITS: u32 = 1000;
 pub struct Comparison {
     base_commit: String,
     head_commit: String,
+    /// False if the task starts from a commit, which is then all that is compared.
+    is_working_tree: bool,
     branch: Option<String>,
     files: Vec<VisibleFile>,
     untracked: Vec<String>,
@@ -91,6 +93,7 @@ impl Repository<'_> {
         let files: Vec<_> = files.into_iter().filter_map(|file| self.if_granted(file)).collect();
         untracked.retain(|path| self.grants.check(path).is_ok());
         Ok(Comparison {
+            is_working_tree: head.is_none(),
             base_commit,
             head_commit,
             branch,

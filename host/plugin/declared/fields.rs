@@ -37,6 +37,20 @@ impl Fields {
         schema.check(default).map_err(|error| error.about("default"))
     }
 
+    /// [`Self::complete`], after `settings` have set fields from text. They win over `document`.
+    pub fn complete_with(
+        &self,
+        mut document: Map<String, Value>,
+        settings: &[(String, String)],
+    ) -> Result<Value> {
+        let mut set = Map::new();
+        for (name, text) in settings {
+            self.set_from_text(&mut set, name, text);
+        }
+        document.extend(set);
+        self.complete(document)
+    }
+
     /// Checks what the user gave, and fills in the defaults.
     pub fn complete(&self, mut given: Map<String, Value>) -> Result<Value> {
         if let Some(unknown) = given.keys().find(|name| !self.0.contains_key(*name)) {
@@ -63,7 +77,7 @@ impl Fields {
     }
 
     /// Stores text from the command line as the type that its field has. A list gains an item.
-    pub fn set_from_text(&self, values: &mut Map<String, Value>, name: &str, text: &str) {
+    fn set_from_text(&self, values: &mut Map<String, Value>, name: &str, text: &str) {
         // Text that does not fit is kept as it is, for the schema to refuse with the reason.
         let typed = |field: &Value| match field["type"].as_str() {
             Some("string") => text.into(),

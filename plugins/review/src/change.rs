@@ -6,6 +6,7 @@ use serde::Deserialize;
 pub struct Change {
     pub base_commit: String,
     pub head_commit: String,
+    pub is_working_tree: bool,
     pub branch: Option<String>,
     pub files: Vec<File>,
     pub untracked: Vec<String>,

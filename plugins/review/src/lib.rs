@@ -12,7 +12,7 @@ use errand_sdk::{Inputs, MATERIAL_NOTICE, Plan, Result, material, parse};
 use serde::Deserialize;
 
 use change::{Change, Commit, Shown};
-use subject::Subject;
+use subject::{Head, Subject};
 
 errand_sdk::definition!(build);
 
@@ -23,13 +23,22 @@ struct Payload {
     base: String,
     diff_budget: u64,
     pr: u64,
+    head: String,
+    from: String,
 }
 
 fn build(inputs: &Inputs, plan: &Plan) -> Result<String> {
-    let Payload { base, diff_budget, pr } = parse(&inputs.payload())?;
-    let subject = Subject { base: &base, pull_request: (pr > 0).then_some(pr) };
+    let Payload { base, diff_budget, pr, head, from } = parse(&inputs.payload())?;
     let comparison = repository::compare(&base)?;
     let change: Change = parse(&comparison.summary())?;
+    let head = match (pr, head.as_str(), from.as_str()) {
+        (1.., _, _) => Head::PullRequest(pr),
+        (0, "", "") if change.is_working_tree => Head::WorkingTree,
+        (0, "", "") => Head::EarlierTasks,
+        (0, "", task) => Head::Task(task),
+        (0, name, _) => Head::Named(name),
+    };
+    let subject = Subject { base: &base, head };
     if change.files.is_empty() && change.untracked.is_empty() {
         return Err(subject.nothing_to_review());
     }

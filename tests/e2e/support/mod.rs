@@ -23,6 +23,9 @@ pub const HANG: &str = "exec sleep 600";
 /// Shell for an agent that waits for [`World::open_gate`].
 pub const GATE: &str = "until [ -e $GATES/gate ]; do sleep 0.01; done";
 
+/// The flag with which a review that found nothing reports done.
+pub const NO_FINDINGS: &str = r#"--result '{"findings":[]}'"#;
+
 pub struct World {
     root: TempDir,
     pub home: PathBuf,
@@ -156,6 +159,16 @@ impl World {
         text(&self.bot(script).json("run ask question --agent bot --detach")["task"]["id"])
     }
 
+    /// Starts a task without waiting for it, and returns its id.
+    pub fn start(&self, words: &str) -> String {
+        text(&self.json(&format!("{words} --detach"))["task"]["id"])
+    }
+
+    /// A path in the store's folder.
+    pub fn stored(&self, path: &str) -> PathBuf {
+        self.home.join("profiles/default").join(path)
+    }
+
     /// Blocks until the task has an event of this type, and returns it.
     pub fn await_event(&self, task: &str, kind: &str) -> Value {
         self.spawn(&format!("task watch {task} --ndjson")).until_event(kind)
@@ -175,7 +188,8 @@ impl World {
 
     /// Supervisors and agents that belong to this world's store.
     pub fn processes(&self) -> Vec<i32> {
-        process::mentioning(self.home.join("profiles").to_str().unwrap())
+        let all = process::mentioning(self.home.join("profiles").to_str().unwrap());
+        all.into_iter().filter(|&pid| !process::has_argument(pid, "wait")).collect()
     }
 
     /// Those of them that have this word among their arguments.
@@ -211,6 +225,21 @@ impl Drop for World {
             .chain(self.processes())
             .for_each(|pid| kill(pid, rustix::process::Signal::KILL));
     }
+}
+
+/// For what has no event to wait on, such as a file that another program writes.
+#[track_caller]
+pub fn until(what: &str, mut is_so: impl FnMut() -> bool) {
+    let deadline = std::time::Instant::now() + process::PATIENCE;
+    while !is_so() {
+        assert!(std::time::Instant::now() < deadline, "timed out waiting until {what}");
+        std::thread::sleep(std::time::Duration::from_millis(10));
+    }
+}
+
+/// A number that a long form of a test takes from the environment.
+pub fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |value| value.parse().unwrap())
 }
 
 pub fn split(words: &str) -> Vec<String> {

@@ -6,6 +6,7 @@ use crate::base::error::Result;
 use crate::cli::args::TaskArg;
 use crate::cli::output::Output;
 use crate::cli::render;
+use crate::view;
 
 /// Bring in a task's saved changes: to the working tree for edit authority, and else to a branch
 #[derive(Args)]
@@ -24,6 +25,8 @@ pub struct Apply {
 impl Apply {
     pub async fn run(self, errand: &Errand, output: &Output) -> Result<()> {
         let task = errand.apply(self.task.key(errand)?, self.worktree, self.markers).await?;
-        output.result("task_apply", &json!({"task": task}), |page| render::task::work(page, &task))
+        output.result("task_apply", &json!({"task": view::json::task(&task)}), |page| {
+            render::task::work(page, &task)
+        })
     }
 }

@@ -18,6 +18,8 @@ pub enum Artifact {
     List {
         #[command(flatten)]
         task: TaskArg,
+        #[command(flatten)]
+        run: RunArg,
     },
     /// Print an artifact
     #[command(after_help = "Example:\n  errand task artifact show last result")]
@@ -25,6 +27,8 @@ pub enum Artifact {
         #[command(flatten)]
         task: TaskArg,
         artifact: String,
+        #[command(flatten)]
+        run: RunArg,
     },
     /// Write an artifact to one file
     #[command(
@@ -34,6 +38,8 @@ pub enum Artifact {
         #[command(flatten)]
         task: TaskArg,
         artifact: String,
+        #[command(flatten)]
+        run: RunArg,
         /// The file to write
         #[arg(long, short, value_name = "FILE")]
         output: PathBuf,
@@ -42,6 +48,13 @@ pub enum Artifact {
         force: bool,
     },
     Export(Export),
+}
+
+#[derive(Args)]
+pub struct RunArg {
+    /// Take those of the task's Nth run, even if its result was rejected or replaced
+    #[arg(long = "run", value_name = "N")]
+    number: Option<usize>,
 }
 
 /// Write a task's artifacts to a folder, through an exporter plugin
@@ -67,8 +80,8 @@ pub struct Export {
 impl Artifact {
     pub async fn run(self, errand: &Errand, output: &Output) -> Result<()> {
         match self {
-            Self::List { task } => {
-                let artifacts = errand.store()?.artifacts(task.key(errand)?)?;
+            Self::List { task, run } => {
+                let artifacts = errand.artifacts(task.key(errand)?, run.number)?;
                 output.result("task_artifact_list", &json!({"artifacts": artifacts}), |page| {
                     match &artifacts[..] {
                         [] => _ = page.line("No artifacts."),
@@ -76,14 +89,15 @@ impl Artifact {
                     }
                 })
             }
-            Self::Show { task, artifact } => {
-                let shown = errand.show_artifact(task.key(errand)?, &artifact)?;
+            Self::Show { task, artifact, run } => {
+                let shown = errand.show_artifact(task.key(errand)?, run.number, &artifact)?;
                 output.result("task_artifact_show", &json!({"artifact": shown}), |page| {
                     render::task::parts(page, &shown.parts)
                 })
             }
-            Self::Save { task, artifact, output: file, force } => {
-                let size = errand.save_artifact(task.key(errand)?, &artifact, &file, force)?;
+            Self::Save { task, artifact, run, output: file, force } => {
+                let size =
+                    errand.save_artifact(task.key(errand)?, run.number, &artifact, &file, force)?;
                 let path = file.to_string_lossy();
                 let data = json!({"artifact_id": artifact, "files": [path], "size": size});
                 output.result("task_artifact_save", &data, |page| _ = page.line(&path))

@@ -26,7 +26,7 @@ impl Attach {
                 .error("`task attach` needs a terminal, and has no JSON form")
                 .hint(format!("errand task logs {id} --follow")));
         }
-        let left = match attachment.task.state.is_at_rest() {
+        let left = match attachment.task.state().is_at_rest() {
             true => Left::AtRest,
             false => tui::attach::show(&mut Console::open()?, &mut attachment).await?,
         };

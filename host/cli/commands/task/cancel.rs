@@ -6,6 +6,7 @@ use crate::base::error::Result;
 use crate::cli::args::{CallArgs, TasksArg};
 use crate::cli::output::Output;
 use crate::cli::render;
+use crate::view;
 
 /// Cancel tasks, and wait until their processes are gone
 #[derive(Args)]
@@ -26,12 +27,14 @@ impl Cancel {
         let keys = self.tasks.keys(errand, self.local).await?;
         if self.tasks.is_single() {
             let task = errand.cancel_one(keys[0], self.local).await?;
-            return output.result("task_cancel", &json!({"task": task}), |page| {
-                render::task::headline(page, &task)
-            });
+            return output.result(
+                "task_cancel",
+                &json!({"task": view::json::task(&task)}),
+                |page| render::task::headline(page, &task),
+            );
         }
         let tasks = errand.cancel(&keys, self.local).await?;
-        output.result("task_cancel", &json!({"tasks": tasks}), |page| {
+        output.result("task_cancel", &json!({"tasks": view::json::tasks(&tasks)}), |page| {
             render::task::table(page, &tasks)
         })
     }

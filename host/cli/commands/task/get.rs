@@ -9,8 +9,8 @@ use crate::cli::args::{CallArgs, TaskArg};
 use crate::cli::output::Output;
 use crate::cli::page::{DIM, cell};
 use crate::cli::render;
-use crate::model::{Launch, Message};
-use crate::tasks::TaskResult;
+use crate::model::Message;
+use crate::view;
 
 /// Show a task and its result
 #[derive(Args)]
@@ -29,12 +29,12 @@ pub struct Get {
 }
 
 #[derive(Serialize)]
-struct Answer {
+struct Answer<'a> {
     #[serde(flatten)]
-    result: TaskResult,
+    result: view::json::TaskResult<'a>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    launch: Option<Launch>,
-    history: Vec<Message>,
+    launch: Option<view::json::Launch<'a>>,
+    history: &'a [Message],
     /// The task as its agent last sent it.
     #[serde(skip_serializing_if = "Option::is_none")]
     raw: Option<Box<RawValue>>,
@@ -42,22 +42,31 @@ struct Answer {
 
 impl Get {
     pub async fn run(self, errand: &mut Errand, output: &Output) -> Result<()> {
-        let (errand, length) = (self.call.apply(errand), self.history_length);
+        let errand = self.call.apply(errand);
+        let length = self.history_length;
         let key = match self.remote {
             true => errand.refresh(&self.task.task, self.task.agent.as_deref(), length).await?,
             false => self.task.key(errand)?,
         };
-        let store = errand.store()?;
-        let answer = store.read(|| {
-            let (launch, history, raw) =
-                (store.launch(key)?, store.history(key, length)?, store.raw_task(key)?);
-            Ok(Answer { result: errand.result_of(key)?, launch, history, raw })
+        let (result, launch, history, raw) = errand.at_one_moment(|| {
+            Ok((
+                errand.result_of(key)?,
+                errand.launch(key)?,
+                errand.history(key, length)?,
+                errand.raw_task(key)?,
+            ))
         })?;
+        let answer = Answer {
+            result: view::json::result(&result),
+            launch: launch.as_ref().map(view::json::launch),
+            history: &history,
+            raw,
+        };
         output.result("task_get", &answer, |page| {
-            render::task::result(page, &answer.result, true);
-            render::task::facts(page, &answer.result.task);
-            if length.is_some() || answer.history.len() > 2 {
-                let rows = answer.history.iter().map(|message| {
+            render::task::result(page, &result, true);
+            render::task::facts(page, &result.task);
+            if length.is_some() || history.len() > 2 {
+                let rows = history.iter().map(|message| {
                     vec![(DIM, message.role.clone()), cell(one_line(&message.text, 100))]
                 });
                 page.heading("History").table(&[], rows);

@@ -12,9 +12,9 @@ use crate::cli::output::Output;
 use crate::cli::page::DIM;
 use crate::cli::render;
 use crate::git;
-use crate::model::{State, Task};
+use crate::model::{State, TaskFilter};
 use crate::remote::RemoteList;
-use crate::store::TaskFilter;
+use crate::view;
 
 /// List tasks, newest first
 #[derive(Args)]
@@ -58,8 +58,8 @@ pub struct List {
 }
 
 #[derive(Serialize)]
-struct Answer {
-    tasks: Vec<Task>,
+struct Answer<'a> {
+    tasks: Vec<view::json::Task<'a>>,
     more: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     next_page_token: Option<String>,
@@ -70,17 +70,17 @@ impl List {
         let Self { agent, context, state, link, include_artifacts, page_size, page_token, .. } =
             self;
         let errand = self.call.apply(errand);
-        let answer = if let (true, Some(agent)) = (self.remote, &agent) {
+        let (tasks, more, next_page_token) = if self.remote
+            && let Some(agent) = &agent
+        {
             let query = ListQuery { context, state, page_size, page_token, include_artifacts };
             let RemoteList { tasks, next_page_token } =
                 errand.list_remote(agent, query, self.all).await?;
-            let tasks =
-                tasks.into_iter().map(|task| errand.store()?.task(task)).collect::<Result<_>>()?;
-            Answer { tasks, more: next_page_token.is_some(), next_page_token }
+            (errand.tasks(&tasks)?, next_page_token.is_some(), next_page_token)
         } else {
             let project = self.here.then(|| git::project_root(Path::new("."))).transpose()?;
             let limit = one_more_than(self.limit);
-            let mut tasks = errand.store()?.tasks(&TaskFilter {
+            let mut tasks = errand.list_tasks(&TaskFilter {
                 agent,
                 context,
                 state,
@@ -90,13 +90,14 @@ impl List {
                 limit,
             })?;
             let more = Some(tasks.len()) == limit && tasks.pop().is_some();
-            Answer { tasks, more, next_page_token: None }
+            (tasks, more, None)
         };
+        let answer = Answer { tasks: view::json::tasks(&tasks), more, next_page_token };
         output.result("task_list", &answer, |page| {
-            if answer.tasks.is_empty() {
+            if tasks.is_empty() {
                 page.line("No tasks.");
             } else {
-                render::task::table(page, &answer.tasks)
+                render::task::table(page, &tasks)
             }
             match (&answer.next_page_token, answer.more) {
                 (Some(token), _) => page.styled(

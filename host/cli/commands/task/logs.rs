@@ -28,8 +28,8 @@ impl Logs {
         let document =
             |text: &[u8]| json!({"task_id": task.id, "text": String::from_utf8_lossy(text)});
         let mut whole = Vec::new();
-        let (key, mut interrupts) = (task.key, Interrupts::catch()?);
-        let read = errand.read_logs(key, self.raw, self.follow, |text| match output.mode {
+        let mut interrupts = Interrupts::catch()?;
+        let read = errand.read_logs(task.key, self.raw, self.follow, |text| match output.mode {
             Mode::Human => output.bytes(text),
             Mode::Ndjson => {
                 output.documents("task_logs", (!text.is_empty()).then(|| document(text)))

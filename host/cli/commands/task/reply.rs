@@ -27,13 +27,13 @@ pub struct Reply {
 impl Reply {
     pub async fn run(self, errand: &mut Errand, output: &Output) -> Result<()> {
         let errand = self.call.apply(errand);
-        let task = errand.store()?.task(self.task.find_or_fetch(errand).await?)?;
+        let task = errand.task(self.task.find_or_fetch(errand).await?)?;
         let part = if self.text == "-" { PartInput::Stdin } else { PartInput::Text(self.text) };
         let request =
             MessageRequest { parts: vec![part], task: Some(task.id), ..MessageRequest::default() };
-        let dispatch = errand.compose(&task.agent, request, false).await?;
+        let order = errand.compose(&task.agent, request, false).await?;
         let following =
             Following::new(errand, output, "task_reply", Style::Result, self.timeout.timeout)?;
-        following.deliver(&dispatch, self.detach).await
+        following.submit(order, self.detach).await
     }
 }

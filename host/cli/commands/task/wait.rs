@@ -12,6 +12,7 @@ use crate::cli::interrupts::{Interrupts, Raced};
 use crate::cli::output::Output;
 use crate::cli::render;
 use crate::tasks::{Waiting, verdict};
+use crate::view;
 
 /// Wait until tasks end or need input, and exit as they did
 #[derive(Args)]
@@ -36,26 +37,28 @@ pub struct Wait {
 
 impl Wait {
     pub async fn run(self, errand: &mut Errand, output: &Output) -> Result<()> {
-        let (errand, mut interrupts) = (self.call.apply(errand), Interrupts::catch()?);
-        let (store, keys) = (errand.store()?, self.tasks.keys(errand, self.local).await?);
+        let errand = self.call.apply(errand);
+        let mut interrupts = Interrupts::catch()?;
+        let keys = self.tasks.keys(errand, self.local).await?;
         let how = Waiting { local: self.local, interval: self.interval };
         let stop = interrupts.race(self.timeout.timeout, errand.wait(&keys, self.any, how)).await?;
-        let tasks = keys.iter().map(|&key| store.task(key)).collect::<Result<Vec<_>>>()?;
+        let tasks = errand.tasks(&keys)?;
         if let (Raced::Interrupted, Some(task)) =
-            (&stop, tasks.iter().find(|task| !task.state.is_at_rest()))
+            (&stop, tasks.iter().find(|task| !task.state().is_at_rest()))
         {
             return Err(stopped_following(task));
         }
         if self.tasks.is_single() {
             let result = errand.result_of(keys[0])?;
-            output
-                .result("task_wait", &result, |page| render::task::result(page, &result, true))?;
+            output.result("task_wait", &view::json::result(&result), |page| {
+                render::task::result(page, &result, true)
+            })?;
             return verdict(&result.task);
         }
-        output.result("task_wait", &json!({"tasks": tasks}), |page| {
+        output.result("task_wait", &json!({"tasks": view::json::tasks(&tasks)}), |page| {
             render::task::table(page, &tasks)
         })?;
         let only_ended = self.any && matches!(stop, Raced::Done(()));
-        tasks.iter().filter(|task| !only_ended || task.state.is_at_rest()).try_for_each(verdict)
+        tasks.iter().filter(|task| !only_ended || task.state().is_at_rest()).try_for_each(verdict)
     }
 }

@@ -22,7 +22,7 @@ pub fn current_step(task: &Task) -> Option<usize> {
 /// The question or summary of a task at rest, and the latest note of one at work.
 pub fn latest_word(task: &Task) -> Option<&str> {
     let note = task.details.progress.as_ref().and_then(|progress| progress.note.as_deref());
-    note.filter(|_| !task.state.is_at_rest()).or(task.summary.as_deref())
+    if task.state().is_at_rest() { task.summary() } else { note.or(task.summary()) }
 }
 
 /// Returns the rows and columns that the screen has room for.
@@ -47,20 +47,25 @@ pub fn draw(
     let screen = screen.filter(|screen| !screen.contents().trim().is_empty());
     let said = latest_word(task).unwrap_or_default();
     let said = printable(&said[..said.floor_char_boundary(MAX_SHOWN_BYTES)]).replace('\t', " ");
-    let step_rows = if task.state.is_terminal() { 0 } else { (inner.height / 3).max(1) };
+    let step_rows = if task.state().is_terminal() { 0 } else { (inner.height / 3).max(1) };
     let lines: Vec<_> =
         steps(task, step_rows.into(), inner.width).chain(said.lines().map(Line::from)).collect();
     let text = Paragraph::new(lines).wrap(Wrap { trim: false });
     // A question matters more than the screen behind it.
-    let most =
-        if screen.is_none() || task.state.needs_input() { inner.height } else { inner.height / 2 };
+    let most = if screen.is_none() || task.state().needs_input() {
+        inner.height
+    } else {
+        inner.height / 2
+    };
     let height = text.line_count(inner.width).min(most.into()) as u16;
     let [above, below] = Layout::vertical([Length(height), Fill(1)]).areas(inner);
     frame.render_widget(text, above);
 
     let rule = Block::new().borders(if height > 0 { Borders::TOP } else { Borders::NONE });
     let preview = rule.inner(below);
-    if let Some(screen) = screen.filter(|_| !preview.is_empty()) {
+    if let Some(screen) = screen
+        && !preview.is_empty()
+    {
         frame.render_widget(rule.border_style(Style::new().dim()), below);
         paint::screen(screen, preview, frame.buffer_mut());
     }
@@ -69,7 +74,8 @@ pub fn draw(
 
 /// At most `rows` of the steps, around the current one.
 fn steps(task: &Task, rows: usize, width: u16) -> impl Iterator<Item = Line<'_>> {
-    let (current, all) = (current_step(task), &task.details.steps);
+    let current = current_step(task);
+    let all = &task.details.steps;
     let first = current.unwrap_or(0).saturating_sub(rows / 2).min(all.len().saturating_sub(rows));
     all.iter().enumerate().skip(first).take(rows).map(move |(index, step)| {
         let label = words(&step.label, width.saturating_sub(2));

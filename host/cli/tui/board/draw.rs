@@ -9,9 +9,9 @@ use ratatui::text::{Line, Span};
 use super::view::{Mode, Status, View};
 use super::{detail, list};
 use crate::base::text::printable;
+use crate::board::{Action, Group};
 use crate::cli::tui::paint::{self, words};
 use crate::model::TaskKey;
-use crate::tasks::board::{Action, Group};
 
 /// From this width, the selected task is beside the list and not below it.
 const WIDE: u16 = 160;

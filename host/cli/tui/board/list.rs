@@ -8,10 +8,10 @@ use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
 
 use super::detail::{current_step, latest_word};
+use crate::board::Group;
 use crate::cli::render::span;
 use crate::cli::tui::paint::{self, words};
 use crate::model::{State, Task, TaskKey};
-use crate::tasks::board::Group;
 
 pub enum Row<'a> {
     Heading(Group),
@@ -79,7 +79,7 @@ fn cells(
     is_selected: bool,
     [_, title, news, agent, _]: &[Rect; 5],
 ) -> [Line<'static>; 5] {
-    let mark = match (Group::of(task), task.state) {
+    let mark = match (Group::of(task), task.state()) {
         (Group::NeedsAnswer, _) => '?',
         (Group::Running, _) => '●',
         (Group::Queued, _) => '○',
@@ -88,14 +88,14 @@ fn cells(
         _ => '✗',
     };
     let pointer = if is_selected { '›' } else { ' ' };
-    let step = current_step(task).filter(|_| !task.state.is_at_rest());
+    let step = if task.state().is_at_rest() { None } else { current_step(task) };
     let said = match (step, &task.details.steps) {
         (Some(at), steps) => format!("{}/{} {}", at + 1, steps.len(), steps[at].label),
         (None, _) => latest_word(task).unwrap_or(paint::state_name(task)).into(),
     };
     let emphasis =
-        if task.state.needs_input() { paint::state_colour(task) } else { Style::new().dim() };
-    let until = if task.state.is_at_rest() { task.updated_at } else { Timestamp::now() };
+        if task.state().needs_input() { paint::state_colour(task) } else { Style::new().dim() };
+    let until = if task.state().is_at_rest() { task.updated_at } else { Timestamp::now() };
     [
         Span::styled(format!("{pointer} {mark}"), paint::state_colour(task)).into(),
         words(paint::title(task), title.width).into(),

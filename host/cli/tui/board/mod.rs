@@ -19,9 +19,9 @@ use super::console::{Console, Input};
 use super::keys::Keys;
 use crate::app::Errand;
 use crate::base::error::{Code, Error, Result};
+use crate::board::{Action, Board};
 use crate::model::TaskKey;
 use crate::remote::GatewayNews;
-use crate::tasks::board::{Action, Board};
 
 /// How often the preview, the clocks and the status line are brought up to date.
 const TICK: Duration = Duration::from_millis(100);
@@ -32,7 +32,8 @@ const REST_PER_RELOAD: u32 = 4;
 type Order = (TaskKey, Action);
 
 pub async fn show(errand: &Errand, board: Board) -> Result<()> {
-    let (mut console, view) = (Console::open()?, RefCell::new(View::new(board)));
+    let mut console = Console::open()?;
+    let view = RefCell::new(View::new(board));
     let (orders, received) = mpsc::unbounded_channel();
     tokio::select! {
         outcome = interact(errand, &mut console, &view, orders) => outcome,
@@ -48,13 +49,14 @@ async fn interact(
     view: &RefCell<View>,
     orders: mpsc::UnboundedSender<Order>,
 ) -> Result<()> {
-    let (mut keys, mut room) = (Keys::default(), (0, 0));
+    let mut keys = Keys::default();
+    let mut room = (0, 0);
     loop {
         view.borrow_mut().update_preview(errand, room);
         room = console.draw(|frame| draw::board(frame, &mut view.borrow_mut()))?;
         let typed = match tokio::time::timeout(TICK, console.next()).await {
             Ok(Input::Typed(typed)) => typed,
-            Ok(Input::Raced) => return Err(stopped()),
+            Ok(Input::Stop) => return Err(stopped()),
             Ok(Input::Resized) | Err(_) => continue,
         };
         for key in keys.decode(&typed) {
@@ -82,7 +84,8 @@ fn stopped() -> Error {
 async fn keep_current(errand: &Errand, view: &RefCell<View>) -> Result<()> {
     let mut changes = errand.changes();
     loop {
-        let (woken, start) = (changes.next().await, Instant::now());
+        let woken = changes.next().await;
+        let start = Instant::now();
         let reloaded = woken.and_then(|()| view.borrow_mut().board.reload(errand));
         if let Err(error) = reloaded {
             view.borrow_mut().fail(&error);

@@ -4,11 +4,11 @@ use std::collections::HashMap;
 
 use crate::app::Errand;
 use crate::base::error::{Error, Result};
+use crate::board::{Action, Board, Effect};
 use crate::cli::tui::editor::Editor;
 use crate::cli::tui::keys::Key;
 use crate::model::TaskKey;
 use crate::tasks::TaskScreen;
-use crate::tasks::board::{Action, Board, Effect};
 
 const PAGE: isize = 10;
 
@@ -95,7 +95,7 @@ impl View {
             (Key::Home | Key::Char('g'), _) => self.board.move_selection(isize::MIN),
             (Key::End | Key::Char('G'), _) => self.board.move_selection(isize::MAX),
             (Key::Enter | Key::Char('a'), Some(task))
-                if !task.is_remote() && task.state.is_at_rest() =>
+                if !task.is_remote() && task.state().is_at_rest() =>
             {
                 self.status = Status::Failure(format!("task {} is not running", task.id));
             }
@@ -131,7 +131,7 @@ impl View {
             }
             (Ok(Effect::Said(text)), _) => format!("The agent said: {text}"),
             (Ok(Effect::Task(task)), _) if task.key != key => format!("Started task {}", task.id),
-            (Ok(Effect::Task(task)), Action::Cancel) if task.state.is_terminal() => {
+            (Ok(Effect::Task(task)), Action::Cancel) if task.state().is_terminal() => {
                 format!("Cancelled task {}", task.id)
             }
             (Ok(Effect::Task(task)), Action::Cancel) => {

@@ -5,9 +5,8 @@ use std::path::PathBuf;
 
 use crate::app::Errand;
 use crate::base::error::{Code, Result};
-use crate::model::{Task, TaskKey};
-use crate::store::TaskFilter;
-use crate::submit::{MessageRequest, PartInput, Started};
+use crate::model::{Task, TaskFilter, TaskKey};
+use crate::submit::{Caller, MessageRequest, PartInput, Started, Submission};
 
 const RECENT: usize = 50;
 
@@ -21,10 +20,10 @@ pub enum Group {
 
 impl Group {
     pub fn of(task: &Task) -> Self {
-        match task.state {
+        match task.state() {
             state if state.needs_input() => Self::NeedsAnswer,
             state if state.is_terminal() => Self::Recent,
-            _ if task.live_run().is_some_and(|run| run.is_queued) => Self::Queued,
+            _ if task.is_queued() => Self::Queued,
             _ => Self::Running,
         }
     }
@@ -44,15 +43,17 @@ impl Board {
 
     /// The selection stays with its task, wherever that goes.
     pub fn reload(&mut self, errand: &Errand) -> Result<()> {
-        let (store, selected) = (errand.store()?, self.selected().map(|task| task.key));
+        let store = errand.store()?;
+        let selected = self.selected().map(|task| task.key);
         let mut tasks = store.read(|| {
             // With the project in the query, SQLite would walk all of that project's tasks.
             let mut tasks =
                 store.tasks(&TaskFilter { unfinished: true, ..TaskFilter::default() })?;
             tasks.retain(|task| self.project.is_none() || task.project == self.project);
-            let (project, limit) = (self.project.clone(), Some(tasks.len() + RECENT));
+            let project = self.project.clone();
+            let limit = Some(tasks.len() + RECENT);
             let newest = store.tasks(&TaskFilter { project, limit, ..TaskFilter::default() })?;
-            tasks.extend(newest.into_iter().filter(|task| task.state.is_terminal()));
+            tasks.extend(newest.into_iter().filter(|task| task.state().is_terminal()));
             // An old task that has just ended is recent too.
             let found: HashSet<_> = tasks.iter().map(|task| task.key).collect();
             for shown in self.tasks.iter().filter(|task| !found.contains(&task.key)) {
@@ -69,7 +70,7 @@ impl Board {
         });
         let mut recent = 0;
         tasks.retain(|task| {
-            recent += usize::from(task.state.is_terminal());
+            recent += usize::from(task.state().is_terminal());
             recent <= RECENT || Some(task.key) == selected
         });
         self.tasks = tasks;
@@ -112,12 +113,13 @@ impl Errand {
         let store = self.store()?;
         let key = match action {
             Action::Cancel => self.cancel_one(key, false).await?.key,
-            Action::Retry => self.retry(&[key]).await?[0],
+            Action::Retry => self.retry(&[key], None).await?[0],
             Action::Reply(text) => {
                 let Task { id, agent, .. } = store.task(key)?;
                 let parts = vec![PartInput::Text(text)];
                 let request = MessageRequest { parts, task: Some(id), ..MessageRequest::default() };
-                match self.deliver(&self.compose(&agent, request, false).await?).await? {
+                let order = self.compose(&agent, request, false).await?;
+                match self.submit(&Submission::new(Caller::User, order)).await? {
                     Started::Task(follower) => follower.task,
                     Started::Reply(reply) => return Ok(Effect::Said(reply.message.text)),
                 }

@@ -8,8 +8,8 @@ use std::time::Duration;
 use reqwest::{Certificate, Client, Response};
 use url::Url;
 
-use super::error::{Code, Error, Result};
-use super::text;
+use crate::base::error::{Code, Error, Result};
+use crate::base::text;
 use crate::config::Mib;
 
 /// Loading the system's roots costs more than a whole call, so only HTTPS pays for it.

@@ -1,0 +1,41 @@
+//! Takes the place of a supervisor that died. It ends what is left, keeps the work, and starts no agent.
+
+use jiff::Timestamp;
+
+use super::context::RunContext;
+use super::finish::finish;
+use super::settle::settle;
+use crate::agent::AgentHome;
+use crate::base::error::Result;
+use crate::model::{Ending, RunTrigger, Settled};
+use crate::queue;
+use crate::store::{RunFolder, Store, Survives};
+use crate::sys::process;
+use crate::sys::reaper::Reaper;
+
+pub async fn recover(store: &Store, id: &str) -> Result<()> {
+    // The supervisor's own children have the mark too, so a push that it began ends here.
+    process::kill_marked(&queue::mark_of(id), &format!("/runs/{id}/output"));
+    let ending = Ending::Lost(RunFolder::of(store, id).lock().cause_of_loss("its supervisor"));
+    let run = match RunContext::load(store, id) {
+        Ok(run) => run,
+        Err(error) => return settle_unreadable(store, id, Ending::Lost(error.to_string())),
+    };
+    run.end(ending)?;
+    AgentHome::clear(&run.task_folder.home(), &run.spec.recipe);
+    let mut reaper = Reaper::new()?;
+    let settlement = finish(&run, None, None).await?;
+    reaper.end_all().await;
+    settle(&run, settlement)
+}
+
+/// Frees the slot of a run whose stored form is damaged. Its files are left as they are.
+fn settle_unreadable(store: &Store, id: &str, ending: Ending) -> Result<()> {
+    let settled = Settled::new(&ending, Timestamp::now());
+    let summary = ending.summary();
+    store.write(Survives::PowerLoss, |writer| {
+        queue::advance_run(writer, id, RunTrigger::End(ending))?;
+        queue::advance_run(writer, id, RunTrigger::Settle { settled, summary, next: None })
+            .map(drop)
+    })
+}

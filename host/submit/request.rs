@@ -1,0 +1,81 @@
+//! A request for a new task, and what can be checked of it without its project.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde_json::Value;
+
+use super::PayloadInput;
+use crate::app::Errand;
+use crate::base::error::{Code, Result};
+use crate::model::{Brief, KeptFile, Launch, RunOptions, Task, TaskKey};
+use crate::plugin::Definition;
+
+#[derive(Clone, Default)]
+pub struct RunRequest {
+    pub definition: String,
+    pub text: Option<String>,
+    /// A brief that another errand built. The definition's builder is then not called.
+    pub foreign_brief: Option<String>,
+    pub payload: PayloadInput,
+    pub dir: PathBuf,
+    pub agent: Option<String>,
+    pub options: RunOptions,
+    pub context: Option<String>,
+    /// The tasks that must complete first.
+    pub after: Vec<TaskKey>,
+    /// Copies of the files that the payload names, by field, if it was first submitted earlier.
+    pub kept_files: BTreeMap<String, KeptFile>,
+    pub retry_of: Option<TaskKey>,
+}
+
+impl RunRequest {
+    /// The request that a stored task was made from, less the tasks that it waited for.
+    pub(super) fn behind(task: &Task, launch: &Launch) -> Self {
+        let document = launch.payload.as_object().cloned().unwrap_or_default();
+        let kept_files = match &launch.brief {
+            Brief::Pending(files) => files.clone(),
+            Brief::Built(_) => BTreeMap::new(),
+        };
+        Self {
+            definition: launch.definition.clone(),
+            text: launch.text.clone(),
+            payload: PayloadInput { document, settings: Vec::new() },
+            dir: launch.project.join(&launch.typed_in),
+            agent: Some(task.agent.clone()),
+            options: launch.options.clone(),
+            context: task.context_id.clone(),
+            kept_files,
+            ..Self::default()
+        }
+    }
+}
+
+impl Errand {
+    /// Returns the request's definition, and its payload with the defaults filled in.
+    pub(super) fn validate(&self, request: &RunRequest) -> Result<(Definition<'_>, Value)> {
+        let definition = self.catalog.definition(&request.definition)?;
+        let task = definition.spec;
+        let options = &request.options;
+        let payload = request.payload.check(&task.input).map_err(|error| {
+            let hint = format!("`errand run {} --help` describes its fields", task.id);
+            error.about(format_args!("the payload of {}", task.id)).hint(hint)
+        })?;
+        if options.authority.is_some_and(|asked| asked > task.authority) {
+            return Err(Code::Denied.error(format!(
+                "--authority can only lower it, and {} has {}",
+                task.id, task.authority
+            )));
+        } else if options.network.as_ref().is_some_and(|asked| !task.network.covers(asked)) {
+            return Err(Code::Denied
+                .error(format!("--network can only lower it, and {} has {}", task.id, task.network))
+                .hint("to grant a host, add it to the agent's `hosts` in config.toml"));
+        }
+        Ok((definition, payload))
+    }
+
+    /// Whether a request that names this agent, or none, goes to a remote one.
+    pub fn goes_to_remote(&self, agent: Option<&str>) -> bool {
+        agent.or(self.config.default_agent.as_deref()).is_some_and(|agent| self.is_remote(agent))
+    }
+}

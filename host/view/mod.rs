@@ -1,0 +1,7 @@
+//! The forms in which others see a task. They are contracts, and change apart from the stored form.
+//!
+//! `json` is what `--json` prints and `on_settled` reads. `plugin` is what a plugin is given.
+
+pub mod json;
+pub mod plugin;
+mod sections;
