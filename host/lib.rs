@@ -9,6 +9,7 @@ pub mod app;
 mod background;
 pub mod base;
 mod board;
+mod brief;
 pub mod cli;
 pub mod config;
 mod confine;

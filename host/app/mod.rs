@@ -23,7 +23,7 @@ use crate::disk::process_lock::ProcessLock;
 use crate::plugin::{Busy, Catalog, Loaded, Package, Plugin, Runtime};
 use crate::queue::lost;
 use crate::store::Store;
-use crate::{confine, workspace};
+use crate::workspace;
 
 /// Most recoveries are over by then, so that a command shows their outcome. A slow one goes on alone.
 const RECOVERY_PATIENCE: Duration = Duration::from_secs(1);
@@ -36,12 +36,16 @@ pub struct Errand {
     pub(crate) call_options: CallOptions,
     pub busy: Busy,
     store: OnceCell<Store>,
-    namespaces: OnceCell<Result<(), String>>,
-    /// By name, with each one's digest.
-    plugins: RefCell<HashMap<String, (Rc<Loaded>, String)>>,
+    /// By name.
+    plugins: RefCell<HashMap<String, Rc<ReadyPlugin>>>,
     listener: changes::Listener,
     /// By the agent's name.
     pub(crate) remotes: RefCell<HashMap<String, Rc<Remote>>>,
+}
+
+pub struct ReadyPlugin {
+    pub loaded: Loaded,
+    pub digest: String,
 }
 
 /// The connection to one remote agent.
@@ -67,7 +71,6 @@ impl Errand {
             call_options: CallOptions::default(),
             busy: |_| Box::new(()),
             store: OnceCell::new(),
-            namespaces: OnceCell::new(),
             plugins: RefCell::default(),
             listener: changes::Listener::default(),
             remotes: RefCell::default(),
@@ -88,19 +91,15 @@ impl Errand {
         Ok(self.store.get_or_init(|| store))
     }
 
-    /// Whether namespaces can be made, and if not, why.
-    pub(crate) fn namespaces(&self) -> &Result<(), String> {
-        self.namespaces.get_or_init(confine::has_namespaces)
-    }
-
     /// Checked and loaded once for each process.
-    pub(crate) async fn load_from_catalog(&self, plugin: &Plugin) -> Result<(Rc<Loaded>, String)> {
+    pub(crate) async fn load_from_catalog(&self, plugin: &Plugin) -> Result<Rc<ReadyPlugin>> {
         let name = &plugin.manifest().name;
         if let Some(loaded) = self.plugins.borrow().get(name) {
             return Ok(loaded.clone());
         }
         let package = self.catalog.package(plugin)?;
-        let loaded = (Rc::new(self.load(&package).await?), package.digest);
+        let loaded =
+            Rc::new(ReadyPlugin { loaded: self.load(&package).await?, digest: package.digest });
         Ok(self.plugins.borrow_mut().entry(name.clone()).or_insert(loaded).clone())
     }
 

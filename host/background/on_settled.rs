@@ -2,8 +2,7 @@
 
 use crate::base::error::{Code, IoContext, Result};
 use crate::disk::private;
-use crate::model::{Change, EventType};
-use crate::store::{RunFolder, Store, Survives};
+use crate::store::{RunFolder, Store};
 
 /// Any user can read a process's arguments, and the command may hold a token. Its environment is private.
 const SCRIPT_VARIABLE: &str = "ERRAND_ON_SETTLED";
@@ -12,11 +11,7 @@ const SCRIPT_VARIABLE: &str = "ERRAND_ON_SETTLED";
 pub async fn run(store: &Store, run: &str) -> Result<()> {
     let Some(script) = store.run_spec(run)?.settings.on_settled else { return Ok(()) };
     let Err(error) = run_script(&script, &RunFolder::of(store, run)).await else { return Ok(()) };
-    let task = store.task_of_run(run)?;
-    let note = Change::Notes(vec![error.with_its_hint()]);
-    store.write(Survives::Kill, |writer| {
-        writer.record(task, Some(run), EventType::TaskHookFailed, vec![note])
-    })?;
+    crate::run::note_hook_failure(store, run, &error)?;
     Err(error)
 }
 

@@ -12,7 +12,7 @@ use crate::base::error::{Code, Result};
 use crate::base::logging::OrLog;
 use crate::config::Config;
 use crate::disk::private;
-use crate::model::{Ending, RunPhase, RunTrigger, Settings, State, TaskKey};
+use crate::model::{Ending, RunPhase, RunTrigger, Settings, TaskKey, TaskPhase};
 use crate::queue::{self, Inbox};
 use crate::run;
 use crate::store::{Store, Survives, WaiterFolder, Writer};
@@ -98,9 +98,9 @@ impl Waiter<'_> {
                 one.awaited_id, one.awaited_state
             );
             let trigger = RunTrigger::Abandon(Ending::Skipped(why));
-            if self.advance(Survives::PowerLoss, &one.run, trigger)? {
+            if let Some(phase) = self.advance(Survives::PowerLoss, &one.run, trigger)? {
                 let environment = self.inbox.take_environment(&one.run)?;
-                run::after_settlement(self.store, &one.run, State::Failed, environment.as_deref());
+                run::after_settlement(self.store, &one.run, &phase, environment.as_deref());
             }
         }
         Ok(!stranded.is_empty())
@@ -141,12 +141,17 @@ impl Waiter<'_> {
         Ok(())
     }
 
-    fn advance(&self, survives: Survives, run: &str, trigger: RunTrigger) -> Result<bool> {
+    fn advance(
+        &self,
+        survives: Survives,
+        run: &str,
+        trigger: RunTrigger,
+    ) -> Result<Option<TaskPhase>> {
         self.store.write(survives, |writer| queue::advance_run(writer, run, trigger))
     }
 }
 
-/// Nothing else may be asking a remote task's agent about it.
+/// Follows a remote task that a run waits for, in case no command does.
 async fn keep_current(errand: &Errand, task: TaskKey) -> Result<()> {
     loop {
         match errand.store()?.state(task) {
@@ -154,7 +159,7 @@ async fn keep_current(errand: &Errand, task: TaskKey) -> Result<()> {
             Err(error) if error.code == Code::NotFound => return Ok(()),
             _ => {}
         }
-        errand.wait(&[task], false, Waiting::default()).await.or_log("follow an awaited task");
+        errand.wait(&[task], Waiting::default()).await.or_log("follow an awaited task");
         sleep(REMOTE_PAUSE).await;
     }
 }
@@ -164,15 +169,19 @@ pub fn recover_queue(store: &Store, waiter: &str) -> Result<()> {
     let folder = WaiterFolder::of(store, waiter);
     let cause = folder.lock().cause_of_loss("the process that was to start it");
     let ending = Ending::Lost(format!("{cause}; `errand task retry` starts it again"));
-    let runs = store.write(Survives::PowerLoss, |writer| {
-        let runs = store.runs_of_waiter(waiter)?;
-        for run in &runs {
-            queue::advance_run(writer, run, RunTrigger::Abandon(ending.clone()))?;
+    let abandoned = store.write(Survives::PowerLoss, |writer| {
+        let mut abandoned = Vec::new();
+        for run in store.runs_of_waiter(waiter)? {
+            if let Some(phase) =
+                queue::advance_run(writer, &run, RunTrigger::Abandon(ending.clone()))?
+            {
+                abandoned.push((run, phase));
+            }
         }
-        Ok(runs)
+        Ok(abandoned)
     })?;
-    for run in runs {
-        run::after_settlement(store, &run, State::Failed, None);
+    for (run, phase) in abandoned {
+        run::after_settlement(store, &run, &phase, None);
     }
     private::remove_tree(folder.path())
 }

@@ -7,6 +7,7 @@ use crate::app::Errand;
 use crate::base::error::{Code, Result};
 use crate::model::{Task, TaskFilter, TaskKey};
 use crate::submit::{Caller, MessageRequest, PartInput, Started, Submission};
+use crate::tasks::RemoteCancel;
 
 const RECENT: usize = 50;
 
@@ -112,7 +113,7 @@ impl Errand {
     pub async fn act(&self, key: TaskKey, action: Action) -> Result<Effect> {
         let store = self.store()?;
         let key = match action {
-            Action::Cancel => self.cancel_one(key, false).await?.key,
+            Action::Cancel => self.cancel_one(key, RemoteCancel::AskAgent).await?.key,
             Action::Retry => self.retry(&[key], None).await?[0],
             Action::Reply(text) => {
                 let Task { id, agent, .. } = store.task(key)?;
@@ -121,7 +122,7 @@ impl Errand {
                 let order = self.compose(&agent, request, false).await?;
                 match self.submit(&Submission::new(Caller::User, order)).await? {
                     Started::Task(follower) => follower.task,
-                    Started::Reply(reply) => return Ok(Effect::Said(reply.message.text)),
+                    Started::Message(reply) => return Ok(Effect::Said(reply.message.text)),
                 }
             }
         };

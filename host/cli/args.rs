@@ -95,7 +95,7 @@ pub fn keys_of_context(
 
 #[derive(Args)]
 pub struct Timeout {
-    /// Raced following after this long; the task goes on
+    /// Stop following after this long; the task goes on
     #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
     pub timeout: Option<Duration>,
 }

@@ -14,6 +14,7 @@ mod page;
 mod render;
 mod tui;
 mod updates;
+mod verdict;
 
 use std::ffi::OsString;
 use std::process::ExitCode;

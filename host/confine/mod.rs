@@ -46,3 +46,9 @@ pub struct Confinement {
     /// there is. `None` leaves the network open.
     pub ports: Option<Vec<u16>>,
 }
+
+/// Whether namespaces can be made, and if not, why. It is found out once.
+pub fn namespaces() -> &'static Result<(), String> {
+    static FOUND: std::sync::OnceLock<Result<(), String>> = std::sync::OnceLock::new();
+    FOUND.get_or_init(has_namespaces)
+}

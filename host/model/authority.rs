@@ -10,6 +10,7 @@ use strum::{Display, EnumIter, EnumString, IntoEnumIterator};
     Eq,
     PartialOrd,
     Ord,
+    Hash,
     Default,
     Serialize,
     Deserialize,

@@ -56,6 +56,7 @@ pub struct FinalReport {
     pub result: Option<Value>,
 }
 
+/// A coarser [`Cause`], for `--json`. `Blocked` stands for every failure as well as for a question.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Outcome {
@@ -64,7 +65,7 @@ pub enum Outcome {
     Cancelled,
 }
 
-/// How the agent's own process ended, as far as that is known.
+/// How the agent, the set-up or the check ended, as far as that is known.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Exit {
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -100,3 +100,29 @@ impl Recipe {
         Self::builtin_sources().any(|(known, _)| known == name)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_built_in_recipes_are_found_by_name_and_have_no_misspelt_key() {
+        let file: toml::Table = include_str!("../builtin/agents.toml").parse().unwrap();
+        let agents = file["agent"].as_array().unwrap();
+        let names: Vec<_> = agents.iter().map(|agent| agent["name"].as_str().unwrap()).collect();
+        assert_eq!(Vec::from_iter(Recipe::builtin_sources().map(|(name, _)| name)), names);
+        for agent in agents {
+            let recipe: Recipe = agent.clone().try_into().unwrap();
+            assert_has_every_key(&serde_json::json!(agent), &serde_json::json!(recipe));
+        }
+    }
+
+    fn assert_has_every_key(written: &serde_json::Value, read: &serde_json::Value) {
+        for (key, value) in written.as_object().into_iter().flatten() {
+            assert_has_every_key(value, read.get(key).unwrap_or_else(|| panic!("no key {key}")));
+        }
+        for (index, value) in written.as_array().into_iter().flatten().enumerate() {
+            assert_has_every_key(value, &read[index]);
+        }
+    }
+}

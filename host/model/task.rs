@@ -33,6 +33,7 @@ pub struct Task {
 
 /// Only [`super::lifecycle::decide`] leads from one phase to another.
 #[derive(Clone, Debug, PartialEq, IntoStaticStr)]
+#[cfg_attr(test, derive(strum::EnumIter))]
 #[strum(serialize_all = "snake_case")]
 pub enum TaskPhase {
     /// Its first run has not been launched.

@@ -1,4 +1,4 @@
-//! The changes to a task that are not a change of phase.
+//! The changes that can be made to a task. Only `RemoteStatus` moves its phase, by way of the lifecycle.
 
 use serde_json::Value;
 use serde_json::value::RawValue;

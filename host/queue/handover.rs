@@ -93,6 +93,7 @@ impl Inbox {
         }
         let whole = memchr::memrchr(b'\n', &self.unread).map_or(0, |end| end + 1);
         for line in self.unread[..whole].split(|&byte| byte == b'\n') {
+            // A line that its sender could not finish is of runs that went to another waiter.
             let Ok(handover) = serde_json::from_slice::<Handover>(line) else { continue };
             let Ok(bytes) = BASE64_STANDARD.decode(handover.environment) else { continue };
             let environment = Rc::new(Environment(bytes));
@@ -104,7 +105,7 @@ impl Inbox {
     }
 
     /// `None` for a run of the command that started the waiter, whose environment the waiter has.
-    /// A handover is sent before it is committed, so that of any stored run has arrived.
+    /// A command sends its handover before it commits its runs, so none can still be on its way.
     pub fn take_environment(&mut self, run: &str) -> Result<Option<Rc<Environment>>> {
         self.read()?;
         Ok(self.environments.remove(run))

@@ -16,7 +16,7 @@ pub use spawn::{RUN_VARIABLE, Role, mark_of, start_background};
 
 use crate::base::error::{IoContext, Result};
 use crate::base::logging::OrLog;
-use crate::model::{self, RunTrigger, Settings, Trigger};
+use crate::model::{self, RunTrigger, Settings, TaskPhase, Trigger};
 use crate::store::{RunFolder, Store, Survives, WaiterFolder, Writer};
 
 /// A run that has been given a slot, and the lock that its supervisor is to hold.
@@ -56,17 +56,21 @@ pub fn admit(writer: &mut Writer, waiter: &str, settings: &Settings) -> Result<V
     let mut admitted = Vec::new();
     for run in store.runs_to_admit(waiter, settings.max_parallel)? {
         let lock = RunFolder::of(store, &run).lock().take()?;
-        if advance_run(writer, &run, RunTrigger::Admit)? {
+        if advance_run(writer, &run, RunTrigger::Admit)?.is_some() {
             admitted.push(Admitted { run, lock });
         }
     }
     Ok(admitted)
 }
 
-/// Returns false if the run has moved on, so that the trigger no longer applies.
-pub fn advance_run(writer: &mut Writer, run: &str, trigger: RunTrigger) -> Result<bool> {
+/// Returns the phase that the run leaves its task in, or `None` if the trigger no longer applies.
+pub fn advance_run(
+    writer: &mut Writer,
+    run: &str,
+    trigger: RunTrigger,
+) -> Result<Option<TaskPhase>> {
     let task = writer.store().task_of_run(run)?;
-    Ok(writer.advance(task, Trigger::Run(run.into(), trigger), &[])?.is_ok())
+    Ok(writer.advance(task, Trigger::Run(run.into(), trigger), &[])?.ok())
 }
 
 impl Admitted {

@@ -3,19 +3,25 @@
 use std::io::{Seek, Write};
 
 use super::{TaskFolder, conversation};
-use crate::base::error::{IoContext, Result};
+use crate::base::error::{Error, IoContext, Result};
 use crate::base::logging::OrLog;
 use crate::disk::private;
-use crate::model::{Change, EventType, RunSpec, State, Task, TaskKey};
+use crate::model::{Change, EventType, RunSpec, Task, TaskKey, TaskPhase};
 use crate::queue::{self, Environment, Role};
 use crate::store::{RunFolder, Store, Survives};
 use crate::terminal::control::Controls;
 use crate::view;
 use crate::workspace::{Pool, snapshot};
 
-/// `state` is what the run left its task in. The command gets `environment`, or else this process's.
+/// `phase` is what the run left its task in. The command gets `environment`, or else this process's.
 /// The run has settled whatever happens here, and `project clean` takes what is left over.
-pub fn after_settlement(store: &Store, run: &str, state: State, environment: Option<&Environment>) {
+pub fn after_settlement(
+    store: &Store,
+    run: &str,
+    phase: &TaskPhase,
+    environment: Option<&Environment>,
+) {
+    let state = phase.state();
     let folder = RunFolder::of(store, run);
     Controls::remove(folder.path());
     private::remove_tree(&folder.channel()).or_log("remove the run's channel");
@@ -29,13 +35,17 @@ pub fn after_settlement(store: &Store, run: &str, state: State, environment: Opt
         && spec.settings.on_settled.is_some()
         && let Err(error) = start_hook(store, &task, run, environment)
     {
-        let note = vec![Change::Notes(vec![format!("on_settled was not run: {error}")])];
-        store
-            .write(Survives::Kill, |writer| {
-                writer.record(task.key, Some(run), EventType::TaskHookFailed, note)
-            })
+        note_hook_failure(store, run, &error.about("on_settled was not run"))
             .or_log("store that on_settled was not run");
     }
+}
+
+pub fn note_hook_failure(store: &Store, run: &str, error: &Error) -> Result<()> {
+    let task = store.task_of_run(run)?;
+    let note = Change::Notes(vec![error.with_its_hint()]);
+    store.write(Survives::Kill, |writer| {
+        writer.record(task, Some(run), EventType::TaskHookFailed, vec![note])
+    })
 }
 
 fn trim_spare_checkouts(store: &Store, spec: &RunSpec) {

@@ -5,14 +5,14 @@ use std::path::PathBuf;
 use bstr::BString;
 use tokio::time::Instant;
 
+use super::check_trial;
 use super::context::RunContext;
 use super::executor::{Executor, Script};
-use super::prepare;
 use super::sandbox::Sandbox;
 use crate::base::error::Result;
 use crate::disk::files;
 use crate::model::{Authority, Change, Ending, EventType, ShellCommand, Snapshot};
-use crate::workspace::{Changes, Found, InstalledCopy};
+use crate::workspace::{Changes, Found, InstalledCopy, Workspace};
 
 pub struct Check<'a> {
     pub run: &'a RunContext<'a>,
@@ -76,7 +76,7 @@ impl Check<'_> {
         let Ending::CheckFailed { why: why @ None, exit, .. } = &mut ending else {
             return Ok(ending);
         };
-        prepare::forget_that_it_started(self.run, &self.script, *exit)?;
+        check_trial::forget_that_it_started(self.run, &self.script, *exit)?;
         if left_out.is_empty() {
             return Ok(ending);
         }
@@ -84,7 +84,9 @@ impl Check<'_> {
             Verdict::Passed | Verdict::Disturbed(_) | Verdict::DisturbedOutside(_) => {
                 let paths = files::list(left_out);
                 *why = Some(format!(
-                    "it passes only with files that git ignores: {paths}. Source code among them needs `git add -f`. Packages and build outputs must not be committed: the check itself, or `--setup`, has to make them"
+                    "it passes only with files that git ignores: {paths}. Source code among them \
+                     needs `git add -f`. Packages and build outputs must not be committed: the \
+                     check itself, or `--setup`, has to make them"
                 ));
             }
             Verdict::Overruled(stopped @ (Ending::Cancelled | Ending::Lost(_))) => {
@@ -107,13 +109,13 @@ impl Check<'_> {
             sandbox.keep_cargo_target_apart();
         }
         let mut changes = None;
-        let verdict = self.judge(executor, &mut sandbox, kind, &mut changes).await;
+        let verdict = self.run_scripts(executor, &mut sandbox, kind, &mut changes).await;
         sandbox.throw_away(self.run, changes);
         verdict
     }
 
     /// `changes` gets those of the workspace, if they had to be found.
-    async fn judge(
+    async fn run_scripts(
         &self,
         executor: &mut Executor<'_>,
         sandbox: &mut Sandbox,
@@ -134,16 +136,16 @@ impl Check<'_> {
         let deadline = Instant::now() + launch.options.timeout;
         let failed = |exit, output, why| Ending::CheckFailed { exit, output, why };
         if let Some(setup) = launch.setup_script() {
-            let (stop, output) =
+            let (end, output) =
                 executor.run_script(sandbox, Script::Setup, &setup, deadline).await?;
-            if !stop.is_success() {
+            if !end.is_success() {
                 let why = Some("it was the set-up before it that failed".into());
-                return Ok(Verdict::Overruled(stop.ending(run, |exit| failed(exit, output, why))));
+                return Ok(Verdict::Overruled(end.ending(run, |exit| failed(exit, output, why))));
             }
         }
-        let (stop, output) = executor.run_script(sandbox, kind, &self.script, deadline).await?;
-        if !stop.is_success() {
-            return Ok(Verdict::Overruled(stop.ending(run, |exit| failed(exit, output, None))));
+        let (end, output) = executor.run_script(sandbox, kind, &self.script, deadline).await?;
+        if !end.is_success() {
+            return Ok(Verdict::Overruled(end.ending(run, |exit| failed(exit, output, None))));
         }
         let Some(workspace) = &sandbox.workspace else { return Ok(Verdict::Passed) };
 
@@ -154,10 +156,20 @@ impl Check<'_> {
             let why = format!(
                 "{who} changed tracked files, so it did not pass on what would be delivered: {paths}"
             );
-            return Ok(Verdict::Overruled(
-                stop.ending(run, |exit| failed(exit, output, Some(why))),
-            ));
+            return Ok(Verdict::Overruled(end.ending(run, |exit| failed(exit, output, Some(why)))));
         }
+        Ok(self.audit_pass(sandbox, workspace, kind, &mut executor.warnings))
+    }
+
+    /// Whether a check that passed did so on the agent's changes, and not on something of the user's.
+    fn audit_pass(
+        &self,
+        sandbox: &Sandbox,
+        workspace: &Workspace,
+        kind: Script,
+        warnings: &mut Vec<String>,
+    ) -> Verdict {
+        let launch = &self.run.launch;
         let copies = InstalledCopy::find(&launch.project, workspace.environments());
         if let Some(copy) =
             copies.iter().find(|copy| launch.setup.is_none() && copy.shadows(&self.found.changed))
@@ -166,26 +178,26 @@ impl Check<'_> {
                 "the check passed, but perhaps not on these changes: {}",
                 copy.explanation()
             );
-            return Ok(Verdict::Overruled(Ending::Held(why)));
+            return Verdict::Overruled(Ending::Held(why));
         }
         let disturbed = workspace.disturbed();
         if !disturbed.is_empty() {
-            return Ok(Verdict::Disturbed(disturbed));
+            return Verdict::Disturbed(disturbed);
         } else if let Some(&folder) = sandbox.disturbed_neighbours().first() {
-            return Ok(Verdict::DisturbedOutside(folder.into()));
+            return Verdict::DisturbedOutside(folder.into());
         }
         if kind == Script::CheckWithIgnored {
-            return Ok(Verdict::Passed);
+            return Verdict::Passed;
         }
         let modules = workspace.stale_modules(&self.found.changed);
         if !modules.is_empty() {
-            return Ok(Verdict::Overruled(Ending::Held(not_built_again(&modules))));
+            return Verdict::Overruled(Ending::Held(not_built_again(&modules)));
         }
         let doubtful = workspace.doubtful_outputs(&self.found.changed);
         if !doubtful.is_empty() {
-            executor.warnings.push(not_built_again(&doubtful));
+            warnings.push(not_built_again(&doubtful));
         }
-        Ok(Verdict::Passed)
+        Verdict::Passed
     }
 }
 

@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
-use super::brief;
 use super::context::RunContext;
 use super::policy::{self, Env};
 use crate::agent::{self, AgentHome, Placeholders};
 use crate::base::error::{Code, IoContext, Result};
+use crate::brief;
 use crate::confine::toolchains::installation;
 use crate::disk::private;
 use crate::model::{Authority, Details};
@@ -51,9 +51,13 @@ impl AgentCommand {
         let prompt = match &run.spec.message {
             Some(message) if resumes => brief::reminder(message),
             _ => {
-                let findings =
-                    std::fs::read_to_string(run.task_folder.findings()).unwrap_or_default();
-                let brief = format!("{}{findings}", launch.brief.text().unwrap_or_default());
+                let path = run.task_folder.brief_notes();
+                let notes = if path.exists() {
+                    std::fs::read_to_string(&path).cannot_at("read", &path)?
+                } else {
+                    String::new()
+                };
+                let brief = format!("{}{notes}", launch.brief.text().unwrap_or_default());
                 brief::with_conversation(&brief, &run.store.history(run.task_key, None)?)
             }
         };

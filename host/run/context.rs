@@ -1,10 +1,9 @@
 //! All that a supervisor knows about its run.
 
-use std::cell::OnceCell;
-
 use super::TaskFolder;
 use crate::base::cancel;
 use crate::base::error::Result;
+use crate::base::logging::OrLog;
 use crate::confine;
 use crate::disk::hidden::Hidden;
 use crate::model::{
@@ -22,14 +21,13 @@ pub struct RunContext<'a> {
     pub spec: RunSpec,
     pub folder: RunFolder,
     pub task_folder: TaskFolder,
-    namespaces: OnceCell<Result<(), String>>,
 }
 
-pub fn workspace_project(store: &Store, launch: &Launch, can_mount: bool) -> Result<Project> {
+pub fn workspace_project(store: &Store, launch: &Launch) -> Result<Project> {
     Ok(Project {
         root: launch.project.clone(),
         hidden: Hidden::new(&launch.hide)?,
-        can_mount,
+        can_mount: confine::namespaces().is_ok(),
         pool: Pool::in_store(store.dir()),
     })
 }
@@ -46,17 +44,11 @@ impl<'a> RunContext<'a> {
             folder: RunFolder::of(store, id),
             task_folder: TaskFolder::of(store, &task.id),
             task_id: task.id,
-            namespaces: OnceCell::new(),
         })
     }
 
-    /// Whether namespaces can be made, and if not, why.
-    pub fn namespaces(&self) -> &Result<(), String> {
-        self.namespaces.get_or_init(confine::has_namespaces)
-    }
-
     pub fn workspace_project(&self) -> Result<Project> {
-        workspace_project(self.store, &self.launch, self.namespaces().is_ok())
+        workspace_project(self.store, &self.launch)
     }
 
     /// As it is stored now.
@@ -92,7 +84,9 @@ impl<'a> RunContext<'a> {
     }
 
     pub fn is_cancelled(&self) -> bool {
-        self.phase().is_ok_and(|phase| phase.is_cancelled())
+        self.phase()
+            .or_log("see whether the run is cancelled")
+            .is_some_and(|phase| phase.is_cancelled())
     }
 
     /// For a step that may be slow and is safe to drop. `None` if the user cancels first.

@@ -16,6 +16,13 @@ use crate::model::{Ending, Recipe};
 
 const LOGIN_SYNC: Duration = Duration::from_secs(1);
 
+pub enum AgentEnd {
+    /// The run has its ending: the agent's last report, or the user's cancel.
+    Stored,
+    /// The run is to get this one.
+    Unreported(Ending),
+}
+
 /// One way of talking to an agent. What comes before and after is the same for every way.
 pub trait Driver<'a>: Sized {
     /// Starts the agent's program in `sandbox`.
@@ -26,14 +33,14 @@ pub trait Driver<'a>: Sized {
         home: &AgentHome,
     ) -> Result<Self>;
 
-    /// Returns when the agent is through, with the run's ending unless a report has stored one.
+    /// Returns when the agent is through.
     async fn drive(
         self,
         executor: &mut Executor<'_>,
         reports: Reports<'_>,
         home: &mut AgentHome,
         deadline: Instant,
-    ) -> Result<Option<Ending>>;
+    ) -> Result<AgentEnd>;
 }
 
 /// For a program that reads its brief on standard input, prints to a terminal, and exits.
@@ -65,13 +72,16 @@ impl<'a> Driver<'a> for CommandDriver<'a> {
         mut reports: Reports<'_>,
         home: &mut AgentHome,
         mut deadline: Instant,
-    ) -> Result<Option<Ending>> {
+    ) -> Result<AgentEnd> {
         let mut next_sync = Instant::now() + LOGIN_SYNC;
         loop {
             tokio::select! {
                 biased;
                 end = executor.wait(deadline) => {
-                    return Ok((!reports.has_ended).then(|| end.ending(self.run, Ending::NoReport)));
+                    if reports.has_ended {
+                        return Ok(AgentEnd::Stored);
+                    }
+                    return Ok(AgentEnd::Unreported(end.ending(self.run, Ending::NoReport)));
                 }
                 received = reports.receive() => {
                     let had_ended = reports.has_ended;

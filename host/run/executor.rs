@@ -1,6 +1,7 @@
 //! Runs one confined command of a run at a time: the set-up, the agent or the check.
 
 use std::fs::File;
+use std::ops::ControlFlow;
 use std::path::Path;
 use std::process::Stdio;
 
@@ -28,8 +29,8 @@ const MAX_REFUSED_HOSTS: usize = 50;
 pub enum CommandEnd {
     Exited(Exit),
     TimedOut,
-    Cancelled,
-    Terminated,
+    /// The whole run is to stop, with this ending.
+    Interrupted(Ending),
 }
 
 impl CommandEnd {
@@ -42,8 +43,7 @@ impl CommandEnd {
         match self {
             Self::Exited(exit) => exited(exit),
             Self::TimedOut => Ending::TimedOut(run.launch.options.timeout),
-            Self::Cancelled => Ending::Cancelled,
-            Self::Terminated => Ending::Lost("its supervisor was told to stop".into()),
+            Self::Interrupted(ending) => ending,
         }
     }
 }
@@ -180,7 +180,7 @@ impl<'a> Executor<'a> {
             tokio::select! {
                 biased;
                 control = self.controls.next() => match (control, &mut self.terminal) {
-                    (Control::Cancel, _) => return CommandEnd::Cancelled,
+                    (Control::Cancel, _) => return CommandEnd::Interrupted(Ending::Cancelled),
                     (Control::Keys(keys), Some(terminal)) => terminal.press(keys),
                     (Control::Resize(rows, columns), Some(terminal)) => {
                         self.size = (rows, columns);
@@ -188,7 +188,10 @@ impl<'a> Executor<'a> {
                     }
                     (_, None) => {}
                 },
-                _ = self.terminate.recv() => return CommandEnd::Terminated,
+                _ = self.terminate.recv() => {
+                    let ending = Ending::Lost("its supervisor was told to stop".into());
+                    return CommandEnd::Interrupted(ending);
+                }
                 () = sleep_until(deadline) => return CommandEnd::TimedOut,
                 exit = self.reaper.agent_exit() => return CommandEnd::Exited(exit_of(exit)),
                 Some(host) = refusal => self.record_refusal(&host),
@@ -212,7 +215,7 @@ impl<'a> Executor<'a> {
     }
 
     /// Ends every process of the command, and returns once its last output is in the log.
-    pub async fn finish(&mut self) -> Exit {
+    pub async fn end_processes(&mut self) -> Exit {
         if !self.reaper.end_all().await {
             self.warnings.push("a process that the agent started could not be killed".into());
         }
@@ -227,6 +230,21 @@ impl<'a> Executor<'a> {
             self.record_refusal(&host);
         }
         exit_of(self.reaper.exit())
+    }
+
+    /// Runs the set-up that comes before the agent, if there is one. It breaks if that fails.
+    pub async fn run_setup(
+        &mut self,
+        sandbox: &mut Sandbox,
+        deadline: Instant,
+    ) -> Result<ControlFlow<Ending>> {
+        let Some(setup) = self.run.launch.setup_script() else {
+            return Ok(ControlFlow::Continue(()));
+        };
+        match self.run_script(sandbox, Script::Setup, &setup, deadline).await? {
+            (end, _) if end.is_success() => Ok(ControlFlow::Continue(())),
+            (end, _) => Ok(ControlFlow::Break(end.ending(self.run, Ending::SetupFailed))),
+        }
     }
 
     /// Runs one of the user's shell commands to its end. Returns the end of its output too.
@@ -249,10 +267,12 @@ impl<'a> Executor<'a> {
             stdin: None,
             hosts: if kind == Script::Setup { &self.run.launch.setup_hosts } else { &[] },
         };
-        let started = self.start(sandbox, program);
-        let stop = if started.is_ok() { self.wait(deadline).await } else { CommandEnd::Terminated };
-        self.finish().await;
-        started.map(|()| (stop, plain::last_of(output)))
+        let end = match self.start(sandbox, program) {
+            Ok(()) => Ok(self.wait(deadline).await),
+            Err(error) => Err(error),
+        };
+        self.end_processes().await;
+        Ok((end?, plain::last_of(output)))
     }
 }
 

@@ -7,72 +7,79 @@ use super::context::RunContext;
 use super::executor::Executor;
 use super::saving;
 use super::settle::Settlement;
-use crate::base::error::{Code, Result};
+use crate::base::error::{Code, Error, Result};
 use crate::base::logging::OrLog;
 use crate::disk::files;
 use crate::model::{Authority, Change, Ending, RunPhase, RunTrigger, Snapshot, WorkChange};
 use crate::store::Survives;
 use crate::workspace::{Delivery, Found, Workspace, usual};
 
-/// `workspace` is the agent's, if this process opened it. Without `executor`, this process recovers
-/// a lost run, and runs nothing of the project's.
-pub async fn finish(
-    run: &RunContext<'_>,
-    workspace: Option<Workspace>,
-    executor: Option<&mut Executor<'_>>,
-) -> Result<Settlement> {
+/// Who finishes a run.
+pub enum Finisher<'a, 'run> {
+    /// With the agent's workspace, if it came to have one.
+    Supervisor(&'a mut Executor<'run>, Option<Box<Workspace>>),
+    /// It runs nothing of the project's, and so no check.
+    Recovery,
+}
+
+pub async fn finish(run: &RunContext<'_>, finisher: Finisher<'_, '_>) -> Result<Settlement> {
+    let (executor, workspace) = match finisher {
+        Finisher::Supervisor(executor, workspace) => {
+            (Some(executor), workspace.map(|boxed| *boxed))
+        }
+        Finisher::Recovery => (None, None),
+    };
     let phase = run.phase()?;
-    let summary = match phase.ending() {
-        Some(Ending::Done(report)) => Some(report.summary),
+    let done = match phase.ending() {
+        Some(Ending::Done(report)) => Some(report),
         _ => None,
     };
-    let is_done = summary.is_some();
-    let mut settlement = Settlement::default();
     let start = workspace.as_ref().map(|workspace| workspace.snapshot().clone());
-
-    let found = match put_away(run, workspace, summary.as_deref()).await {
+    let summary = done.as_ref().map(|report| report.summary.as_str());
+    let found = match put_away(run, workspace, summary).await {
         Ok(found) => found,
-        Err(error) => {
-            let why = format!(
-                "its work could not be saved, and is only in {} until `errand task apply` tries again: {error}",
-                run.task_folder.unsaved_work().display()
-            );
-            settlement.work.push(WorkChange::SaveFailed);
-            settlement.ruling = is_done.then(|| Ending::Held(why.clone()));
-            settlement.warnings.push(why);
-            return Ok(settlement);
-        }
+        Err(error) => return Ok(unsaved(run, done.is_some(), &error)),
     };
 
-    if is_done && !matches!(phase, RunPhase::Delivering { .. }) {
+    let mut settlement = Settlement::default();
+    // A run that was lost while it delivered has passed already.
+    if done.is_some() && !matches!(phase, RunPhase::Delivering { .. }) {
         settlement.ruling = match &found {
             Some(found) => judge(run, found, start, executor, &mut settlement).await?,
             None => Some(Ending::Lost("its supervisor died before its work was checked".into())),
         };
     }
-    let is_delivered = is_done && settlement.ruling.is_none();
-    let delivery =
-        async { if is_delivered { deliver(run, &mut settlement.work).await } else { Ok(None) } };
     let task = run.task()?;
-    let (undelivered, patch) = tokio::join!(delivery, saving::write_patch(run.store, &task));
-    settlement.ruling = settlement.ruling.or(undelivered?);
-    if let (Some(Ending::Held(why)), Some(name)) = (&mut settlement.ruling, &task.work().saved_ref)
-    {
-        *why += &format!("; its work is kept on {name}");
-    }
-    if is_delivered
-        && settlement.ruling == Some(Ending::Cancelled)
-        && run.launch.authority == Authority::Push
-    {
-        settlement
-            .warnings
-            .push("its push was stopped, and may have reached the remote all the same".into());
-    }
+    let delivery = async {
+        let has_passed = done.is_some() && settlement.ruling.is_none();
+        if has_passed { deliver(run, &mut settlement).await } else { Ok(()) }
+    };
+    // Git writes the patch while the delivery goes on.
+    let (delivered, patch) = tokio::join!(delivery, saving::write_patch(run.store, &task));
+    delivered?;
     match patch {
         Ok(patch) => settlement.patch = patch,
         Err(error) => settlement.warnings.push(error.to_string()),
     }
+    if let Some(Ending::Held(why)) = &mut settlement.ruling
+        && let Some(name) = &task.work().saved_ref
+    {
+        *why += &format!("; its work is kept on {name}");
+    }
     Ok(settlement)
+}
+
+fn unsaved(run: &RunContext, is_done: bool, error: &Error) -> Settlement {
+    let why = format!(
+        "its work could not be saved, and is only in {} until `errand task apply` tries again: {error}",
+        run.task_folder.unsaved_work().display()
+    );
+    Settlement {
+        ruling: is_done.then(|| Ending::Held(why.clone())),
+        warnings: vec![why],
+        work: vec![WorkChange::SaveFailed],
+        ..Settlement::default()
+    }
 }
 
 /// Saves the work and gives the checkout back. Returns `None` if there was nothing that could hold work.
@@ -147,11 +154,12 @@ async fn judge(
     if run.launch.authority > Authority::Research {
         settlement.warnings.extend(about_ignored_files(run, found));
     }
-    let why = "its changes were held back, because it left or rewrote the commit that it started from, and its result undoes part of that commit";
+    let why = "its changes were held back, because it left or rewrote the commit that it started \
+               from, and its result undoes part of that commit";
     Ok(found.undoes_the_start.then(|| Ending::Held(why.into())))
 }
 
-/// What the user should know about work that there is nothing to deliver of.
+/// A warning if the agent changed nothing, or wrote files that are not delivered since git ignores them.
 fn about_ignored_files(run: &RunContext, found: &Found) -> Option<String> {
     let has_work = found.result.is_some() || !found.kept_refs.is_empty();
     let mut kept = found.worth_keeping.clone();
@@ -176,11 +184,11 @@ fn about_ignored_files(run: &RunContext, found: &Found) -> Option<String> {
     }
 }
 
-/// `changes` holds what the check found, and gains what was done. Returns why the work was not
-/// delivered, if it was not.
-async fn deliver(run: &RunContext<'_>, changes: &mut Vec<WorkChange>) -> Result<Option<Ending>> {
-    let Some(saved) = run.task()?.work().saved() else { return Ok(None) };
-    let passed: Vec<_> = changes.drain(..).map(Change::Work).collect();
+/// Adds to `settlement` what was done, and a ruling if the work could not be delivered.
+async fn deliver(run: &RunContext<'_>, settlement: &mut Settlement) -> Result<()> {
+    let Some(saved) = run.task()?.work().saved() else { return Ok(()) };
+    // That the check passed is stored first, for a recovery. One that finds it stored is refused this.
+    let passed: Vec<_> = settlement.work.drain(..).map(Change::Work).collect();
     run.advance(Survives::PowerLoss, RunTrigger::Deliver, &passed)?;
     let task = run.task()?;
     let delivery = Delivery {
@@ -193,9 +201,18 @@ async fn deliver(run: &RunContext<'_>, changes: &mut Vec<WorkChange>) -> Result<
         marks_conflicts: false,
         is_cancelled: &|| run.is_cancelled(),
     };
-    Ok(match delivery.deliver_unless_risky(changes).await {
-        Ok(()) => None,
-        Err(error) if error.code == Code::Interrupted => Some(Ending::Cancelled),
-        Err(error) => Some(Ending::Held(error.with_its_hint())),
-    })
+    let Err(error) = delivery.deliver_unless_risky(&mut settlement.work).await else {
+        return Ok(());
+    };
+    if error.code != Code::Interrupted {
+        settlement.ruling = Some(Ending::Held(error.with_its_hint()));
+        return Ok(());
+    }
+    settlement.ruling = Some(Ending::Cancelled);
+    if settlement.work.iter().any(|change| matches!(change, WorkChange::Branched { .. })) {
+        settlement
+            .warnings
+            .push("its push was stopped, and may have reached the remote all the same".into());
+    }
+    Ok(())
 }

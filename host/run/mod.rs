@@ -1,8 +1,8 @@
 //! A local run, from its workspace to its settlement. `supervisor` has the order of the steps.
 
 mod after_settlement;
-pub mod brief;
 mod check;
+mod check_trial;
 mod command;
 mod context;
 mod conversation;
@@ -21,7 +21,7 @@ mod settle;
 mod supervisor;
 mod task_folder;
 
-pub use after_settlement::{after_settlement, tidy_task};
+pub use after_settlement::{after_settlement, note_hook_failure, tidy_task};
 pub use context::workspace_project;
 pub use conversation::pass_conversation_on;
 pub use recover::recover;

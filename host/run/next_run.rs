@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::brief;
+use crate::brief;
 use crate::model::{Ending, Message, NewRun, RunSpec};
 
 /// How many times a failed check goes back to the agent.

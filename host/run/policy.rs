@@ -8,7 +8,7 @@ use super::sandbox::Sandbox;
 use crate::base::error::{Code, Result};
 use crate::base::text::matches_name;
 use crate::confine::toolchains::Toolchains;
-use crate::confine::{Confinement, Machine, PROXY_PORT, landlock_abi};
+use crate::confine::{self, Confinement, Machine, PROXY_PORT, landlock_abi};
 use crate::disk::hidden::Hidden;
 use crate::disk::home;
 use crate::model::{HostPattern, Network};
@@ -90,7 +90,7 @@ impl Policy {
         // Only a stranger's brief is refused an open network that it did not ask for.
         if is_limited
             && !launch.plugin.builtin
-            && let Err(why) = run.namespaces()
+            && let Err(why) = confine::namespaces()
         {
             return Err(Code::Denied.error(format!("its network cannot be limited: {why}")));
         }
@@ -105,7 +105,7 @@ impl Policy {
         Ok(Self {
             is_confined,
             hosts: is_limited.then(|| hosts.collect()),
-            can_mount: run.namespaces().is_ok(),
+            can_mount: confine::namespaces().is_ok(),
             has_more_hosts: !is_limited
                 || !launch.network.hosts().is_empty()
                 || agent::has_added_hosts(recipe),

@@ -1,35 +1,27 @@
 //! What comes before the agent: its workspace, set-up, and a first try of the check.
 
-use std::path::PathBuf;
-use std::time::Duration;
+use std::ops::ControlFlow::{self, Break, Continue};
 
 use tokio::time::Instant;
 
-use super::brief;
+use super::check_trial::{self, cannot_start, unstartable};
 use super::context::RunContext;
 use super::executor::{CommandEnd, Executor, Script};
 use super::sandbox::Sandbox;
 use crate::base::error::{Code, IoContext, Result};
-use crate::disk::{files, private};
-use crate::model::{
-    Change, Ending, EventType, Exit, Failing, Launch, ShellCommand, Snapshot, Start, Work,
-    WorkChange,
-};
-use crate::plugin;
+use crate::brief;
+use crate::disk::files;
+use crate::model::{Change, Ending, EventType, Failing, Launch, Snapshot, Start, Work, WorkChange};
 use crate::workspace::{InstalledCopy, Workspace, snapshot};
 
-/// How long a check is watched for failing to start: the first time, and once it has started before.
-const FIRST_TRIAL: Duration = Duration::from_secs(3);
-const LATER_TRIAL: Duration = Duration::from_millis(50);
-
 /// Readies `sandbox` for the agent: as an earlier run left it, or else anew.
-/// Returns the run's ending if the agent is not to start.
+/// It breaks, with the run's ending, if the agent is not to start.
 pub async fn prepare(
     run: &RunContext<'_>,
     executor: &mut Executor<'_>,
     sandbox: &mut Option<Sandbox>,
     deadline: Instant,
-) -> Result<Option<Ending>> {
+) -> Result<ControlFlow<Ending>> {
     let project = run.workspace_project()?;
     let work = run.task()?.work().clone();
     if run.task_folder.old_checkout().is_some() {
@@ -38,12 +30,12 @@ pub async fn prepare(
     }
     if let Some(workspace) = run.task_folder.reopen(&project, &work).await? {
         *sandbox = Some(Sandbox::new(run, run.task_folder.path(), Some(workspace))?);
-        return Ok(None);
+        return Ok(Continue(()));
     }
 
     let snapshot = starting_point(run, &work).await?;
-    if let Some(ending) = try_check(run, executor, &snapshot, deadline).await? {
-        return Ok(Some(ending));
+    if let Break(ending) = check_trial::try_check(run, executor, &snapshot, deadline).await? {
+        return Ok(Break(ending));
     }
     let mut workspace = None;
     if let Some(snapshot) = snapshot {
@@ -64,14 +56,15 @@ async fn starting_point(run: &RunContext<'_>, work: &Work) -> Result<Option<Snap
     // A crash has cost the task its workspace, but not the work that was saved from it.
     if work.unfinished {
         return Err(Code::Io.error(
-        "its workspace was lost in the middle of a merge, so its saved work may have conflict markers",
-    ));
+            "its workspace was lost in the middle of a merge, so its saved work may have conflict \
+             markers",
+        ));
     } else if let Some(saved) = work.result_commit.clone() {
         return Ok(Some(Snapshot::at(saved, snapshot.and_then(|start| start.branch.clone()))));
     } else if snapshot.is_some() {
         return Ok(snapshot.cloned());
     }
-    // A task from a store of format 1 was submitted without one.
+    // Research in a folder without git has none, and gets none here. A task of store format 1 does.
     let taken = snapshot::of_working_tree(launch).await?;
     if let Some(taken) = &taken {
         snapshot::hold(&launch.project, taken, &[&run.task_id]).await?;
@@ -85,40 +78,29 @@ async fn get_ready(
     executor: &mut Executor<'_>,
     sandbox: &mut Sandbox,
     deadline: Instant,
-) -> Result<Option<Ending>> {
-    if let Some(ending) = set_up(run, executor, sandbox, deadline).await? {
-        return Ok(Some(ending));
+) -> Result<ControlFlow<Ending>> {
+    if let Break(ending) = executor.run_setup(sandbox, deadline).await? {
+        return Ok(Break(ending));
     } else if run.launch.setup.is_some()
         && let Some(workspace) = &mut sandbox.workspace
     {
         workspace.note_setup().await?;
     }
-    let mut findings = brief::workspace_notes(&add_notes(run, sandbox)?);
+    let mut notes = brief::workspace_notes(&add_notes(run, sandbox)?);
     if let Some(failing) = &run.launch.failing {
         match reproduce(run, executor, sandbox, failing, deadline).await? {
-            Ok(finding) => findings += &finding,
-            Err(ending) => return Ok(Some(ending)),
+            Continue(note) => notes += &note,
+            Break(ending) => return Ok(Break(ending)),
         }
     }
-    if !findings.is_empty() {
-        let path = run.task_folder.findings();
-        std::fs::write(&path, findings).cannot_at("write", &path)?;
+    if !notes.is_empty() {
+        let path = run.task_folder.brief_notes();
+        std::fs::write(&path, notes).cannot_at("write", &path)?;
     }
     if let Some(workspace) = &sandbox.workspace {
         workspace.mark_in_use()?;
     }
-    Ok(None)
-}
-
-async fn set_up(
-    run: &RunContext<'_>,
-    executor: &mut Executor<'_>,
-    sandbox: &mut Sandbox,
-    deadline: Instant,
-) -> Result<Option<Ending>> {
-    let Some(setup) = run.launch.setup_script() else { return Ok(None) };
-    let (stop, _) = executor.run_script(sandbox, Script::Setup, &setup, deadline).await?;
-    Ok((!stop.is_success()).then(|| stop.ending(run, Ending::SetupFailed)))
+    Ok(Continue(()))
 }
 
 /// Tells the user how the workspace differs from their tree. Returns what the agent should know of it.
@@ -156,7 +138,7 @@ async fn reproduce(
     sandbox: &mut Sandbox,
     failing: &Failing,
     deadline: Instant,
-) -> Result<Result<String, Ending>> {
+) -> Result<ControlFlow<Ending, String>> {
     let command = executor.secrets.hide(&failing.command).into();
     let activity = Change::Activity { label: "running the failing command", command };
     run.record(EventType::RunReproducing, vec![activity])?;
@@ -164,87 +146,20 @@ async fn reproduce(
     // A command that hangs is a failure too, and the agent must have time left to fix it.
     let patience = Instant::now() + (deadline - Instant::now()) / 2;
     let script = run.launch.as_typed(&failing.command);
-    let (stop, output) = executor.run_script(sandbox, Script::Failing, &script, patience).await?;
-    let outcome = match stop {
+    let (end, output) = executor.run_script(sandbox, Script::Failing, &script, patience).await?;
+    let outcome = match end {
         CommandEnd::Exited(exit) if cannot_start(exit) => {
-            return Ok(Err(unstartable(exit, &output)));
+            return Ok(Break(unstartable(exit, &output)));
         }
-        _ if stop.is_success() && !failing.has_other_evidence => {
-            return Ok(Err(Ending::NothingToFix));
+        _ if end.is_success() && !failing.has_other_evidence => {
+            return Ok(Break(Ending::NothingToFix));
         }
         CommandEnd::Exited(exit) => exit.to_string(),
         CommandEnd::TimedOut => "was stopped after half of the run's time".into(),
-        stop => return Ok(Err(stop.ending(run, Ending::SetupFailed))),
+        CommandEnd::Interrupted(ending) => return Ok(Break(ending)),
     };
     if let Some((workspace, before)) = sandbox.workspace.as_mut().zip(before) {
         workspace.undo_since(&before).await?;
     }
-    Ok(Ok(brief::first_run(&outcome, &output)))
-}
-
-/// Finds a check that cannot start, before an agent is paid. It is cut short, so it gets its own sandbox.
-async fn try_check(
-    run: &RunContext<'_>,
-    executor: &mut Executor<'_>,
-    snapshot: &Option<Snapshot>,
-    deadline: Instant,
-) -> Result<Option<Ending>> {
-    let launch = &run.launch;
-    let is_run_anyway =
-        launch.failing.as_ref().map(|failing| &failing.command) == launch.check.as_ref();
-    let Some(check) = launch.check_script() else { return Ok(None) };
-    if is_run_anyway {
-        return Ok(None);
-    }
-    let has_started = started_mark(run, &check)?;
-    let patience = match (has_started.exists(), &launch.setup) {
-        (false, _) => FIRST_TRIAL,
-        (true, None) => LATER_TRIAL,
-        // That would cost a whole set-up each time.
-        (true, Some(_)) => return Ok(None),
-    };
-    let mut sandbox = Sandbox::throwaway(run, snapshot.clone(), &[]).await?;
-    let trial = async {
-        if let Some(ending) = set_up(run, executor, &mut sandbox, deadline).await? {
-            return Ok(Some(ending));
-        }
-        let limit = deadline.min(Instant::now() + patience);
-        match executor.run_script(&mut sandbox, Script::Trial, &check, limit).await? {
-            (CommandEnd::Exited(exit), output) if cannot_start(exit) => {
-                private::remove_tree(&has_started).map(|()| Some(unstartable(exit, &output)))
-            }
-            (CommandEnd::Exited(_) | CommandEnd::TimedOut, _) => {
-                private::write(&has_started, b"").map(|()| None)
-            }
-            (stop, _) => Ok(Some(stop.ending(run, Ending::SetupFailed))),
-        }
-    };
-    let ending = trial.await;
-    sandbox.throw_away(run, None);
-    ending
-}
-
-/// A file that exists once this check has been seen to start in this project.
-fn started_mark(run: &RunContext, check: &ShellCommand) -> Result<PathBuf> {
-    let launch = &run.launch;
-    let known = format!("{:?}", (&launch.project, &launch.setup, &check.command, &check.folder));
-    Ok(run.store.folder("started-checks")?.join(&plugin::digest(known.as_bytes())[..32]))
-}
-
-/// For a check that has just failed to start after all, so that the next task tries it first.
-pub fn forget_that_it_started(run: &RunContext, check: &ShellCommand, exit: Exit) -> Result<()> {
-    if cannot_start(exit) { private::remove_tree(&started_mark(run, check)?) } else { Ok(()) }
-}
-
-/// A shell's codes for a program that it may not run, and one that it cannot find.
-fn cannot_start(exit: Exit) -> bool {
-    matches!(exit.exit_code, Some(126 | 127))
-}
-
-fn unstartable(exit: Exit, output: &str) -> Ending {
-    let said = output
-        .lines()
-        .rfind(|line| line.contains(|c: char| c.is_ascii_alphabetic()))
-        .unwrap_or_default();
-    Ending::CheckCannotStart { exit, said: crate::base::text::one_line(said, 300) }
+    Ok(Continue(brief::first_run(&outcome, &output)))
 }

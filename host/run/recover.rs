@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::context::RunContext;
-use super::finish::finish;
+use super::finish::{Finisher, finish};
 use super::settle::settle;
 use crate::agent::AgentHome;
 use crate::base::error::Result;
@@ -15,7 +15,11 @@ use crate::sys::reaper::Reaper;
 
 pub async fn recover(store: &Store, id: &str) -> Result<()> {
     // The supervisor's own children have the mark too, so a push that it began ends here.
-    process::kill_marked(&queue::mark_of(id), &format!("/runs/{id}/output"));
+    // A mount table shows only the end of the output folder's path.
+    process::kill_marked(
+        &queue::mark_of(id),
+        &RunFolder::in_store("/".as_ref(), id).output().to_string_lossy(),
+    );
     let ending = Ending::Lost(RunFolder::of(store, id).lock().cause_of_loss("its supervisor"));
     let run = match RunContext::load(store, id) {
         Ok(run) => run,
@@ -24,12 +28,13 @@ pub async fn recover(store: &Store, id: &str) -> Result<()> {
     run.end(ending)?;
     AgentHome::clear(&run.task_folder.home(), &run.spec.recipe);
     let mut reaper = Reaper::new()?;
-    let settlement = finish(&run, None, None).await?;
+    let settlement = finish(&run, Finisher::Recovery).await?;
     reaper.end_all().await;
     settle(&run, settlement)
 }
 
-/// Frees the slot of a run whose stored form is damaged. Its files are left as they are.
+/// Frees the slot of a run whose stored form is damaged. Its files are left as they are, and
+/// `on_settled` is not run, since both need what cannot be read.
 fn settle_unreadable(store: &Store, id: &str, ending: Ending) -> Result<()> {
     let settled = Settled::new(&ending, Timestamp::now());
     let summary = ending.summary();

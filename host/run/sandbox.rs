@@ -10,8 +10,8 @@ use super::policy::Env;
 use crate::base::error::{Code, Result};
 use crate::base::logging::OrLog;
 use crate::config::ProjectFile;
-use crate::confine::Mount;
 use crate::confine::stores::{self, Loan, Store};
+use crate::confine::{self, Mount};
 use crate::disk::hidden::Hidden;
 use crate::disk::{home, private};
 use crate::model::Snapshot;
@@ -58,7 +58,7 @@ impl Sandbox {
         }
 
         let all = stores::find();
-        let can_mount = run.namespaces().is_ok();
+        let can_mount = confine::namespaces().is_ok();
         let cargo_target = stores::cargo_target(&all);
         let is_rust =
             || workspace.as_ref().is_some_and(|workspace| workspace.tracks_any("Cargo.toml"));

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::{TaskFolder, outputs};
-use crate::base::error::Result;
+use crate::base::error::{Code, Result};
 use crate::base::logging::OrLog;
 use crate::base::text::printable;
 use crate::disk::private;
@@ -12,7 +12,7 @@ use crate::model::{self, Change, EventType, Launch, Saved, Task, WorkChange};
 use crate::store::{NewBodies, Store, Survives};
 use crate::workspace::{Found, Saving, Workspace};
 
-/// Then the checkout is given back. `summary` is the agent's, if it said that it was done.
+/// Saves the work, and gives the checkout back. `summary` is the agent's, if it said that it was done.
 pub async fn save(
     store: &Store,
     task: &Task,
@@ -26,7 +26,10 @@ pub async fn save(
     let saving = Saving {
         task_id: &task.id,
         authority: launch.authority,
-        base: work.base_commit.as_deref().unwrap_or_default(),
+        base: work
+            .base_commit
+            .as_deref()
+            .ok_or_else(|| Code::Internal.error("the task has a workspace, but no base commit"))?,
         message: printable(&format!("{title}\n\n{body}\n\nErrand-Task: {}\n", task.id)).into(),
         named: &launch.named_files,
     };

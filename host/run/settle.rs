@@ -37,7 +37,10 @@ pub struct Settlement {
 /// if it gets one. The run's processes are gone.
 pub fn settle(run: &RunContext, settlement: Settlement) -> Result<()> {
     let Settlement { ruling, exit, mut warnings, work, patch, may_go_on } = settlement;
-    let Some(reported) = run.phase()?.ending() else { return Ok(()) };
+    let Some(reported) = run.phase()?.ending() else {
+        tracing::warn!("the run has settled already");
+        return Ok(());
+    };
     let ending = ruling.as_ref().unwrap_or(&reported);
     let mut settled = Settled { exit, ..Settled::new(ending, Timestamp::now()) };
     let mut summary = ending.summary();
@@ -77,7 +80,7 @@ pub fn settle(run: &RunContext, settlement: Settlement) -> Result<()> {
         if outputs.are_all_taken {
             private::remove_tree(&run.folder.output()).or_log("remove the output folder");
         }
-        after_settlement(run.store, &run.id, phase.state(), None);
+        after_settlement(run.store, &run.id, &phase, None);
     }
     Ok(())
 }

@@ -1,18 +1,20 @@
 //! The process that owns one run, from its launch to its settlement.
 
+use std::ops::ControlFlow;
+
 use tokio::time::Instant;
 
 use super::context::RunContext;
-use super::driver::{CommandDriver, Driver};
+use super::driver::{AgentEnd, CommandDriver, Driver};
 use super::executor::Executor;
-use super::finish::finish;
+use super::finish::{Finisher, finish};
 use super::policy::Policy;
 use super::reports::Reports;
 use super::sandbox::Sandbox;
 use super::settle::{Settlement, settle};
 use super::{command, prepare};
 use crate::agent::{self, AgentHome};
-use crate::base::error::{Error, Result};
+use crate::base::error::{Code, Error, Result};
 use crate::base::secrets::Secrets;
 use crate::disk::{files, private};
 use crate::model::{Brief, Change, Ending, EventType, Launch, Network, RunTrigger, Task};
@@ -82,12 +84,12 @@ async fn see_through(
     mut executor: Executor<'_>,
 ) -> Result<()> {
     let mut sandbox = None;
-    let ending = launch(run, &mut executor, &mut home, &mut sandbox).await;
-    let ended = match ending.unwrap_or_else(|error| Some(start_failed(&error))) {
-        Some(ending) => run.end(ending),
-        None => Ok(()),
+    let ended = match run_agent(run, &mut executor, &mut home, &mut sandbox).await {
+        Ok(AgentEnd::Stored) => Ok(()),
+        Ok(AgentEnd::Unreported(ending)) => run.end(ending),
+        Err(error) => run.end(start_failed(&error)),
     };
-    let exit = executor.finish().await;
+    let exit = executor.end_processes().await;
     if let Err(error) = home.sync_logins(false).await {
         executor.warnings.push(error.to_string());
     }
@@ -104,28 +106,35 @@ async fn see_through(
             files::list(&disturbed)
         ));
     }
-    let mut settlement = finish(run, workspace, Some(&mut executor)).await?;
+    let mut settlement =
+        finish(run, Finisher::Supervisor(&mut executor, workspace.map(Box::new))).await?;
     // Git may have left a credential cache or a signing agent running.
-    executor.finish().await;
+    executor.end_processes().await;
     settlement.warnings.splice(..0, executor.warnings);
     settle(run, Settlement { exit, may_go_on: true, ..settlement })
 }
 
-/// Returns the run's ending, unless one is already stored.
-async fn launch(
+/// Launches the run, prepares its sandbox, and stays with the agent until it is through.
+async fn run_agent(
     run: &RunContext<'_>,
     executor: &mut Executor<'_>,
     home: &mut AgentHome,
     sandbox: &mut Option<Sandbox>,
-) -> Result<Option<Ending>> {
+) -> Result<AgentEnd> {
     let deadline = Instant::now() + run.launch.options.timeout;
     let reports = Reports::open(run)?;
     if !record_launch(run, executor).await? {
-        return Ok(None);
+        return Ok(AgentEnd::Stored);
     }
-    let prepared = run.unless_cancelled(prepare::prepare(run, executor, sandbox, deadline)).await;
-    let ending = prepared.unwrap_or(Ok(Some(Ending::Cancelled)))?;
-    let (None, Some(sandbox)) = (&ending, sandbox) else { return Ok(ending) };
+    let Some(prepared) =
+        run.unless_cancelled(prepare::prepare(run, executor, sandbox, deadline)).await
+    else {
+        return Ok(AgentEnd::Stored);
+    };
+    if let ControlFlow::Break(ending) = prepared? {
+        return Ok(AgentEnd::Unreported(ending));
+    }
+    let sandbox = sandbox.as_mut().ok_or_else(|| Code::Internal.error("the run has no sandbox"))?;
 
     let driver = CommandDriver::start(run, executor, sandbox, home)?;
     if executor.policy.is_network_left_open() {
@@ -134,7 +143,7 @@ async fn launch(
         executor.warnings.push(why.into());
     }
     let ending = driver.drive(executor, reports, home, deadline).await;
-    Ok(ending.unwrap_or_else(|error| Some(Ending::Lost(error.to_string()))))
+    Ok(ending.unwrap_or_else(|error| AgentEnd::Unreported(Ending::Lost(error.to_string()))))
 }
 
 /// Returns false if the run was cancelled first.

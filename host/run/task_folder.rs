@@ -38,7 +38,7 @@ impl TaskFolder {
     }
 
     /// What errand learned before the agent began, for its brief.
-    pub fn findings(&self) -> PathBuf {
+    pub fn brief_notes(&self) -> PathBuf {
         self.0.join("findings.md")
     }
 

@@ -14,6 +14,7 @@ use crate::app::Errand;
 use crate::base::error::Result;
 use crate::model::{ServedFilter, State, TaskKey};
 use crate::submit::CallerPolicy;
+use crate::tasks::RemoteCancel;
 
 /// Callers poll, so an unchanged task's answer is kept, up to this many of this size.
 const MAX_KEPT_ANSWERS: usize = 256;
@@ -129,7 +130,7 @@ impl<'a> Service<'a> {
     async fn cancel(&self, params: &Value) -> Result<Arc<str>, Refusal> {
         let task = self.find(&params["id"])?;
         if !self.errand.task(task)?.state().is_terminal() {
-            self.errand.cancel(&[task], true).await?;
+            self.errand.cancel(&[task], RemoteCancel::GiveUp).await?;
         }
         match self.errand.task(task)?.state() {
             State::Cancelled => {

@@ -25,7 +25,7 @@ impl Service<'_> {
         if operation == Operation::Send {
             let answer = async {
                 if waits {
-                    self.errand.wait(&[task], false, Waiting::default()).await?;
+                    self.errand.wait(&[task], Waiting::default()).await?;
                 }
                 Ok(Answer::Json(
                     json!({"task": view::task(self.errand, task, extent)?}).to_string().into(),

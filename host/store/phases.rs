@@ -152,3 +152,26 @@ pub(super) fn task_is_gone() -> Error {
         .error("the task is no longer in the store")
         .hint("`errand project clean` removes finished tasks")
 }
+
+#[cfg(test)]
+mod tests {
+    use strum::IntoEnumIterator;
+
+    use super::*;
+    use crate::store::Survives;
+
+    #[test]
+    fn every_task_phase_is_read_as_it_was_written() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::open(folder.path()).unwrap();
+        let add = |writer: &mut Writer| writer.add_local_task("id", "agent", "context");
+        let task = store.write(Survives::Kill, add).unwrap();
+        for phase in TaskPhase::iter() {
+            let transition = Transition { task: Some(phase.clone()), ..Transition::default() };
+            store
+                .write(Survives::Kill, |writer| writer.store_transition(task, None, &transition))
+                .unwrap();
+            assert_eq!(store.phase(task).unwrap(), phase);
+        }
+    }
+}

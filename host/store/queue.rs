@@ -23,7 +23,7 @@ impl Store {
         self.rows(&format!("SELECT id FROM {ADMITTED}"), [], |row| row.get(0))
     }
 
-    /// Those that have a run. It steps from one to the next, however many runs each has.
+    /// The waiters that have a run. The query skips from one to the next, so it reads no other run.
     pub fn waiters(&self) -> Result<Vec<String>> {
         let sql = "WITH RECURSIVE found(id) AS (
                        SELECT min(waiter) FROM runs WHERE waiter IS NOT NULL

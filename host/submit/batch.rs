@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use super::local::OnFailure;
 use super::plan::{LocalPlan, NewTask, Plan};
 use super::{Caller, Order, RunRequest};
 use crate::agent;
@@ -97,19 +98,22 @@ impl Errand {
                     places.push(None);
                     continue;
                 }
-                Ok(Plan::Send(plan)) => match self.send_in_time(&plan.0, plan.1).await {
-                    Ok(task) => {
-                        places.push(Some(task));
-                        continue;
+                Ok(Plan::Send { dispatch, retry_of }) => {
+                    match self.send_in_time(&dispatch, retry_of).await {
+                        Ok(task) => {
+                            places.push(Some(task));
+                            continue;
+                        }
+                        Err(error) => error,
                     }
-                    Err(error) => error,
-                },
+                }
                 Err(error) => error,
             };
             local.push(self.plan_failure(order, error)?);
             places.push(None);
         }
-        let mut queued = self.queue_plans(&Caller::User, local).await?.into_iter();
+        let mut queued =
+            self.queue_plans(&Caller::User, local, OnFailure::StoreAsFailed).await?.into_iter();
         Ok(places.into_iter().filter_map(|sent| sent.or_else(|| queued.next())).collect())
     }
 

@@ -32,7 +32,7 @@ pub struct CallerPolicy {
 impl Caller<'_> {
     /// Fails if there is no room for more of their work. Returns the task that their message already has.
     /// It is asked before a brief is built, and again in the transaction that stores the task.
-    pub(super) fn admit(&self, store: &Store) -> Result<Option<TaskKey>> {
+    pub(super) fn check_room(&self, store: &Store) -> Result<Option<TaskKey>> {
         let Self::Outside { policy, message } = self else { return Ok(None) };
         let known = store.served_task_linked(&policy.project, &link_for(message))?;
         if known.is_none() && store.open_served_tasks()? >= policy.max_open_tasks {

@@ -6,9 +6,9 @@ use crate::base::error::{Code, Result};
 use crate::base::logging::OrLog;
 use crate::git::Git;
 use crate::model::{
-    Authority, Brief, Conversation, Launch, Message, Recipe, Snapshot, Start, Task, Work,
+    Authority, Brief, Conversation, Launch, Message, Recipe, Saved, Snapshot, Start, Task, Work,
 };
-use crate::run::{self, brief};
+use crate::{brief, confine, run};
 
 impl Errand {
     pub(super) async fn plan_follow_up(
@@ -43,7 +43,7 @@ impl Errand {
         let mut follow_up = NewTask::new(launch, agent, task.context_id.clone());
         // Agents keep a conversation under the path that they worked at, which only mounts keep the same.
         if let Some(session) = task.details.session.clone()
-            && self.namespaces().is_ok()
+            && confine::namespaces().is_ok()
             && run::pass_conversation_on(store, task, &follow_up.id, &follow_up.agent)
                 .or_log("pass the conversation on")
                 .unwrap_or(false)
@@ -71,33 +71,52 @@ async fn go_on_from(task: &Task, launch: &mut Launch) -> Result<()> {
         earlier: work.earlier.iter().cloned().chain(work.saved()).collect(),
         ..Work::default()
     };
-    let is_delivered = work.saved_ref.is_none()
-        && (launch.authority == Authority::Edit || work.branch_commit == work.result_commit);
-    let has_reported = task.settled().is_some_and(|settled| settled.cause.accepts_the_report());
-    match (&work.result_commit, launch.base.clone()) {
-        (Some(result), _) if !is_delivered => {
-            launch.start = at(result);
-            launch.base.clone_from(&work.base_commit);
+    match left_off(task, launch) {
+        LeftOff::Undelivered(saved) => {
+            launch.start = at(&saved.result);
+            launch.base = Some(saved.base);
         }
-        // It never got to change the undelivered work that it was given.
-        (None, Some(_)) if !has_reported => {}
-        _ if launch.authority == Authority::Edit => {
+        LeftOff::WhereItBegan => {}
+        LeftOff::InTheWorkingTree => {
             launch.start = Start::WorkingTree(None);
             launch.base = None;
         }
-        (_, base) => {
-            launch.base = None;
-            if let Some(start) = start_on_branch(&Git::at(&launch.project)?, &mut inherited).await?
-            {
+        LeftOff::OnItsBranch => {
+            let on_branch = start_on_branch(&Git::at(&launch.project)?, &mut inherited).await?;
+            // With a base and no result, it took back all the undelivered work that it was given.
+            let taken_back_to = launch.base.take().as_ref().map(at);
+            if let Some(start) = on_branch.or(taken_back_to) {
                 launch.start = start;
-            } else if let Some(base) = base {
-                // It took all of that work back.
-                launch.start = at(&base);
             }
         }
     }
     launch.inherited_work = inherited;
     Ok(())
+}
+
+/// Where the work of a finished task is.
+enum LeftOff {
+    /// Only on a ref, or in the working tree though it was meant for a branch.
+    Undelivered(Saved),
+    /// It was given undelivered work, and failed before it changed any.
+    WhereItBegan,
+    InTheWorkingTree,
+    /// If it has one.
+    OnItsBranch,
+}
+
+fn left_off(task: &Task, launch: &Launch) -> LeftOff {
+    let work = task.work();
+    let is_edit = launch.authority == Authority::Edit;
+    let is_delivered =
+        work.saved_ref.is_none() && (is_edit || work.branch_commit == work.result_commit);
+    let has_reported = task.settled().is_some_and(|settled| settled.cause.accepts_the_report());
+    match work.saved() {
+        Some(saved) if !is_delivered => LeftOff::Undelivered(saved),
+        None if launch.base.is_some() && !has_reported => LeftOff::WhereItBegan,
+        _ if is_edit => LeftOff::InTheWorkingTree,
+        _ => LeftOff::OnItsBranch,
+    }
 }
 
 /// The user may have added to the branch since, or merged it. `None` if there never was one.

@@ -7,18 +7,18 @@ use super::payload::Named;
 use crate::app::Errand;
 use crate::base::error::{Code, Result};
 use crate::base::text::one_line;
+use crate::brief::{self, Audience};
 use crate::config::ProjectFile;
 use crate::disk::hidden::Hidden;
 use crate::disk::home;
 use crate::git::{self, Git};
 use crate::model::{Authority, Brief, Failing, Launch, PluginRef, Snapshot, Start, State};
 use crate::plugin::{
-    BriefRequest, Built, Loaded, MAX_TITLE_CHARS, Plan, Plugin, Resolved, TaskSpec,
+    BriefRequest, Built, Loaded, MAX_TITLE_CHARS, Plan as BriefPlan, Plugin, Resolved, TaskSpec,
 };
-use crate::run::brief::{self, Audience};
 use crate::workspace::usual;
 
-pub struct Preview {
+pub struct BuiltLaunch {
     pub launch: Launch,
     /// What the plugin logged, for its author.
     pub log: String,
@@ -26,7 +26,7 @@ pub struct Preview {
 
 impl Errand {
     /// The launch that a request would have if it started now, with the notes that its run would add.
-    pub async fn preview(&self, mut request: RunRequest) -> Result<Preview> {
+    pub async fn preview(&self, mut request: RunRequest) -> Result<BuiltLaunch> {
         self.pin_task_names(&mut request)?;
         let mut notes = Vec::new();
         if self.tasks(&request.after)?.iter().any(|task| task.state() != State::Completed) {
@@ -50,26 +50,26 @@ impl Errand {
     /// It reads nothing of the project, so it also stands for a task whose folder is missing.
     pub(super) fn outline_launch(&self, request: &RunRequest) -> Result<Launch> {
         let (definition, payload) = self.validate(request)?;
-        let task = definition.spec;
+        let spec = definition.spec;
         let options = request.options.clone();
         let project = git::project_root(&request.dir)
             .unwrap_or_else(|_| std::path::absolute(&request.dir).unwrap_or_default());
         Ok(Launch {
-            definition: task.id.clone(),
+            definition: spec.id.clone(),
             plugin: PluginRef {
                 name: definition.plugin.manifest().name.clone(),
                 builtin: matches!(definition.plugin, Plugin::Builtin { .. }),
-                reads: task.reads.clone(),
+                reads: spec.reads.clone(),
                 ..PluginRef::default()
             },
-            title: one_line(request.text.as_ref().unwrap_or(&task.label), MAX_TITLE_CHARS),
-            icon: task.icon.clone(),
+            title: one_line(request.text.as_ref().unwrap_or(&spec.label), MAX_TITLE_CHARS),
+            icon: spec.icon.clone(),
             payload,
             text: request.text.clone(),
             brief: Brief::Pending(request.kept_files.clone()),
-            authority: options.authority.unwrap_or(task.authority),
-            network: options.network.clone().unwrap_or(task.network.clone()),
-            result_schema: task.result.clone(),
+            authority: options.authority.unwrap_or(spec.authority),
+            network: options.network.clone().unwrap_or(spec.network.clone()),
+            result_schema: spec.result.clone(),
             typed_in: place_in(&project, &request.dir),
             project,
             options,
@@ -77,66 +77,64 @@ impl Errand {
         })
     }
 
-    pub(super) async fn build_launch(&self, request: &RunRequest) -> Result<Preview> {
+    pub(super) async fn build_launch(&self, request: &RunRequest) -> Result<BuiltLaunch> {
         let mut launch = self.outline_launch(request)?;
         let definition = self.catalog.definition(&request.definition)?;
-        let task = &TaskSpec { authority: launch.authority, ..definition.spec.clone() };
+        let spec = &TaskSpec { authority: launch.authority, ..definition.spec.clone() };
         let project = git::project_root(&request.dir)?;
         self.check_pin(&project, definition.plugin)?;
         let project_file = ProjectFile::read(&project)?;
+        let grants = self.config.project(&project);
+        launch.setup_hosts = grants.setup_hosts;
+        launch.lend = grants.lend;
+        launch.hide.clone_from(&project_file.hide);
+
         let Named { mut resolved, from } = match request.foreign_brief {
             Some(_) => Named::default(),
             None => {
-                self.resolve(&task.input, &launch.payload, &project, &request.kept_files).await?
+                self.resolve(&spec.input, &launch.payload, &project, &request.kept_files).await?
             }
         };
         launch.links.clone_from(&resolved.links);
         launch.named_files.clone_from(&resolved.project_files);
-        launch.hide.clone_from(&project_file.hide);
-        choose_check(&mut launch, task, &resolved);
+        take_named_commands(&mut launch, spec, &resolved);
         self.start_from_earlier_work(&mut launch, &mut resolved, from, &request.after).await?;
-        let named_start = resolved.head.clone();
+        let named_commit = resolved.head.clone();
 
+        let plugin = self.load_from_catalog(definition.plugin).await?;
+        launch.plugin.digest.clone_from(&plugin.digest);
         // Git answers while the plugin works.
-        let is_head_needed = launch.authority > Authority::Research && named_start.is_none();
-        let head = async { if is_head_needed { Some(head_of(&project).await) } else { None } };
-        let (plugin, digest) = self.load_from_catalog(definition.plugin).await?;
-        launch.plugin.digest = digest;
-        let build = self.build_body(&plugin, request, task, &launch, resolved);
-        let (head, built) = tokio::join!(biased; head, build);
+        let may_need_head = launch.authority > Authority::Research && named_commit.is_none();
+        let (head, built) = tokio::join!(biased;
+            async { if may_need_head { Some(head_of(&project).await) } else { None } },
+            self.build_body(&plugin.loaded, request, spec, &launch, resolved),
+        );
         let Built { body, plan, files_read, log } = built?;
         launch.title = plan.title;
-        launch.authority = plan.authority;
         launch.steps = plan.steps;
         launch.workdir = plan.workdir;
         launch.vars = plan.vars;
         launch.files_read = files_read;
+        // The plugin may have waived some, so all that depends on the authority comes after this.
+        launch.authority = plan.authority;
 
-        let is_remote = self.goes_to_remote(request.agent.as_deref());
-        if let (Start::WorkingTree(_), Some(commit)) = (&launch.start, named_start) {
-            start_from_named(&mut launch, commit, is_remote)?;
+        let audience = if self.goes_to_remote(request.agent.as_deref()) {
+            Audience::Remote
+        } else {
+            Audience::Local
+        };
+        let changes_files = audience == Audience::Local && launch.authority > Authority::Research;
+        if let Start::WorkingTree(_) = launch.start {
+            let head = if changes_files { head.transpose()? } else { None };
+            launch.start = usual_start(launch.authority, audience, named_commit, head)?;
         }
-        if !is_remote && launch.authority > Authority::Research {
-            let head = head.transpose()?;
-            if launch.authority > Authority::Edit
-                && let Some(head) = head
-            {
-                launch.start = Start::Head(head);
-            }
-            launch.is_check_the_projects = launch.check.is_none();
-            launch.setup = launch.setup.or(project_file.setup);
-            launch.check = launch.check.or(project_file.check);
-        }
-        // An empty command on the command line turns the project's own off.
-        launch.setup = launch.setup.filter(|script| !script.trim().is_empty());
-        launch.check = launch.check.filter(|script| !script.trim().is_empty());
-        let grants = self.config.project(&project);
-        launch.setup_hosts = grants.setup_hosts;
-        launch.lend = grants.lend;
-        let audience = if is_remote { Audience::Remote } else { Audience::Local };
+        add_project_scripts(
+            &mut launch,
+            if changes_files { project_file } else { ProjectFile::default() },
+        );
         launch.brief =
             Brief::Built(brief::compose(&body, plan.done_when.as_deref(), &launch, audience));
-        Ok(Preview { launch, log })
+        Ok(BuiltLaunch { launch, log })
     }
 
     /// The plugin's part of the brief.
@@ -144,18 +142,18 @@ impl Errand {
         &self,
         plugin: &Loaded,
         request: &RunRequest,
-        task: &TaskSpec,
+        spec: &TaskSpec,
         launch: &Launch,
         resolved: Resolved,
     ) -> Result<Built> {
         if let Some(foreign) = &request.foreign_brief {
             let body = brief::body_of(foreign).into();
-            let plan = Plan::declared_by(task)?;
+            let plan = BriefPlan::declared_by(spec)?;
             return Ok(Built { body, plan, files_read: Vec::new(), log: String::new() });
         }
 
         let brief_request = BriefRequest {
-            task,
+            task: spec,
             payload: &launch.payload,
             text: launch.text.as_deref(),
             project: &launch.project,
@@ -168,10 +166,10 @@ impl Errand {
 }
 
 /// The check is `--check`, or else the first command that the payload names.
-fn choose_check(launch: &mut Launch, task: &TaskSpec, resolved: &Resolved) {
+fn take_named_commands(launch: &mut Launch, spec: &TaskSpec, resolved: &Resolved) {
     launch.setup.clone_from(&launch.options.setup);
     launch.check.clone_from(&launch.options.check);
-    for (name, field) in task.input.0.iter().filter(|(_, field)| field["format"] == "command") {
+    for (name, field) in spec.input.0.iter().filter(|(_, field)| field["format"] == "command") {
         let command = launch.payload[name].as_str().unwrap_or_default();
         if command.trim().is_empty() {
             continue;
@@ -185,15 +183,29 @@ fn choose_check(launch: &mut Launch, task: &TaskSpec, resolved: &Resolved) {
     }
 }
 
-/// For a pull request, or a `--head`.
-fn start_from_named(launch: &mut Launch, commit: String, is_remote: bool) -> Result<()> {
-    if launch.authority == Authority::Edit && !is_remote {
-        return Err(Code::NotApplicable.error(
-            "edit authority works on your working tree, not on a pull request or another commit",
-        ));
+/// The project's own set-up and check apply where the user gave none. An empty one turns them off.
+fn add_project_scripts(launch: &mut Launch, defaults: ProjectFile) {
+    let is_something = |script: &String| !script.trim().is_empty();
+    launch.is_check_the_projects = launch.check.is_none();
+    launch.setup = launch.setup.take().or(defaults.setup).filter(is_something);
+    launch.check = launch.check.take().or(defaults.check).filter(is_something);
+}
+
+/// The start of a task that builds on no other. `named_commit` is that of a pull request or a `--head`.
+fn usual_start(
+    authority: Authority,
+    audience: Audience,
+    named_commit: Option<String>,
+    head: Option<Snapshot>,
+) -> Result<Start> {
+    match (named_commit, head) {
+        (Some(_), _) if authority == Authority::Edit && audience == Audience::Local => {
+            Err(Code::NotApplicable.error("edit authority works on your working tree, not on a pull request or another commit"))
+        }
+        (Some(commit), _) => Ok(Start::Commit(Snapshot::at(commit, None))),
+        (None, Some(head)) if authority > Authority::Edit => Ok(Start::Head(head)),
+        (None, _) => Ok(Start::WorkingTree(None)),
     }
-    launch.start = Start::Commit(Snapshot::at(commit, None));
-    Ok(())
 }
 
 async fn head_of(project: &Path) -> Result<Snapshot> {

@@ -12,12 +12,20 @@ use crate::disk::private;
 use crate::model::lifecycle::Refusal;
 use crate::model::{
     self, Brief, Change, Ending, Launch, Message, NewRun, Recipe, RunSpec, RunTrigger, Settings,
-    Start, State, TaskKey, Trigger,
+    Start, TaskKey, Trigger,
 };
 use crate::run::{self, TaskFolder};
 use crate::store::{Store, Survives, Writer};
 use crate::workspace::snapshot;
 use crate::{queue, tasks};
+
+/// What becomes of a task that cannot have its snapshot.
+#[derive(Clone, Copy, PartialEq)]
+pub enum OnFailure {
+    Refuse,
+    /// So that it does not stop the rest of its batch.
+    StoreAsFailed,
+}
 
 /// Takes back what was made for a task that is not stored after all, even if the future is dropped.
 struct Planned<'a> {
@@ -53,20 +61,19 @@ impl Drop for Planned<'_> {
 }
 
 impl Errand {
-    /// Returns the tasks in the order of `plans`. One of several that cannot have its snapshot is
-    /// stored as failed, and does not stop the rest.
+    /// Returns the tasks in the order of `plans`.
     pub(super) async fn queue_plans(
         &self,
         caller: &Caller<'_>,
         plans: Vec<LocalPlan>,
+        on_failure: OnFailure,
     ) -> Result<Vec<TaskKey>> {
         // Opening the store first takes back any change to the working tree that a crash cut short.
         let store = self.store()?;
-        let is_batch = plans.len() > 1;
         let mut planned = Planned { store, plans };
         for mut group in group_by_start(planned.new_tasks()) {
             match fix_start(&mut group).await {
-                Err(error) if is_batch => {
+                Err(error) if on_failure == OnFailure::StoreAsFailed => {
                     for task in group {
                         task.failure = Some(error.to_string());
                     }
@@ -78,7 +85,7 @@ impl Errand {
         let mut failed_runs = Vec::new();
         let keys = queue::enqueue(store, &settings, Survives::Kill, |writer, waiter| {
             // The same message may have come again while this one's brief was being built.
-            if let Some(task) = caller.admit(store)? {
+            if let Some(task) = caller.check_room(store)? {
                 return Ok(vec![task]);
             }
             let new_run = |recipe: &Recipe, message: Option<String>| {
@@ -95,10 +102,18 @@ impl Errand {
                 let key = match plan {
                     LocalPlan::NewTask(task) => {
                         let run = new_run(&task.agent, task.message.clone());
-                        if task.failure.is_some() {
-                            failed_runs.push(run.id.clone());
+                        let run_id = run.id.clone();
+                        let key = add_task(writer, task, run)?;
+                        if let Some(failure) = task.failure.clone()
+                            && let Some(phase) = queue::advance_run(
+                                writer,
+                                &run_id,
+                                RunTrigger::Abandon(Ending::StartFailed(failure)),
+                            )?
+                        {
+                            failed_runs.push((run_id, phase));
                         }
-                        add_task(writer, task, run)?
+                        key
                     }
                     LocalPlan::NextRun { task, agent, message } => add_reply(
                         writer,
@@ -112,8 +127,8 @@ impl Errand {
             }
             Ok(keys)
         })?;
-        for run in failed_runs {
-            run::after_settlement(store, &run, State::Failed, None);
+        for (run, phase) in failed_runs {
+            run::after_settlement(store, &run, &phase, None);
         }
         Ok(keys)
     }
@@ -140,12 +155,8 @@ fn add_task(writer: &mut Writer, task: &NewTask, run: NewRun) -> Result<TaskKey>
         launch.links.push(format!("task:{}", writer.store().task(old)?.id));
         retry::mark_retried(writer, old, &task.id)?;
     }
-    let run_id = run.id.clone();
     let submitted = writer.advance(key, Trigger::Submit(run), &[Change::Launch(launch.into())])?;
     submitted.map_err(|_| Code::Internal.error("a new task took no run"))?;
-    if let Some(failure) = task.failure.clone() {
-        queue::advance_run(writer, &run_id, RunTrigger::Abandon(Ending::StartFailed(failure)))?;
-    }
     Ok(key)
 }
 
@@ -165,11 +176,12 @@ fn add_reply(writer: &mut Writer, key: TaskKey, message: &Message, run: NewRun) 
 
 /// Tasks that start from the same thing share a snapshot. One whose brief is pending takes its own later.
 fn group_by_start<'a>(tasks: impl Iterator<Item = &'a mut NewTask>) -> Vec<Vec<&'a mut NewTask>> {
-    let mut groups: HashMap<String, Vec<_>> = HashMap::new();
+    let mut groups: HashMap<_, Vec<_>> = HashMap::new();
     for task in tasks {
         let Launch { project, authority, start, named_files, hide, brief, .. } = &task.launch;
         if task.failure.is_none() && matches!(brief, Brief::Built(_)) {
-            let key = format!("{:?}", (project, authority, start, named_files, hide));
+            let key =
+                (project.clone(), *authority, start.clone(), named_files.clone(), hide.clone());
             groups.entry(key).or_default().push(task);
         }
     }

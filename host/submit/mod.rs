@@ -20,7 +20,7 @@ mod retry;
 use std::cell::OnceCell;
 
 pub use caller::{Caller, CallerPolicy};
-pub use launch::Preview;
+pub use launch::BuiltLaunch;
 pub use message::{MessageRequest, PartInput, as_text};
 pub use payload::PayloadInput;
 use plan::Plan;
@@ -32,6 +32,7 @@ use crate::app::Errand;
 use crate::base::error::{Code, Error, Result};
 use crate::model::{Message, TaskKey};
 use crate::remote::{Dispatch, Reply, Sent};
+use crate::store::Survives;
 use crate::tasks::Follower;
 
 /// What is asked for.
@@ -71,7 +72,7 @@ impl<'a> Submission<'a> {
 /// What came of a submission.
 pub enum Started<'a> {
     /// A remote agent answered with a message and no task.
-    Reply(Box<Reply>),
+    Message(Box<Reply>),
     Task(Follower<'a>),
 }
 
@@ -80,7 +81,7 @@ impl Started<'_> {
     pub fn into_task(self) -> Result<TaskKey> {
         match self {
             Self::Task(follower) => Ok(follower.task),
-            Self::Reply(reply) => Err(Code::Protocol
+            Self::Message(reply) => Err(Code::Protocol
                 .error(format!("the agent made no task, and said: {}", reply.message.text))),
         }
     }
@@ -90,18 +91,20 @@ impl Errand {
     /// Returns once the task is stored. It goes on without this process.
     pub async fn submit(&self, submission: &Submission<'_>) -> Result<Started<'_>> {
         let caller = &submission.caller;
-        if let Some(task) = caller.admit(self.store()?)? {
+        if let Some(task) = caller.check_room(self.store()?)? {
             return Ok(Started::Task(self.follow(task)));
         }
         let order = caller.restrict(self, submission.order.clone())?;
         match self.plan(order).await? {
-            Plan::Send(plan) => {
-                let (dispatch, retry_of) = *plan;
-                self.send_planned(submission.dispatch.get_or_init(|| dispatch), retry_of).await
+            Plan::Send { dispatch, retry_of } => {
+                self.send_planned(submission.dispatch.get_or_init(|| *dispatch), retry_of).await
             }
             Plan::Local(plan) => {
                 let after = self.last_event()?;
-                let task = self.queue_plans(caller, vec![*plan]).await?.remove(0);
+                let task = self
+                    .queue_plans(caller, vec![*plan], local::OnFailure::Refuse)
+                    .await?
+                    .remove(0);
                 Ok(Started::Task(Follower::new(self, task, None, after)))
             }
         }
@@ -113,13 +116,12 @@ impl Errand {
         retry_of: Option<TaskKey>,
     ) -> Result<Started<'_>> {
         match self.send(dispatch).await? {
-            Sent::Reply(reply) => Ok(Started::Reply(reply)),
+            Sent::Reply(reply) => Ok(Started::Message(reply)),
             Sent::Task { tracker, after } => {
                 if let Some(old) = retry_of {
                     let id = self.task(tracker.task)?.id;
-                    self.store()?.write(crate::store::Survives::Kill, |writer| {
-                        retry::mark_retried(writer, old, &id)
-                    })?;
+                    self.store()?
+                        .write(Survives::Kill, |writer| retry::mark_retried(writer, old, &id))?;
                 }
                 Ok(Started::Task(Follower::new(self, tracker.task, Some(tracker), after)))
             }

@@ -39,7 +39,7 @@ impl Errand {
             content.copy(0, u64::MAX, &mut private::open(&copy)?).cannot_at("write", &copy)?;
             kept.insert(field, KeptFile { original, copy });
         }
-        launch.plugin.digest = self.load_from_catalog(definition.plugin).await?.1;
+        launch.plugin.digest = self.load_from_catalog(definition.plugin).await?.digest.clone();
         launch.brief = Brief::Pending(kept);
         launch.links = named.resolved.links;
         Ok(launch)

@@ -11,8 +11,7 @@ use crate::remote::Dispatch;
 
 pub enum Plan {
     Local(Box<LocalPlan>),
-    /// With the task that it retries, if any.
-    Send(Box<(Dispatch, Option<TaskKey>)>),
+    Send { dispatch: Box<Dispatch>, retry_of: Option<TaskKey> },
 }
 
 pub enum LocalPlan {
@@ -72,9 +71,10 @@ impl Errand {
             Order::Run(request) => self.plan_run(*request).await,
             Order::Reply { task, message } => self.plan_reply(task, message).await,
             Order::Repeat { task, agent, after } => self.plan_repeat(task, &agent, after),
-            Order::Send { agent, message, stream } => {
-                Ok(Plan::Send((Dispatch::new(&agent, *message, stream), None).into()))
-            }
+            Order::Send { agent, message, stream } => Ok(Plan::Send {
+                dispatch: Dispatch::new(&agent, *message, stream).into(),
+                retry_of: None,
+            }),
         }
     }
 
@@ -127,7 +127,7 @@ impl Errand {
         }
         if !launch.plugin.builtin
             && launch.network != Network::Open
-            && let Err(why) = self.namespaces()
+            && let Err(why) = confine::namespaces()
         {
             let plugin = &launch.plugin.name;
             return Err(Code::Denied

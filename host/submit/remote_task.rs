@@ -44,7 +44,7 @@ impl Errand {
         let message = Outgoing { parts, context_id: request.context, ..Outgoing::default() };
         let mut dispatch = Dispatch::new(&agent, message, false);
         dispatch.launch = Some(launch);
-        Ok(Plan::Send((dispatch, request.retry_of).into()))
+        Ok(Plan::Send { dispatch: dispatch.into(), retry_of: request.retry_of })
     }
 
     /// No local path goes to a remote agent.

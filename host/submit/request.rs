@@ -55,20 +55,20 @@ impl Errand {
     /// Returns the request's definition, and its payload with the defaults filled in.
     pub(super) fn validate(&self, request: &RunRequest) -> Result<(Definition<'_>, Value)> {
         let definition = self.catalog.definition(&request.definition)?;
-        let task = definition.spec;
+        let spec = definition.spec;
         let options = &request.options;
-        let payload = request.payload.check(&task.input).map_err(|error| {
-            let hint = format!("`errand run {} --help` describes its fields", task.id);
-            error.about(format_args!("the payload of {}", task.id)).hint(hint)
+        let payload = request.payload.check(&spec.input).map_err(|error| {
+            let hint = format!("`errand run {} --help` describes its fields", spec.id);
+            error.about(format_args!("the payload of {}", spec.id)).hint(hint)
         })?;
-        if options.authority.is_some_and(|asked| asked > task.authority) {
+        if options.authority.is_some_and(|asked| asked > spec.authority) {
             return Err(Code::Denied.error(format!(
                 "--authority can only lower it, and {} has {}",
-                task.id, task.authority
+                spec.id, spec.authority
             )));
-        } else if options.network.as_ref().is_some_and(|asked| !task.network.covers(asked)) {
+        } else if options.network.as_ref().is_some_and(|asked| !spec.network.covers(asked)) {
             return Err(Code::Denied
-                .error(format!("--network can only lower it, and {} has {}", task.id, task.network))
+                .error(format!("--network can only lower it, and {} has {}", spec.id, spec.network))
                 .hint("to grant a host, add it to the agent's `hosts` in config.toml"));
         }
         Ok((definition, payload))

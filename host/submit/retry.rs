@@ -135,7 +135,7 @@ impl Errand {
         }
         let mut dispatch = Dispatch::new(agent, message, false);
         dispatch.launch = self.launch(task.key)?;
-        Ok(Plan::Send((dispatch, Some(task.key)).into()))
+        Ok(Plan::Send { dispatch: dispatch.into(), retry_of: Some(task.key) })
     }
 
     fn first_message(&self, task: &Task) -> Result<Vec<Part>> {

@@ -8,10 +8,17 @@ use crate::run::{self, TaskFolder, saving};
 use crate::store::Survives;
 use crate::workspace::Delivery;
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum ApplyTo {
+    /// Where the task's completion would have put them. Work that was never finished is not pushed.
+    ItsOwnPlace,
+    WorkingTree,
+    /// Where lines conflict, it gets both sides between markers.
+    WorkingTreeWithMarkers,
+}
+
 impl Errand {
-    /// Does what the task's completion would have done, or with `worktree`, merges its changes there.
-    /// Work that was never finished is not pushed.
-    pub async fn apply(&self, key: TaskKey, worktree: bool, marks_conflicts: bool) -> Result<Task> {
+    pub async fn apply(&self, key: TaskKey, to: ApplyTo) -> Result<Task> {
         let store = self.store()?;
         let task = store.task(key)?;
         if task.is_remote() {
@@ -28,26 +35,15 @@ impl Errand {
         if store.task(key)?.work().unsaved {
             self.save_again(key, &launch).await?;
         }
-        self.deliver_saved(
-            &store.task(key)?,
-            &launch,
-            worktree || marks_conflicts,
-            marks_conflicts,
-        )
-        .await?;
+        self.deliver_saved(&store.task(key)?, &launch, to).await?;
         if store.state(key)?.is_terminal() {
             run::tidy_task(store, key);
         }
         store.task(key)
     }
 
-    async fn deliver_saved(
-        &self,
-        task: &Task,
-        launch: &Launch,
-        to_working_tree: bool,
-        marks_conflicts: bool,
-    ) -> Result<()> {
+    async fn deliver_saved(&self, task: &Task, launch: &Launch, to: ApplyTo) -> Result<()> {
+        let to_working_tree = to != ApplyTo::ItsOwnPlace;
         let store = self.store()?;
         let saved = if to_working_tree && launch.authority > Authority::Edit {
             // The working tree lacks what the task follows up as well.
@@ -65,7 +61,7 @@ impl Errand {
             saved: &saved,
             folder: &TaskFolder::of(store, &task.id).workspace(),
             store: store.dir(),
-            marks_conflicts,
+            marks_conflicts: to == ApplyTo::WorkingTreeWithMarkers,
             is_cancelled: &|| false,
         };
         let mut done = Vec::new();
@@ -96,7 +92,7 @@ impl Errand {
         let store = self.store()?;
         let task = store.task(key)?;
         let folder = TaskFolder::of(store, &task.id);
-        let project = run::workspace_project(store, launch, self.namespaces().is_ok())?;
+        let project = run::workspace_project(store, launch)?;
         let summary = task.is_held().then(|| self.last_words(key)).transpose()?;
         let save = async {
             let workspace = folder.reopen(&project, task.work()).await?;

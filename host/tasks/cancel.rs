@@ -18,27 +18,41 @@ use crate::{queue, run};
 /// How often the processes of a cancelled run are woken, in case one has been stopped.
 const WAKE_INTERVAL: Duration = Duration::from_millis(500);
 
+/// What cancelling means for a remote task.
+#[derive(Clone, Copy, PartialEq)]
+pub enum RemoteCancel {
+    AskAgent,
+    /// It counts as cancelled here, and its agent is not told.
+    GiveUp,
+}
+
 impl Errand {
     /// Returns once each local task has ended and its processes are gone, and each remote one's
-    /// agent has answered. With `local`, remote tasks are given up without a call.
-    pub async fn cancel(&self, keys: &[TaskKey], local: bool) -> Result<Vec<Task>> {
+    /// agent has answered. Tasks that have finished are passed over.
+    pub async fn cancel(&self, keys: &[TaskKey], how: RemoteCancel) -> Result<Vec<Task>> {
         let (remote, own): (Vec<_>, Vec<_>) =
             self.tasks(keys)?.into_iter().partition(Task::is_remote);
         let mut outcome = self.cancel_local(&own).await;
-        for task in &remote {
-            if task.state().is_terminal() && (local || keys.len() > 1) {
-                continue;
-            }
-            let cancelled =
-                if local { self.give_up(task.key) } else { self.cancel_remote(task).await };
+        for task in remote.iter().filter(|task| !task.state().is_terminal()) {
+            let cancelled = match how {
+                RemoteCancel::AskAgent => self.cancel_remote(task).await,
+                RemoteCancel::GiveUp => self.give_up(task.key),
+            };
             outcome = outcome.and(cancelled);
         }
         outcome.and_then(|()| self.tasks(keys))
     }
 
     /// Cancels one task, and fails if it had already finished.
-    pub async fn cancel_one(&self, task: TaskKey, local: bool) -> Result<Task> {
-        let task = self.cancel(&[task], local).await?.remove(0);
+    pub async fn cancel_one(&self, task: TaskKey, how: RemoteCancel) -> Result<Task> {
+        let stored = self.task(task)?;
+        if stored.is_remote() && how == RemoteCancel::AskAgent {
+            // Even if it has finished here: it may only have been given up.
+            self.cancel_remote(&stored).await?;
+        } else {
+            self.cancel(&[task], how).await?;
+        }
+        let task = self.task(task)?;
         let state = task.state();
         if state == State::Cancelled || !state.is_terminal() {
             return Ok(task);
@@ -67,25 +81,26 @@ impl Errand {
             tasks.iter().map(cancel).collect::<Result<Vec<_>>>()
         })?;
         let mut outcome = Ok(());
-        let mut ending = Vec::new();
-        let mut ended = Vec::new();
-        for (decision, task) in decided {
+        let mut still_ending = Vec::new();
+        let mut ended_at_once = Vec::new();
+        for (decision, before) in decided {
             match decision {
-                Err(Refusal::BeingApplied) => outcome = outcome.and(Err(being_applied(&task))),
-                Ok(phase) if phase.state().is_terminal() => ended.push(task),
-                _ => ending.push(task),
+                Err(Refusal::BeingApplied) => outcome = outcome.and(Err(being_applied(&before))),
+                Ok(phase) if phase.state().is_terminal() => ended_at_once.push((before, phase)),
+                // A refused one has finished, or was cancelled before and may still be ending.
+                Ok(_) | Err(Refusal::WrongPhase) => still_ending.push(before),
             }
         }
-        for run in ending.iter().filter_map(Task::live_run) {
+        for run in still_ending.iter().filter_map(Task::live_run) {
             Control::Cancel.send(RunFolder::of(store, &run.id).path());
         }
-        for task in ended {
-            match task.live_run() {
-                Some(queued) => run::after_settlement(store, &queued.id, State::Cancelled, None),
-                None => run::tidy_task(store, task.key),
+        for (before, phase) in ended_at_once {
+            match before.live_run() {
+                Some(was_queued) => run::after_settlement(store, &was_queued.id, &phase, None),
+                None => run::tidy_task(store, before.key),
             }
         }
-        self.wait_while_waking(&ending).await.and(outcome)
+        self.wait_while_waking(&still_ending).await.and(outcome)
     }
 
     async fn wait_while_waking(&self, tasks: &[Task]) -> Result<()> {
@@ -97,7 +112,7 @@ impl Errand {
             }
         };
         tokio::select! {
-            outcome = self.wait(&keys, false, Waiting::default()) => outcome,
+            outcome = self.wait(&keys, Waiting::default()) => outcome,
             never = wake => never,
         }
     }

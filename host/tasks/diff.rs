@@ -66,7 +66,7 @@ impl Errand {
         let launch = store.local_launch(task)?;
         let file = scratch_file()?;
         let from = write_earlier_changes(&launch.project, task, &file).await?.unwrap_or(base);
-        let project = run::workspace_project(store, &launch, self.namespaces().is_ok())?;
+        let project = run::workspace_project(store, &launch)?;
         let to = file.try_clone().cannot("write the patch")?;
         let is_live = workspace::preview(&project, &folder, &from, &launch.named_files, to).await?;
         is_live.then(|| contents(file)).transpose()

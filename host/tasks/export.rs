@@ -31,12 +31,12 @@ impl Errand {
         if let Some(project) = self.store()?.task(task)?.project {
             self.check_pin(project.as_ref(), exporter.plugin)?;
         }
-        let (plugin, _) = self.load_from_catalog(exporter.plugin).await?;
+        let plugin = self.load_from_catalog(exporter.plugin).await?;
 
         let store = Store::open(self.store()?.dir())?;
         let request =
             request(store, task, &export.format, &options, &export.output_dir, export.replace)?;
-        Ok(plugin.export(request).await?.files)
+        Ok(plugin.loaded.export(request).await?.files)
     }
 }
 

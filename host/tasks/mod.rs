@@ -15,12 +15,13 @@ mod screen;
 mod served;
 mod wait;
 
-pub use apply::being_applied;
+pub use apply::{ApplyTo, being_applied};
 pub use attach::Attachment;
+pub use cancel::RemoteCancel;
 pub use diff::Diff;
 pub use event_summary::summarize_event;
 pub use export::ExportOptions;
 pub use follow::Follower;
 pub use logs::{LOG_POLL, check_has_terminal};
 pub use screen::TaskScreen;
-pub use wait::{Waiting, verdict};
+pub use wait::Waiting;

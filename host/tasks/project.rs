@@ -37,7 +37,11 @@ impl Errand {
         let project = Some(project.into());
         let open =
             self.list_tasks(&TaskFilter { project, unfinished: true, ..TaskFilter::default() })?;
-        self.cancel(&open.iter().map(|task| task.key).collect::<Vec<_>>(), false).await
+        self.cancel(
+            &open.iter().map(|task| task.key).collect::<Vec<_>>(),
+            super::RemoteCancel::AskAgent,
+        )
+        .await
     }
 
     /// Removes finished checkouts, and tasks older than `age`. No project means every task.

@@ -8,9 +8,8 @@ use futures_util::stream::FuturesUnordered;
 use tokio::sync::oneshot;
 
 use crate::app::Errand;
-use crate::base::error::{Code, Result};
-use crate::base::text::{one_line, shell_word};
-use crate::model::{RunPhase, State, Task, TaskKey};
+use crate::base::error::Result;
+use crate::model::{RunPhase, TaskKey};
 use crate::remote::Tracker;
 use crate::store::RunFolder;
 
@@ -26,11 +25,13 @@ pub struct Waiting {
 }
 
 impl Errand {
-    /// Returns when all the tasks are at rest, or with `any`, when one is.
-    pub async fn wait(&self, tasks: &[TaskKey], any: bool, how: Waiting) -> Result<()> {
-        if !any {
-            return self.wait_each(tasks, how, |_| Ok(())).await;
-        }
+    /// Returns when all the tasks are at rest.
+    pub async fn wait(&self, tasks: &[TaskKey], how: Waiting) -> Result<()> {
+        self.wait_each(tasks, how, |_| Ok(())).await
+    }
+
+    /// Returns when one of them is.
+    pub async fn wait_for_any(&self, tasks: &[TaskKey], how: Waiting) -> Result<()> {
         let waits = tasks.iter().map(|&task| Box::pin(self.wait_for(task, how)));
         futures_util::future::select_ok(waits).await.map(drop)
     }
@@ -117,35 +118,4 @@ impl Errand {
         }
         Ok(())
     }
-}
-
-/// What a task's state means to a command that followed it.
-pub fn verdict(task: &Task) -> Result<()> {
-    let id = shell_word(&task.id);
-    let why = task.summary().map(|said| format!(": {}", one_line(said, 300))).unwrap_or_default();
-    let state = task.state();
-    Err(match state {
-        State::Completed => return Ok(()),
-        State::Failed => {
-            let has_output = task.runs.iter().any(|run| run.tail.as_ref().is_some_and(|tail| !tail.is_empty()));
-            let command = if has_output { "logs" } else { "get" };
-            Code::TaskFailed.error(format!("task {id} failed{why}")).hint(format!("errand task {command} {id}"))
-        }
-        State::Rejected => Code::TaskFailed.error(format!("task {id} was rejected{why}")),
-        State::Cancelled => Code::TaskCancelled.error(format!("task {id} was cancelled")),
-        State::InputRequired if task.is_held() => Code::InputRequired
-            .error(format!("task {id} needs you{why}"))
-            .hint(format!("errand task diff {id}\nerrand task apply {id}")),
-        State::InputRequired => Code::InputRequired
-            .error(format!("task {id} needs input{why}"))
-            .hint(format!("errand task reply {id} TEXT")),
-        State::AuthRequired => Code::AuthRequired
-            .error(format!("task {id} needs authorisation{why}"))
-            .hint(format!("once that is given: errand task reply {id} TEXT")),
-        State::Submitted | State::Working | State::Unknown => Code::WaitTimeout
-            .error(format!("timed out waiting: task {id} is still {state}"))
-            .hint(format!(
-                "it goes on; `errand task wait {id}` waits again, and `errand task cancel {id}` ends it"
-            )),
-    })
 }

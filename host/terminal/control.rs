@@ -21,7 +21,7 @@ const SIZE_FILE: &str = "terminal.size";
 
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Control {
-    /// A cancellation is stored, unless the run already had an ending.
+    /// Wakes the supervisor to a cancellation that is already stored.
     Cancel,
     Keys(Vec<u8>),
     Resize(u16, u16),
@@ -68,7 +68,10 @@ impl Controls {
 
     pub async fn next(&mut self) -> Control {
         loop {
-            let line = self.lines.next_line().await.ok().flatten().unwrap_or_default();
+            let Some(Some(line)) = self.lines.next_line().await.or_log("read the control FIFO")
+            else {
+                return std::future::pending().await;
+            };
             if let Ok(control) = serde_json::from_str(&line) {
                 if let Control::Resize(rows, columns) = control {
                     // Before the resize, so that no viewer meets output for a size it cannot know.

@@ -7,6 +7,7 @@ use anstream::adapter::StripBytes;
 
 use super::log::LogReader;
 use crate::agent::transcript;
+use crate::base::logging::OrLog;
 use crate::base::text::printable;
 use crate::model::LineRule;
 
@@ -83,9 +84,8 @@ pub fn each_piece(log: &mut impl Read, mut take: impl FnMut(&str)) -> io::Result
 /// The last whole lines of what is left to read.
 pub fn last_of(mut log: impl Read) -> String {
     let mut text = String::new();
-    let _ = each_piece(&mut log, |lines| {
-        text = last_lines(&(std::mem::take(&mut text) + lines)).into()
-    });
+    each_piece(&mut log, |lines| text = last_lines(&(std::mem::take(&mut text) + lines)).into())
+        .or_log("read the terminal's log");
     text
 }
 
@@ -94,7 +94,7 @@ pub fn tail(folder: &Path, rules: &[LineRule]) -> String {
     let wanted = if rules.is_empty() { TAIL_BYTES } else { JSON_TAIL_BYTES } as u64;
     let (log, skipped) = LogReader::near_end(folder, wanted);
     let mut text = String::new();
-    let _ = each_piece(&mut log.take(wanted * 2), |lines| text += lines);
+    each_piece(&mut log.take(wanted * 2), |lines| text += lines).or_log("read the terminal's log");
     let text = if skipped { after_first_line(&text) } else { &text };
     last_lines(&transcript::readable(rules, text.into())).into()
 }

@@ -364,7 +364,7 @@ fn commands_side_by_side_store_each_chunk_once() {
     for command in [&mut client, gateway, watch] {
         command.finish().ok();
     }
-    while !tail.line().contains("a2a.stream.status") {}
+    tail.until_line_that(|line| line.contains("a2a.stream.status"));
     assert_eq!(world.artifact_a(), "123");
 }
 

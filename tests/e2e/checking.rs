@@ -95,7 +95,7 @@ fn a_build_by_the_user_during_the_check_cannot_make_it_pass() {
     let mut log = world.spawn("task logs last --follow");
     // Twice it passes on the user's build. Then it gets a copy, which they cannot disturb.
     for _ in 0..3 {
-        while !log.line().starts_with("waiting") {}
+        log.until_line_that(|line| line.starts_with("waiting"));
         world.sh(&format!("touch a; make -sB; touch {turns}/go"));
     }
     let task = world.errand("task wait last --json").exits(83).task();

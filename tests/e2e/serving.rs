@@ -42,6 +42,7 @@ impl Server {
 
     fn open(&self, request_line: &str, headers: &str, body: &str) -> TcpStream {
         let mut socket = TcpStream::connect(&self.address).unwrap();
+        socket.set_read_timeout(Some(PATIENCE)).unwrap();
         let host = if headers.contains("Host:") {
             String::new()
         } else {
@@ -143,7 +144,7 @@ fn a_run_survives_a_restart_and_its_client_resubscribes() {
     );
     let client = server.client("");
     let mut stream = client.spawn("stream box hello --ndjson");
-    while !stream.line().contains("begun") {}
+    stream.until_line_that(|line| line.contains("begun"));
     server.process.signal(Signal::KILL);
     server.process.finish();
     let server = Server::start(server.world, &format!("--agent bot --listen {}", server.address));

@@ -1,6 +1,8 @@
 //! What reaches a person's terminal.
 
 use std::io::{Read, Write};
+use std::os::fd::AsFd;
+use std::time::Instant;
 
 use pty_process::blocking::{Command, Pty, open};
 use rustix::process::Signal;
@@ -12,6 +14,8 @@ use crate::support::*;
 pub struct Screen {
     pub pty: Pty,
     child: std::process::Child,
+    /// By when all that the test waits for must have been shown.
+    deadline: Instant,
     pub seen: String,
     pub terminal: vt100::Parser,
 }
@@ -28,10 +32,19 @@ impl Screen {
             .envs(env)
             .current_dir(&world.project);
         let child = command.args(split(words)).spawn(pts).unwrap();
-        Self { pty, child, seen: String::new(), terminal: vt100::Parser::default() }
+        Self {
+            pty,
+            child,
+            deadline: Instant::now() + PATIENCE,
+            seen: String::new(),
+            terminal: vt100::Parser::default(),
+        }
     }
 
     fn read(&mut self) -> bool {
+        let is_in_time =
+            Instant::now() < self.deadline && is_ready_by(&[self.pty.as_fd()], self.deadline);
+        assert!(is_in_time, "timed out on this screen:\n{}", self.text());
         let mut buffer = [0; 65536];
         let length = self.pty.read(&mut buffer).unwrap_or(0);
         self.seen += &String::from_utf8_lossy(&buffer[..length]);

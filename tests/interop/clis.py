@@ -19,6 +19,7 @@ def connect(world, cli, steps, *flags):
         world.env |= {"GOOGLE_GEMINI_BASE_URL": model.url, "GEMINI_API_KEY": "dummy-key"}
         write(world.home, {".gemini/settings.json": {"model": {"name": "gemini-2.5-flash"}}})
     else:
+        assert cli == "opencode", f"{cli} has no settings here"
         world.env["MOCK_KEY"] = "dummy-key"
         provider = {
             "npm": "@ai-sdk/openai-compatible",

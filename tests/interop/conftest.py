@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import signal
 import ssl
 import subprocess
 import sys
@@ -16,6 +17,19 @@ import pytest
 HERE = Path(__file__).parent
 TOOLS = Path(os.environ["TOOLS"])
 PATIENCE = 120
+
+
+@pytest.fixture(autouse=True)
+def deadline():
+    """No wait in a test, not even a bare read of a pipe, lasts for ever."""
+
+    def give_up(*_):
+        pytest.fail(f"the test took over {5 * PATIENCE} seconds")
+
+    signal.signal(signal.SIGALRM, give_up)
+    signal.alarm(5 * PATIENCE)
+    yield
+    signal.alarm(0)
 
 
 def write(folder, files):

@@ -12,7 +12,7 @@ use crate::cli::follow::{Following, Style};
 use crate::cli::output::Output;
 use crate::cli::page::{BOLD, DIM, Page, cell};
 use crate::model::{self, Authority, Network, RunOptions};
-use crate::submit::{Order, PayloadInput, Preview, RunRequest};
+use crate::submit::{BuiltLaunch, Order, PayloadInput, RunRequest};
 use crate::view;
 
 #[derive(Args)]
@@ -144,9 +144,8 @@ async fn run_one(
     }
     // A local run's supervisor keeps its time; a remote one has only this process.
     let timeout = is_remote.then_some(request.options.timeout);
-    let mut following = Following::new(errand, output, "run_result", Style::Result, timeout)?;
-    following.owns_task = true;
-    following.submit(Order::Run(request.into()), detach).await
+    let following = Following::new(errand, output, "run_result", Style::Result, timeout)?;
+    following.owning_the_task().submit(Order::Run(request.into()), detach).await
 }
 
 async fn run_batch(
@@ -162,18 +161,17 @@ async fn run_batch(
     let orders = requests.into_iter().map(|request| Order::Run(request.into())).collect();
     let tasks = errand.submit_all(orders).await?;
     let timeout = has_remote.then_some(common.options.timeout);
-    let mut following = Following::new(errand, output, "run_result", Style::Result, timeout)?;
-    following.owns_task = true;
-    following.follow_all(&tasks, Some(&context), detach).await
+    let following = Following::new(errand, output, "run_result", Style::Result, timeout)?;
+    following.owning_the_task().follow_all(&tasks, Some(&context), detach).await
 }
 
-fn preview_data(preview: &Preview) -> serde_json::Value {
+fn preview_data(preview: &BuiltLaunch) -> serde_json::Value {
     let mut data = json!(view::json::launch(&preview.launch));
     data["log"] = preview.log.as_str().into();
     data
 }
 
-fn preview(page: &mut Page, Preview { launch, log }: &Preview) {
+fn preview(page: &mut Page, BuiltLaunch { launch, log }: &BuiltLaunch) {
     page.line(launch.brief.text().unwrap_or_default());
     page.styled(DIM, "--- end of the brief; nothing was started ---").line("");
     let sections = [
@@ -204,7 +202,7 @@ async fn preview_batch(errand: &Errand, requests: Vec<RunRequest>, output: &Outp
     });
     output.result("run_preview", &json!({"previews": data.collect::<Vec<_>>()}), |page| {
         let rows = all.iter().map(|one| match one {
-            Ok(Preview { launch, .. }) => {
+            Ok(BuiltLaunch { launch, .. }) => {
                 vec![cell(launch.project.display()), cell(&launch.title)]
             }
             Err(error) => vec![cell("would fail"), cell(error)],

@@ -190,6 +190,10 @@ fn decide_for_run(run: &RunPhase, trigger: RunTrigger, now: Timestamp) -> Decisi
             ..event(EventType::RunLaunched)
         },
         (RunTrigger::Report, Running { .. }) => Transition::default(),
+        // Only an agent that was launched can have reported.
+        (RunTrigger::End(ending), Starting) if ending.report().is_some() => {
+            return Err(Refusal::WrongPhase);
+        }
         (RunTrigger::End(ending), Starting | Running { .. }) => {
             let is_cancelled = ending == Ending::Cancelled;
             let phase = Finishing { ending, supervisor_pid: run.supervisor_pid(), is_cancelled };
@@ -202,11 +206,26 @@ fn decide_for_run(run: &RunPhase, trigger: RunTrigger, now: Timestamp) -> Decisi
             let phase = Delivering { report: report.clone(), supervisor_pid, is_cancelled };
             Transition { run: Some(phase), ..event(EventType::RunDelivering) }
         }
-        (RunTrigger::Settle { settled, summary, next }, Finishing { .. } | Delivering { .. }) => {
+        (RunTrigger::Settle { settled, summary, next }, Finishing { .. } | Delivering { .. })
+            if can_settle_as(run, settled.cause) =>
+        {
             settle(settled, summary, next, run.is_cancelled())
         }
         _ => return Err(Refusal::WrongPhase),
     })
+}
+
+/// The host can overrule an agent's report, but never make one up.
+fn can_settle_as(run: &RunPhase, cause: Cause) -> bool {
+    let reported = match run {
+        RunPhase::Finishing { ending, .. } => ending.cause(),
+        _ => Cause::Done,
+    };
+    match cause {
+        Cause::Done | Cause::Held => reported == Cause::Done,
+        Cause::Blocker => reported == Cause::Blocker,
+        _ => true,
+    }
 }
 
 /// A run that has an ending keeps it. Its supervisor stops what is still to come: a check or a push.

@@ -1,61 +1,68 @@
 //! Every trigger meets every phase. What the table does not list must be refused.
 
+use std::collections::BTreeSet;
+
 use strum::IntoEnumIterator;
 
 use super::*;
 use crate::model::{Exit, FinalReport};
 
-/// `phase + trigger = phase [event]`. A phase is `task/run`, and `!` marks a cancelled run.
+/// `phase + trigger = phase [event]`. A phase is `task/run`, where `active` is `submitted` or `working`.
+/// A finishing run has its ending's cause, and `!` marks a run that is cancelled.
 const TABLE: &str = "
-submitted/none + submit = submitted/queued task.submitted
+active/none + submit = active/queued task.submitted
 
-submitted/queued + hand-over = submitted/queued
-submitted/queued + admit = submitted/starting
-submitted/queued + abandon = failed/settled run.settled
-submitted/queued + cancel = cancelled/settled run.settled
-submitted/starting + launch = working/running run.launched
-submitted/starting + end = submitted/finishing run.ending
-submitted/starting + cancel = submitted/finishing! run.ending
+active/backing_off + hand-over = active/backing_off
+active/backing_off + end-back-off = active/queued
+active/backing_off + abandon = failed/settled run.settled
+active/backing_off + cancel = cancelled/settled run.settled
+active/queued + hand-over = active/queued
+active/queued + admit = active/starting
+active/queued + abandon = failed/settled run.settled
+active/queued + cancel = cancelled/settled run.settled
+active/starting + launch = active/running run.launched
+active/starting + end-failed = active/finishing:no_report run.ending
+active/starting + cancel = active/finishing:cancelled! run.ending
+active/running + report = active/running
+active/running + end-done = active/finishing:done run.ending
+active/running + end-blocker = active/finishing:blocker run.ending
+active/running + end-failed = active/finishing:no_report run.ending
+active/running + cancel = active/finishing:cancelled! run.ending
 
-working/backing_off + hand-over = working/backing_off
-working/backing_off + end-back-off = working/queued
-working/backing_off + abandon = failed/settled run.settled
-working/backing_off + cancel = cancelled/settled run.settled
-working/running + report = working/running
-working/running + end = working/finishing run.ending
-working/running + cancel = working/finishing! run.ending
+active/finishing:done + deliver = active/delivering run.delivering
+active/finishing:done! + deliver = active/delivering! run.delivering
+active/finishing:done + cancel = active/finishing:done! run.cancel_requested
+active/finishing:blocker + cancel = active/finishing:blocker! run.cancel_requested
+active/finishing:no_report + cancel = active/finishing:no_report! run.cancel_requested
+active/delivering + cancel = active/delivering! run.cancel_requested
 
-working/finishing + deliver = working/delivering run.delivering
-working/finishing + cancel = working/finishing! run.cancel_requested
-working/finishing + settle-done = completed/settled run.settled
-working/finishing + settle-blocker = blocked/settled run.settled
-working/finishing + settle-held = held/settled run.settled
-working/finishing + settle-cancelled = cancelled/settled run.settled
-working/finishing + settle-failed = failed/settled run.settled
-working/finishing + settle-and-retry = working/backing_off run.settled
+active/finishing:done + settle-done = completed/settled run.settled
+active/finishing:done! + settle-done = completed/settled run.settled
+active/delivering + settle-done = completed/settled run.settled
+active/delivering! + settle-done = completed/settled run.settled
+active/finishing:done + settle-held = held/settled run.settled
+active/finishing:done! + settle-held = cancelled/settled run.settled
+active/delivering + settle-held = held/settled run.settled
+active/delivering! + settle-held = cancelled/settled run.settled
+active/finishing:blocker + settle-blocker = blocked/settled run.settled
+active/finishing:blocker! + settle-blocker = cancelled/settled run.settled
 
-working/finishing! + deliver = working/delivering! run.delivering
-working/finishing! + settle-done = completed/settled run.settled
-working/finishing! + settle-blocker = cancelled/settled run.settled
-working/finishing! + settle-held = cancelled/settled run.settled
-working/finishing! + settle-cancelled = cancelled/settled run.settled
-working/finishing! + settle-failed = failed/settled run.settled
-working/finishing! + settle-and-retry = cancelled/settled run.settled
+ENDING + settle-cancelled = cancelled/settled run.settled
+ENDING! + settle-cancelled = cancelled/settled run.settled
+ENDING + settle-failed = failed/settled run.settled
+ENDING! + settle-failed = failed/settled run.settled
+ENDING + settle-and-retry = active/backing_off run.settled
+ENDING! + settle-and-retry = cancelled/settled run.settled
+active/finishing:cancelled! + settle-cancelled = cancelled/settled run.settled
+active/finishing:cancelled! + settle-failed = failed/settled run.settled
+active/finishing:cancelled! + settle-and-retry = cancelled/settled run.settled
 
-working/delivering + cancel = working/delivering! run.cancel_requested
-working/delivering + settle-done = completed/settled run.settled
-working/delivering + settle-blocker = blocked/settled run.settled
-working/delivering + settle-held = held/settled run.settled
-working/delivering + settle-cancelled = cancelled/settled run.settled
-working/delivering + settle-failed = failed/settled run.settled
-working/delivering + settle-and-retry = working/backing_off run.settled
-
-blocked/settled + reply = working/queued task.replied
+blocked/settled + reply = active/queued task.replied
 blocked/settled + cancel = cancelled/settled task.cancelled
 blocked/settled + begin-apply = blocked/settled
 blocked/settled + applied = blocked/settled task.applied
 blocked/settled + applied-in-part = blocked/settled task.applied
-held/settled + reply = working/queued task.replied
+held/settled + reply = active/queued task.replied
 held/settled + cancel = cancelled/settled task.cancelled
 held/settled + begin-apply = held/settled
 held/settled + applied = completed/settled task.applied
@@ -75,6 +82,13 @@ remote/none + give-up = given_up/none task.cancelled
 given_up/none + remote-status = remote/none
 ";
 
+/// `ENDING` in the table stands for each of these.
+const ENDINGS: [&str; 4] = [
+    "active/finishing:done",
+    "active/finishing:blocker",
+    "active/finishing:no_report",
+    "active/delivering",
+];
 const RUN: &str = "run";
 const NOW: Timestamp = Timestamp::UNIX_EPOCH;
 
@@ -96,7 +110,9 @@ fn triggers(run: &str) -> Vec<(&'static str, Trigger)> {
         ("abandon", RunTrigger::Abandon(Ending::Lost("its waiter died".into()))),
         ("launch", RunTrigger::Launch { supervisor_pid: 1 }),
         ("report", RunTrigger::Report),
-        ("end", RunTrigger::End(Ending::Done(FinalReport::default()))),
+        ("end-done", RunTrigger::End(Ending::Done(FinalReport::default()))),
+        ("end-blocker", RunTrigger::End(Ending::Blocker(FinalReport::default()))),
+        ("end-failed", RunTrigger::End(Ending::NoReport(Exit::default()))),
         ("deliver", RunTrigger::Deliver),
         ("settle-done", settle(Cause::Done, None)),
         ("settle-blocker", settle(Cause::Blocker, None)),
@@ -122,7 +138,17 @@ fn triggers(run: &str) -> Vec<(&'static str, Trigger)> {
 fn name(phases: &Phases) -> String {
     let run = phases.run.as_ref().map(|(_, run)| run);
     let mark = if run.is_some_and(RunPhase::is_cancelled) { "!" } else { "" };
-    format!("{}/{}{mark}", <&str>::from(&phases.task), run.map_or("none", Into::into))
+    let task = match &phases.task {
+        TaskPhase::Submitted | TaskPhase::Working => "active",
+        other => other.into(),
+    };
+    let cause = match run {
+        Some(RunPhase::Finishing { ending, .. }) => {
+            format!(":{}", serde_json::json!(ending.cause()).as_str().unwrap())
+        }
+        _ => String::new(),
+    };
+    format!("{task}/{}{cause}{mark}", run.map_or("none", Into::into))
 }
 
 fn follow(phases: &Phases, transition: &Transition) -> Phases {
@@ -156,33 +182,28 @@ fn reachable() -> Vec<Phases> {
     found
 }
 
-fn reachable_named(wanted: &str) -> Phases {
-    let found = reachable().into_iter().rfind(|phases| {
-        let is_done =
-            |run: &RunPhase| run.ending().is_none_or(|ending| ending.cause() == Cause::Done);
-        name(phases) == wanted && phases.run.as_ref().is_none_or(|(_, run)| is_done(run))
-    });
-    found.unwrap_or_else(|| panic!("{wanted} cannot be reached"))
-}
-
 #[test]
 fn each_trigger_does_what_the_table_says() {
-    let rows: Vec<_> = TABLE.lines().filter(|row| !row.is_empty()).collect();
-    let mut starts: Vec<_> = rows.iter().filter_map(|row| row.split(' ').next()).collect();
-    starts.dedup();
-    let mut decided = Vec::new();
-    for start in starts {
-        let phases = reachable_named(start);
+    let rows = TABLE.lines().filter(|row| !row.is_empty());
+    let listed: BTreeSet<_> =
+        rows.flat_map(|row| ENDINGS.map(|phase| row.replace("ENDING", phase))).collect();
+    let mut decided = BTreeSet::new();
+    for phases in reachable() {
         for (trigger_name, trigger) in triggers(RUN) {
             let Ok(transition) = decide(&phases, trigger, NOW) else { continue };
             let next = name(&follow(&phases, &transition));
             let event = transition.event.map(|event| format!(" {event}")).unwrap_or_default();
-            decided.push(format!("{start} + {trigger_name} = {next}{event}"));
+            decided.insert(format!("{} + {trigger_name} = {next}{event}", name(&phases)));
         }
     }
-    let missing: Vec<_> = rows.iter().filter(|row| !decided.iter().any(|d| d == *row)).collect();
-    let unlisted: Vec<_> = decided.iter().filter(|row| !rows.contains(&row.as_str())).collect();
-    assert_eq!((missing, unlisted), (vec![], vec![]));
+    assert_eq!(listed.symmetric_difference(&decided).collect::<Vec<_>>(), [""; 0]);
+}
+
+#[test]
+fn a_task_whose_run_was_launched_is_working() {
+    for phases in reachable().iter().filter(|phases| name(phases) == "active/running") {
+        assert_eq!(phases.task, TaskPhase::Working);
+    }
 }
 
 #[test]
@@ -221,18 +242,10 @@ fn an_earlier_run_has_no_say() {
 
 #[test]
 fn a_task_that_is_being_applied_takes_no_reply_or_cancel() {
-    for start in ["blocked/settled", "held/settled"] {
-        let phases = Phases { is_being_applied: true, ..reachable_named(start) };
+    for waiting in reachable().into_iter().filter(|phases| phases.task.state().needs_input()) {
+        let phases = Phases { is_being_applied: true, ..waiting };
         for trigger in [Trigger::Reply(new_run()), Trigger::Cancel] {
             assert_eq!(decide(&phases, trigger, NOW).unwrap_err(), Refusal::BeingApplied);
         }
     }
-}
-
-#[test]
-fn only_a_run_that_is_done_delivers() {
-    let ending = Ending::NoReport(Exit::default());
-    let run = RunPhase::Finishing { ending, supervisor_pid: None, is_cancelled: false };
-    let phases = Phases { run: Some((RUN.into(), run)), ..without_run(TaskPhase::Working) };
-    assert!(decide(&phases, Trigger::Run(RUN.into(), RunTrigger::Deliver), NOW).is_err());
 }

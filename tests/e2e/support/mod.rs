@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 pub use outcome::Outcome;
-pub use process::{Running, is_alive, kill};
+pub use process::{PATIENCE, Running, is_alive, is_ready_by, kill};
 use serde_json::Value;
 use tempfile::TempDir;
 pub use work::{LARGE, SUBMODULE, VAULT};
@@ -230,7 +230,7 @@ impl Drop for World {
 /// For what has no event to wait on, such as a file that another program writes.
 #[track_caller]
 pub fn until(what: &str, mut is_so: impl FnMut() -> bool) {
-    let deadline = std::time::Instant::now() + process::PATIENCE;
+    let deadline = std::time::Instant::now() + PATIENCE;
     while !is_so() {
         assert!(std::time::Instant::now() < deadline, "timed out waiting until {what}");
         std::thread::sleep(std::time::Duration::from_millis(10));

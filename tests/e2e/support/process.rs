@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::Outcome;
 
-/// How long any one wait may take. It is less than nextest gives a test, so that the test says why.
+/// How long any one wait may take.
 pub const PATIENCE: Duration = Duration::from_secs(90);
 /// How much of a command's latest output a failure shows.
 const SHOWN_BYTES: usize = 3000;
@@ -86,6 +86,12 @@ impl Running {
     #[track_caller]
     pub fn line(&mut self) -> String {
         self.line_by(Instant::now() + PATIENCE, "a line")
+    }
+
+    #[track_caller]
+    pub fn until_line_that(&mut self, is_wanted: impl Fn(&str) -> bool) {
+        let deadline = Instant::now() + PATIENCE;
+        while !is_wanted(&self.line_by(deadline, "a certain line")) {}
     }
 
     /// Reads `--ndjson` output up to an event of this type, and returns its `data`.
@@ -202,7 +208,7 @@ pub fn kill(pid: i32, signal: Signal) {
 }
 
 /// Waits until one of some pipes can be read, or one of some processes has exited.
-fn is_ready_by(handles: &[BorrowedFd], deadline: Instant) -> bool {
+pub fn is_ready_by(handles: &[BorrowedFd], deadline: Instant) -> bool {
     let mut polled: Vec<_> =
         handles.iter().map(|handle| PollFd::new(handle, PollFlags::IN)).collect();
     let wait = || {

@@ -6,6 +6,7 @@ use crate::base::error::Result;
 use crate::cli::args::TaskArg;
 use crate::cli::output::Output;
 use crate::cli::render;
+use crate::tasks::ApplyTo;
 use crate::view;
 
 /// Bring in a task's saved changes: to the working tree for edit authority, and else to a branch
@@ -24,7 +25,14 @@ pub struct Apply {
 
 impl Apply {
     pub async fn run(self, errand: &Errand, output: &Output) -> Result<()> {
-        let task = errand.apply(self.task.key(errand)?, self.worktree, self.markers).await?;
+        let to = if self.markers {
+            ApplyTo::WorkingTreeWithMarkers
+        } else if self.worktree {
+            ApplyTo::WorkingTree
+        } else {
+            ApplyTo::ItsOwnPlace
+        };
+        let task = errand.apply(self.task.key(errand)?, to).await?;
         output.result("task_apply", &json!({"task": view::json::task(&task)}), |page| {
             render::task::work(page, &task)
         })

@@ -11,7 +11,8 @@ use crate::cli::follow::stopped_following;
 use crate::cli::interrupts::{Interrupts, Raced};
 use crate::cli::output::Output;
 use crate::cli::render;
-use crate::tasks::{Waiting, verdict};
+use crate::cli::verdict::verdict;
+use crate::tasks::Waiting;
 use crate::view;
 
 /// Wait until tasks end or need input, and exit as they did
@@ -41,7 +42,14 @@ impl Wait {
         let mut interrupts = Interrupts::catch()?;
         let keys = self.tasks.keys(errand, self.local).await?;
         let how = Waiting { local: self.local, interval: self.interval };
-        let stop = interrupts.race(self.timeout.timeout, errand.wait(&keys, self.any, how)).await?;
+        let wait = async {
+            if self.any {
+                errand.wait_for_any(&keys, how).await
+            } else {
+                errand.wait(&keys, how).await
+            }
+        };
+        let stop = interrupts.race(self.timeout.timeout, wait).await?;
         let tasks = errand.tasks(&keys)?;
         if let (Raced::Interrupted, Some(task)) =
             (&stop, tasks.iter().find(|task| !task.state().is_at_rest()))

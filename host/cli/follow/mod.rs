@@ -1,7 +1,7 @@
 //! Stays with a task until it is at rest, then prints its result and exits as it did.
 
-use std::cell::RefCell;
-use std::collections::HashSet;
+mod several;
+
 use std::time::Duration;
 
 use serde::Serialize;
@@ -10,17 +10,17 @@ use serde_json::json;
 use super::interrupts::{Interrupts, Raced};
 use super::output::{Mode, Output};
 use super::page::DIM;
+use super::render;
 use super::updates::Updates;
-use super::{live, render};
+use super::verdict::verdict;
 use crate::app::Errand;
 use crate::base::duration;
 use crate::base::error::{Code, Error, Result};
-use crate::base::logging::OrLog;
 use crate::base::text::shell_word;
-use crate::model::{State, Task, TaskKey, TaskResult};
+use crate::model::{Task, TaskResult};
 use crate::remote::Reply;
 use crate::submit::{Caller, Order, Started, Submission};
-use crate::tasks::{Follower, Waiting, verdict};
+use crate::tasks::{Follower, RemoteCancel};
 use crate::view;
 
 /// What a person is shown on the way.
@@ -40,7 +40,7 @@ pub struct Following<'a> {
     interrupts: Interrupts,
     timeout: Option<Duration>,
     /// Whether Ctrl-C and the timeout end the task, and not only the following.
-    pub owns_task: bool,
+    owns_task: bool,
 }
 
 impl<'a> Following<'a> {
@@ -57,11 +57,17 @@ impl<'a> Following<'a> {
         Ok(Self { errand, output, kind, updates, interrupts, timeout, owns_task: false })
     }
 
+    /// For the command that starts the task: Ctrl-C and the timeout then cancel it.
+    #[must_use]
+    pub fn owning_the_task(self) -> Self {
+        Self { owns_task: true, ..self }
+    }
+
     pub async fn submit(mut self, order: Order, detach: bool) -> Result<()> {
         let submission = Submission::new(Caller::User, order);
         match self.interrupts.race(self.timeout, self.errand.submit(&submission)).await? {
             Raced::Done(Started::Task(follower)) => self.follow(follower, detach).await,
-            Raced::Done(Started::Reply(reply)) => self.print_reply(&reply),
+            Raced::Done(Started::Message(reply)) => self.print_reply(&reply),
             Raced::TimedOut => Err(submission.unanswered("timed out")),
             Raced::Interrupted => {
                 Err(submission.unanswered("interrupted").with_code(Code::Interrupted))
@@ -94,7 +100,11 @@ impl<'a> Following<'a> {
         let timed_out = matches!(stop, Raced::TimedOut) && self.owns_task;
         if self.owns_task && !matches!(stop, Raced::Done(())) {
             // A second Ctrl-C stops waiting for this.
-            stop = self.interrupts.race(None, errand.cancel(&[key], false)).await?.map(drop);
+            stop = self
+                .interrupts
+                .race(None, errand.cancel(&[key], RemoteCancel::AskAgent))
+                .await?
+                .map(drop);
         }
         follower.catch_up(&mut show)?;
         let result = errand.result_of(key)?;
@@ -105,79 +115,6 @@ impl<'a> Following<'a> {
         self.print_result(&result, follower.event_count)?;
         verdict(&result.task)
             .map_err(|error| if timed_out { timed_out_error(&result.task, timeout) } else { error })
-    }
-
-    /// The same for several tasks, with a progress bar and then a table.
-    pub async fn follow_all(
-        mut self,
-        keys: &[TaskKey],
-        context: Option<&str>,
-        detach: bool,
-    ) -> Result<()> {
-        let late = if detach { Vec::new() } else { self.wait_for_all(keys).await? };
-        let tasks = self.errand.tasks(keys)?;
-        let data = json!({"context_id": context, "tasks": view::json::tasks(&tasks)});
-        self.output.result(self.kind, &data, |page| {
-            render::task::outcomes(page, &tasks);
-            let has_failed =
-                tasks.iter().any(|task| matches!(task.state(), State::Failed | State::Rejected));
-            if let Some(context) = context
-                && (detach || has_failed)
-            {
-                let verb = if detach { "wait" } else { "retry" };
-                let command = format!("errand task {verb} --context {}", shell_word(context));
-                page.gap().styled(DIM, &command).line("");
-            }
-        })?;
-        if detach {
-            return Ok(());
-        }
-        tasks.iter().try_for_each(|task| match verdict(task) {
-            Err(_) if late.contains(&task.key) => Err(timed_out_error(task, self.timeout)),
-            verdict => verdict,
-        })
-    }
-
-    /// Returns the remote tasks that ran out of time. A local run's supervisor keeps its time.
-    async fn wait_for_all(&mut self, keys: &[TaskKey]) -> Result<Vec<TaskKey>> {
-        let errand = self.errand;
-        let bar = live::bar(keys.len(), self.output.shows_progress());
-        let shown = RefCell::new(HashSet::new());
-        let ended = |key| {
-            if !shown.borrow_mut().insert(key) {
-                return Ok(());
-            }
-            bar.inc(1);
-            let data = json!({"task": view::json::task(&errand.task(key)?)});
-            self.output.update("task_ended", [data], |_| {})
-        };
-        self.interrupts.restart_the_clock();
-        let wait = errand.wait_each(keys, Waiting::default(), &ended);
-        let mut stop = self.interrupts.race(self.timeout, wait).await?;
-        let mut late = Vec::new();
-        if matches!(stop, Raced::TimedOut) {
-            let open = errand.tasks(keys)?.into_iter().filter(|task| !task.state().is_at_rest());
-            let (remote, local): (Vec<_>, Vec<_>) = open.partition(Task::is_remote);
-            late = remote.iter().map(|task| task.key).collect();
-            let local: Vec<_> = local.iter().map(|task| task.key).collect();
-            let rest = async {
-                let (cancelled, waited) = tokio::join!(
-                    errand.cancel(&late, false),
-                    errand.wait_each(&local, Waiting::default(), &ended)
-                );
-                cancelled.or_log("cancel a task that timed out");
-                waited
-            };
-            stop = self.interrupts.race(None, rest).await?;
-        }
-        if self.owns_task && matches!(stop, Raced::Interrupted) {
-            // A second Ctrl-C stops waiting for this.
-            stop = self.interrupts.race(None, errand.cancel(keys, false)).await?.map(drop);
-        }
-        match errand.tasks(keys)?.iter().find(|task| !task.state().is_at_rest()) {
-            Some(task) if matches!(stop, Raced::Interrupted) => Err(stopped_following(task)),
-            _ => Ok(late),
-        }
     }
 
     fn print_result(self, result: &TaskResult, event_count: usize) -> Result<()> {
