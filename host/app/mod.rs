@@ -63,6 +63,13 @@ impl Errand {
         Ok(Self::with_config(home, config))
     }
 
+    /// For work that was submitted earlier, and has the settings that matter stored with it. An edit
+    /// that has broken the config since must not fail it.
+    pub(crate) fn open_for_queued_work(home: Home) -> Self {
+        let config = Config::load(&home.config_file()).or_log("read the config");
+        Self::with_config(home, config.unwrap_or_default())
+    }
+
     pub(crate) fn with_config(home: Home, config: Config) -> Self {
         Self {
             catalog: Catalog::new(home.plugins_dir()),

@@ -37,7 +37,8 @@ pub async fn run(role: Role, store_dir: &Path, id: &str) -> Result<()> {
 
 async fn supervise(store: &Store, id: &str) -> Result<()> {
     run::supervise(store, id, async |task, launch| {
-        Errand::open(store.run_spec(id)?.settings.home)?.build_pending_brief(task, launch).await
+        let errand = Errand::open_for_queued_work(store.run_spec(id)?.settings.home);
+        errand.build_pending_brief(task, launch).await
     })
     .await
 }

@@ -10,7 +10,6 @@ use tokio::time::{Instant, sleep, sleep_until};
 use crate::app::Errand;
 use crate::base::error::{Code, Result};
 use crate::base::logging::OrLog;
-use crate::config::Config;
 use crate::disk::private;
 use crate::model::{Ending, RunPhase, RunTrigger, Settings, TaskKey, TaskPhase};
 use crate::queue::{self, Inbox};
@@ -37,9 +36,7 @@ pub async fn wait_for_turns(store: Store, id: &str) -> Result<()> {
     let Some(first_run) = any_run_or_leave(&store, id)? else { return Ok(()) };
     let settings = store.run_spec(&first_run)?.settings;
     drop(store);
-    // The config is needed only to reach remote agents, so a broken one does not strand the queue.
-    let config = Config::load(&settings.home.config_file()).or_log("read the config");
-    let errand = Errand::with_config(settings.home.clone(), config.unwrap_or_default());
+    let errand = Errand::open_for_queued_work(settings.home.clone());
     let store = errand.store()?;
     let mut changes = errand.changes();
     let awaited = store.awaited_remote_tasks(id)?.into_iter();

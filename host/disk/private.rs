@@ -65,3 +65,15 @@ fn make_folders_writable(folder: &Path) {
 pub fn lock_dir(path: &Path) -> Result<File> {
     File::open(path).and_then(|dir| dir.lock().map(|()| dir)).cannot_at("lock", path)
 }
+
+/// Creates a folder that is removed again when the result is dropped, unless that is kept.
+pub fn create_temporary_dir(path: &Path) -> Result<tempfile::TempDir> {
+    let parent = path.parent().unwrap_or(path);
+    create_dir(parent)?;
+    tempfile::Builder::new()
+        .prefix(path.file_name().unwrap_or_default())
+        .rand_bytes(0)
+        .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700))
+        .tempdir_in(parent)
+        .cannot_at("create", path)
+}

@@ -25,6 +25,12 @@ impl Git {
         Ok(commits.collect())
     }
 
+    /// A line for each commit of `tip` that is neither in `head` nor on a remote.
+    pub async fn unshared_subjects(&self, tip: &str, head: &str) -> Result<String> {
+        let list = ["rev-list", "--no-commit-header", "--format=%s"];
+        self.must(&[&list[..], &[tip, "--not", head, "--remotes", "--"]].concat()).await
+    }
+
     pub async fn is_ancestor(&self, ancestor: &str, commit: &str) -> Result<bool> {
         Ok(self.ask(&["merge-base", "--is-ancestor", ancestor, commit]).await?.is_some())
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Authority, HostPattern, Network, Start, Step, Usage, Work};
+use super::{Authority, HostPattern, Network, Saved, Start, Step, Usage, Work};
 
 /// Once its brief is built, it never changes.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -32,6 +32,10 @@ pub struct Launch {
     pub start: Start,
     /// What its changes are measured from, if the start has undelivered work of an earlier task.
     pub base: Option<String>,
+    /// Changes in the start that other tasks made and never delivered. They can hold this task's back.
+    pub undelivered: Vec<Saved>,
+    /// The ids of the tasks that it starts from, besides the one that its payload names.
+    pub also_from: Vec<String>,
     /// What the first run of a follow-up begins with: a branch to go on with, and the changes so far.
     pub inherited_work: Work,
     pub conversation: Option<Conversation>,

@@ -65,4 +65,11 @@ impl Snapshot {
     pub fn at(commit: String, branch: Option<String>) -> Self {
         Self { commit, branch, ..Self::default() }
     }
+
+    /// Later work that began here. It is still on that branch, and lent the same files.
+    #[must_use]
+    pub fn moved_to(&self, commit: String) -> Self {
+        let lent = Self { unstored: self.unstored.clone(), ..Self::default() };
+        Self { commit, branch: self.branch.clone(), withheld: self.withheld.clone(), ..lent }
+    }
 }

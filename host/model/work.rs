@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Authority;
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Work {
@@ -23,6 +25,8 @@ pub struct Work {
     pub pushed_to: Option<String>,
     /// They are in the working tree.
     pub applied: bool,
+    /// An earlier result that went to the working tree. The next to go there is measured from it.
+    pub applied_before: Option<String>,
     /// Git was in the middle of a merge or the like when they were saved.
     pub unfinished: bool,
     /// They are only in the checkout.
@@ -83,6 +87,22 @@ impl Work {
         Some(Saved { base: self.base_commit.clone()?, result: self.result_commit.clone()? })
     }
 
+    /// What a completion delivers. If the agent took back work that the user had already applied,
+    /// that is a result without changes, which undoes it.
+    pub fn to_deliver(&self, authority: Authority) -> Option<Saved> {
+        let base = self.base_commit.clone()?;
+        let delivered =
+            if authority > Authority::Edit { &self.branch_commit } else { &self.applied_before };
+        let is_withdrawn = delivered.as_ref().is_some_and(|commit| *commit != base);
+        self.saved().or(is_withdrawn.then(|| Saved { base: base.clone(), result: base }))
+    }
+
+    /// The latest state of the work that went to the working tree.
+    pub fn in_working_tree(&self) -> Option<&String> {
+        let current = self.result_commit.as_ref().or(self.base_commit.as_ref());
+        if self.applied { current } else { self.applied_before.as_ref() }
+    }
+
     pub fn apply(&mut self, change: WorkChange) {
         match change {
             WorkChange::CheckedOut { start, base } => {
@@ -90,6 +110,8 @@ impl Work {
                 self.base_commit = Some(base);
             }
             WorkChange::Saved { result, saved_ref, kept_refs, unfinished } => {
+                self.applied_before = self.in_working_tree().cloned();
+                self.applied = false;
                 self.saved_ref = result.is_some().then_some(saved_ref);
                 self.result_commit = result;
                 self.kept_refs = kept_refs;
@@ -103,7 +125,10 @@ impl Work {
                 self.check = Some(command);
                 self.checked_commit = commit;
             }
-            WorkChange::Applied => self.applied = true,
+            WorkChange::Applied => {
+                self.applied = self.has_patch();
+                self.applied_before = None;
+            }
             WorkChange::Branched { name, commit } => {
                 // Signing gives a commit another id, and leaves its files as they are.
                 if self.checked_commit == self.result_commit {

@@ -2,17 +2,23 @@
 //!
 //! Each step can be repeated after a crash without doing anything twice.
 
+use std::time::Duration;
+
 use super::check::Check;
 use super::context::RunContext;
 use super::executor::Executor;
 use super::saving;
 use super::settle::Settlement;
+use crate::base::cancel;
 use crate::base::error::{Code, Error, Result};
 use crate::base::logging::OrLog;
 use crate::disk::files;
 use crate::model::{Authority, Change, Ending, RunPhase, RunTrigger, Snapshot, WorkChange};
 use crate::store::Survives;
 use crate::workspace::{Delivery, Found, Workspace, usual};
+
+/// How long a cancel waits for the work to be saved. The user's git filters may never end.
+const SAVE_PATIENCE: Duration = Duration::from_secs(5);
 
 /// Who finishes a run.
 pub enum Finisher<'a, 'run> {
@@ -36,7 +42,17 @@ pub async fn finish(run: &RunContext<'_>, finisher: Finisher<'_, '_>) -> Result<
     };
     let start = workspace.as_ref().map(|workspace| workspace.snapshot().clone());
     let summary = done.as_ref().map(|report| report.summary.as_str());
-    let found = match put_away(run, workspace, summary).await {
+    let patience = async {
+        cancel::until(&|| run.is_cancelled()).await;
+        tokio::time::sleep(SAVE_PATIENCE).await;
+    };
+    let saved = tokio::select! {
+        saved = put_away(run, workspace, summary) => saved,
+        () = patience => {
+            Err(Code::Interrupted.error("it was cancelled while git was slow to save it"))
+        }
+    };
+    let found = match saved {
         Ok(found) => found,
         Err(error) => return Ok(unsaved(run, done.is_some(), &error)),
     };
@@ -186,7 +202,7 @@ fn about_ignored_files(run: &RunContext, found: &Found) -> Option<String> {
 
 /// Adds to `settlement` what was done, and a ruling if the work could not be delivered.
 async fn deliver(run: &RunContext<'_>, settlement: &mut Settlement) -> Result<()> {
-    let Some(saved) = run.task()?.work().saved() else { return Ok(()) };
+    let Some(saved) = run.task()?.work().to_deliver(run.launch.authority) else { return Ok(()) };
     // That the check passed is stored first, for a recovery. One that finds it stored is refused this.
     let passed: Vec<_> = settlement.work.drain(..).map(Change::Work).collect();
     run.advance(Survives::PowerLoss, RunTrigger::Deliver, &passed)?;

@@ -1,6 +1,6 @@
 //! Turns the files that an agent left in `$ERRAND_OUTPUT` into artifacts.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fs::{self, Metadata, Permissions};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
@@ -65,6 +65,8 @@ pub fn collect(bodies: &mut NewBodies, root: &Path, limits: &Settings) -> Output
     let mut outputs = Outputs { artifacts: Vec::new(), warnings: Vec::new(), are_all_taken: true };
     let mut room =
         Room { bytes: limits.output_bytes, memory: MEMORY_BUDGET, counted: HashSet::new() };
+    // A file with several names is read once.
+    let mut kinds = HashMap::new();
     let mut pending = vec![root.to_owned()];
     while let Some(path) = pending.pop() {
         let Ok(found) = fs::symlink_metadata(&path) else { continue };
@@ -92,8 +94,13 @@ pub fn collect(bodies: &mut NewBodies, root: &Path, limits: &Settings) -> Output
                 root.display()
             ));
         } else {
-            match part(bodies, &path, &id, room.take_memory(&found)) {
-                Ok(part) => outputs.artifacts.push(Artifact::single(&id, part)),
+            let identity = (found.dev(), found.ino());
+            let known_kind = kinds.get(&identity).copied();
+            match part(bodies, &path, &id, room.take_memory(&found), known_kind) {
+                Ok(part) => {
+                    kinds.insert(identity, part.kind);
+                    outputs.artifacts.push(Artifact::single(&id, part));
+                }
                 Err(error) => outputs.leave(error.to_string()),
             }
         }
@@ -105,7 +112,7 @@ pub fn collect(bodies: &mut NewBodies, root: &Path, limits: &Settings) -> Output
 /// The artifact that shows a task's changes.
 pub fn patch_artifact(bodies: &mut NewBodies, path: &Path) -> Result<Artifact> {
     let is_small = path.metadata().is_ok_and(|file| file.len() <= MAX_INLINE_BYTES);
-    let part = part(bodies, path, "changes.patch", is_small)?;
+    let part = part(bodies, path, "changes.patch", is_small, None)?;
     Ok(Artifact::single(Artifact::PATCH, Part { media_type: Some("text/x-diff".into()), ..part }))
 }
 
@@ -129,22 +136,36 @@ fn artifact_id(relative: &Path) -> String {
     }
 }
 
-fn part(bodies: &mut NewBodies, path: &Path, id: &str, in_memory: bool) -> Result<Part> {
+fn part(
+    bodies: &mut NewBodies,
+    path: &Path,
+    id: &str,
+    in_memory: bool,
+    known_kind: Option<PartKind>,
+) -> Result<Part> {
     let body = if in_memory {
         Body::Bytes(fs::read(path).cannot_at("read", path)?)
     } else {
         bodies.adopt(path)?
     };
-    let is_text = match &body {
+    let kind = match known_kind {
+        Some(kind) => kind,
+        None => kind_of(&body)?,
+    };
+    let part = Part::new(kind, body);
+    let filename = id.strip_prefix("./").unwrap_or(id);
+    Ok(Part { media_type: part.guess_media_type(path), filename: Some(filename.into()), ..part })
+}
+
+fn kind_of(body: &Body) -> Result<PartKind> {
+    let is_text = match body {
         Body::Bytes(bytes) => is_text(bytes),
         Body::File { path, size } if *size <= MAX_TEXT_BYTES => {
             is_text(&fs::read(path).cannot_at("read", path)?)
         }
         _ => false,
     };
-    let part = Part::new(if is_text { PartKind::Text } else { PartKind::Raw }, body);
-    let filename = id.strip_prefix("./").unwrap_or(id);
-    Ok(Part { media_type: part.guess_media_type(path), filename: Some(filename.into()), ..part })
+    Ok(if is_text { PartKind::Text } else { PartKind::Raw })
 }
 
 fn is_text(bytes: &[u8]) -> bool {

@@ -60,7 +60,7 @@ async fn starting_point(run: &RunContext<'_>, work: &Work) -> Result<Option<Snap
              markers",
         ));
     } else if let Some(saved) = work.result_commit.clone() {
-        return Ok(Some(Snapshot::at(saved, snapshot.and_then(|start| start.branch.clone()))));
+        return Ok(Some(snapshot.cloned().unwrap_or_default().moved_to(saved)));
     } else if snapshot.is_some() {
         return Ok(snapshot.cloned());
     }

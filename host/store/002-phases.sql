@@ -100,6 +100,17 @@ FROM artifacts JOIN tasks ON tasks.key = artifacts.task;
 DROP TABLE artifacts;
 ALTER TABLE new_artifacts RENAME TO artifacts;
 
+-- Above edit, a task that waited for others started on the branch of the last that had one.
+UPDATE launches SET launch = json_set(launch, '$.commit', coalesce(
+    (SELECT details ->> 'start_commit' FROM tasks WHERE key = launches.task),
+    (SELECT details ->> 'branch_commit' FROM dependencies JOIN tasks ON tasks.key = awaited
+     WHERE dependencies.task = launches.task AND details ->> 'branch_commit' IS NOT NULL
+         AND project = launch ->> 'project'
+     ORDER BY dependencies.rowid DESC),
+    launch ->> 'commit'))
+WHERE task IN (SELECT task FROM dependencies)
+    AND launch ->> 'authority' IN ('branch', 'commit', 'push') AND launch ->> 'base' IS NULL;
+
 UPDATE launches SET launch = json_set(
     json_remove(launch, '$.commit'),
     '$.brief', iif(launch ->> 'brief' = '',

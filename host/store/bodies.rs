@@ -155,11 +155,15 @@ impl NewBodies {
     fn link_or_copy(&mut self, original: &Path, path: &Path) -> io::Result<u64> {
         let found = fs::symlink_metadata(original)?;
         let identity = (found.dev(), found.ino());
-        match self.by_original.get(&identity) {
-            Some(earlier) => fs::hard_link(earlier, path)?,
-            None if found.nlink() == 1 => fs::hard_link(original, path)?,
+        if let Some(earlier) = self.by_original.get(&identity) {
+            fs::hard_link(earlier, path)?;
+            File::open(&self.folder)?.sync_all()?;
+            return Ok(path.metadata()?.len());
+        } else if found.nlink() == 1 {
+            fs::hard_link(original, path)?;
+        } else {
             // A file with another name could still be changed through it.
-            None => drop(fs::copy(original, path)?),
+            fs::copy(original, path)?;
         }
         fs::set_permissions(path, fs::Permissions::from_mode(0o600))?;
         let file = File::open(path)?;

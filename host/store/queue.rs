@@ -85,8 +85,14 @@ impl Store {
         self.rows(sql, [waiter], |row| row.get(0).map(TaskKey))
     }
 
-    pub fn is_awaited(&self, task: TaskKey) -> Result<bool> {
-        self.exists("SELECT 1 FROM dependencies WHERE awaited = ? AND NOT met LIMIT 1", [task.0])
+    /// Whether a task that has yet to start waits for this one, or builds on it.
+    pub fn is_needed(&self, task: &Task) -> Result<bool> {
+        let sql = "SELECT 1 FROM dependencies WHERE awaited = ?1 AND NOT met
+                   UNION ALL
+                   SELECT 1 FROM links CROSS JOIN runs USING (task)
+                   WHERE link = 'task:' || ?2 AND phase_name IN ('backing_off', 'queued', 'starting')
+                   LIMIT 1";
+        self.exists(sql, params![task.key.0, task.id])
     }
 
     /// The tasks that `task` was told to wait for, in the order given.

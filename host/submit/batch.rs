@@ -33,6 +33,9 @@ impl Errand {
     /// Checks every line. What a line leaves out comes from `common`, the command line.
     pub fn read_batch(&self, file: &Path, common: &RunRequest) -> Result<Vec<RunRequest>> {
         let source = text::read_document(file)?;
+        // `last` is the newest task here, whatever a line's folder is.
+        let mut common = common.clone();
+        self.pin_task_names(&mut common)?;
         let mut requests = Vec::new();
         let mut problems = Vec::new();
         for (number, line) in (1..).zip(source.lines()).filter(|(_, line)| !line.trim().is_empty())
@@ -47,7 +50,7 @@ impl Errand {
                 ));
                 break;
             }
-            match self.read_line(line, common) {
+            match self.read_line(line, &common) {
                 Ok(request) => requests.push(request),
                 Err(error) => problems.push(format!("{}:{number}: {error}", file.display())),
             }

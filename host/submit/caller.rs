@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
+use super::payload::names_the_start;
 use super::{Order, PayloadInput, RunRequest};
 use crate::app::Errand;
 use crate::base::error::{Code, Result};
@@ -72,9 +73,9 @@ fn link_for(message: &Message) -> String {
     format!("message:{}", message.id)
 }
 
-/// A field that would let a caller read a file of the server's, or choose a command for it.
-fn is_server_side(field: &Value) -> bool {
-    field["format"] == "file" || field["format"] == "command"
+/// A field that would let a caller read a file or any ref of the server's, or choose a command for it.
+fn is_server_side(name: &str, field: &Value) -> bool {
+    field["format"] == "file" || field["format"] == "command" || names_the_start(name, field)
 }
 
 impl CallerPolicy {
@@ -88,7 +89,7 @@ impl CallerPolicy {
     /// The fields that a caller may set, or `None` if it cannot run this definition.
     pub fn open_fields(&self, task: &TaskSpec) -> Option<Fields> {
         let (closed, open): (Vec<_>, Vec<_>) =
-            task.input.0.clone().into_iter().partition(|(_, field)| is_server_side(field));
+            task.input.0.clone().into_iter().partition(|(name, field)| is_server_side(name, field));
         let can_run = task.authority <= self.max_authority
             && closed.iter().all(|(_, field)| field.get("default").is_some());
         // A definition with nothing but such fields, like fix-ci, has nothing left to work from.
@@ -115,13 +116,13 @@ impl CallerPolicy {
         for (name, field) in &task.input.0 {
             let Some(value) = document.get_mut(name).filter(|value| *value != "") else { continue };
             let names_a_task = field["format"] == "task";
-            if foreign_brief.is_some() && (names_a_task || is_server_side(field)) {
+            if foreign_brief.is_some() && (names_a_task || is_server_side(name, field)) {
                 *value = "".into();
             } else if names_a_task {
                 self.check_is_theirs(errand, value.as_str().unwrap_or_default())?;
-            } else if is_server_side(field) {
+            } else if is_server_side(name, field) {
                 return Err(Code::Denied.error(format!(
-                    "a caller cannot set {name}, which names a file or command on the server"
+                    "a caller cannot set {name}, which names a file, commit or command on the server"
                 )));
             }
         }

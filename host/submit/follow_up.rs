@@ -1,12 +1,13 @@
 //! A reply to a finished task: a new task that goes on with its branch and its conversation.
 
+use super::left_off::{BranchNow, LeftOff, inherited_undelivered};
 use super::plan::NewTask;
 use crate::app::Errand;
 use crate::base::error::{Code, Result};
 use crate::base::logging::OrLog;
 use crate::git::Git;
 use crate::model::{
-    Authority, Brief, Conversation, Launch, Message, Recipe, Saved, Snapshot, Start, Task, Work,
+    Authority, Brief, Conversation, Launch, Message, Recipe, Snapshot, Start, Task, Work,
 };
 use crate::{brief, confine, run};
 
@@ -24,11 +25,6 @@ impl Errand {
                 .error(format!("task {} never started", task.id))
                 .hint("use `errand task retry`"));
         };
-        if task.work().unsaved {
-            return Err(Code::NotApplicable
-                .error(format!("the work of task {} is not saved yet", task.id))
-                .hint(format!("`errand task apply {}` tries again to save it", task.id)));
-        }
         let text = reply.text.clone();
         let conversation = [store.history(task.key, None)?, vec![reply]].concat();
         launch.brief = Brief::Built(brief::with_conversation(earlier_brief, &conversation));
@@ -59,81 +55,69 @@ impl Errand {
 /// Makes `launch`, which was `task`'s, start where that task left off.
 async fn go_on_from(task: &Task, launch: &mut Launch) -> Result<()> {
     let work = task.work();
+    let left_off = LeftOff::of(task, launch)?;
+    let began = launch.start.snapshot().cloned().unwrap_or_default();
     launch.start = launch.start.clone().repeated();
+    launch.undelivered = inherited_undelivered(task, launch);
     if launch.authority == Authority::Research {
         return Ok(());
     }
-    let branch_name = launch.start.snapshot().and_then(|start| start.branch.clone());
-    let at = |commit: &String| Start::Commit(Snapshot::at(commit.clone(), branch_name.clone()));
-    let mut inherited = Work {
+    let at = |commit: String| Start::Commit(began.moved_to(commit));
+    launch.inherited_work = Work {
         branch: work.branch.clone(),
         branch_commit: work.branch_commit.clone(),
+        applied_before: work.in_working_tree().cloned(),
         earlier: work.earlier.iter().cloned().chain(work.saved()).collect(),
         ..Work::default()
     };
-    match left_off(task, launch) {
+    match left_off {
         LeftOff::Undelivered(saved) => {
-            launch.start = at(&saved.result);
+            launch.start = at(saved.result);
             launch.base = Some(saved.base);
         }
         LeftOff::WhereItBegan => {}
         LeftOff::InTheWorkingTree => {
             launch.start = Start::WorkingTree(None);
             launch.base = None;
+            launch.inherited_work.applied_before = None;
         }
         LeftOff::OnItsBranch => {
-            let on_branch = start_on_branch(&Git::at(&launch.project)?, &mut inherited).await?;
             // With a base and no result, it took back all the undelivered work that it was given.
-            let taken_back_to = launch.base.take().as_ref().map(at);
-            if let Some(start) = on_branch.or(taken_back_to) {
-                launch.start = start;
+            if let Some(base) = launch.base.take() {
+                launch.start = at(base);
             }
+            start_on_branch(task, launch).await?;
         }
     }
-    launch.inherited_work = inherited;
     Ok(())
 }
 
-/// Where the work of a finished task is.
-enum LeftOff {
-    /// Only on a ref, or in the working tree though it was meant for a branch.
-    Undelivered(Saved),
-    /// It was given undelivered work, and failed before it changed any.
-    WhereItBegan,
-    InTheWorkingTree,
-    /// If it has one.
-    OnItsBranch,
-}
-
-fn left_off(task: &Task, launch: &Launch) -> LeftOff {
-    let work = task.work();
-    let is_edit = launch.authority == Authority::Edit;
-    let is_delivered =
-        work.saved_ref.is_none() && (is_edit || work.branch_commit == work.result_commit);
-    let has_reported = task.settled().is_some_and(|settled| settled.cause.accepts_the_report());
-    match work.saved() {
-        Some(saved) if !is_delivered => LeftOff::Undelivered(saved),
-        None if launch.base.is_some() && !has_reported => LeftOff::WhereItBegan,
-        _ if is_edit => LeftOff::InTheWorkingTree,
-        _ => LeftOff::OnItsBranch,
-    }
-}
-
-/// The user may have added to the branch since, or merged it. `None` if there never was one.
-async fn start_on_branch(git: &Git, inherited: &mut Work) -> Result<Option<Start>> {
-    let (Some(name), Some(commit)) = (inherited.branch.clone(), inherited.branch_commit.clone())
-    else {
-        return Ok(None);
+/// The user may have added to the branch since, or merged it.
+async fn start_on_branch(task: &Task, launch: &mut Launch) -> Result<()> {
+    let git = Git::at(&launch.project)?;
+    let (head, users_branch) = git.head().await?;
+    let at_head = Start::Head(Snapshot::at(head.clone(), users_branch));
+    let gone = format!("the branch of task {} is gone", task.id);
+    launch.start = match BranchNow::of(&git, task.work(), &head).await? {
+        None => return Ok(()),
+        Some(BranchNow::At { name, tip }) => {
+            launch.inherited_work.branch_commit = Some(tip.clone());
+            launch.start = Start::Commit(Snapshot::at(tip, Some(name)));
+            return Ok(());
+        }
+        Some(BranchNow::Merged) => at_head,
+        Some(BranchNow::Dropped(commit)) if git.has_object(&commit).await => {
+            launch.notes.push(format!("{gone}, so this starts from the commit that it had"));
+            Start::Commit(Snapshot::at(commit, None))
+        }
+        Some(BranchNow::Dropped(_)) => {
+            launch.notes.push(format!(
+                "{gone} with its commits, so this starts from HEAD, which may lack its changes"
+            ));
+            at_head
+        }
     };
-    if let Some(tip) = git.tips(&[&name]).await?.remove(&name) {
-        inherited.branch_commit = Some(tip.commit.clone());
-        return Ok(Some(Start::Commit(Snapshot::at(tip.commit, Some(name)))));
-    }
-    inherited.branch = None;
-    inherited.branch_commit = None;
-    if git.has_object(&commit).await && !git.is_ancestor(&commit, "HEAD").await? {
-        return Ok(Some(Start::Commit(Snapshot::at(commit, None))));
-    }
-    let (head, branch) = git.head().await?;
-    Ok(Some(Start::Head(Snapshot::at(head, branch))))
+    launch.inherited_work.branch = None;
+    launch.inherited_work.branch_commit = None;
+    Ok(())
 }

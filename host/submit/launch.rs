@@ -54,7 +54,10 @@ impl Errand {
         let options = request.options.clone();
         let project = git::project_root(&request.dir)
             .unwrap_or_else(|_| std::path::absolute(&request.dir).unwrap_or_default());
+        let grants = self.config.project(&project);
         Ok(Launch {
+            setup_hosts: grants.setup_hosts,
+            lend: grants.lend,
             definition: spec.id.clone(),
             plugin: PluginRef {
                 name: definition.plugin.manifest().name.clone(),
@@ -70,7 +73,9 @@ impl Errand {
             authority: options.authority.unwrap_or(spec.authority),
             network: options.network.clone().unwrap_or(spec.network.clone()),
             result_schema: spec.result.clone(),
+            links: request.also_from.iter().map(|id| format!("task:{id}")).collect(),
             typed_in: place_in(&project, &request.dir),
+            also_from: request.also_from.clone(),
             project,
             options,
             ..Launch::default()
@@ -84,9 +89,7 @@ impl Errand {
         let project = git::project_root(&request.dir)?;
         self.check_pin(&project, definition.plugin)?;
         let project_file = ProjectFile::read(&project)?;
-        let grants = self.config.project(&project);
-        launch.setup_hosts = grants.setup_hosts;
-        launch.lend = grants.lend;
+
         launch.hide.clone_from(&project_file.hide);
 
         let Named { mut resolved, from } = match request.foreign_brief {
@@ -95,18 +98,31 @@ impl Errand {
                 self.resolve(&spec.input, &launch.payload, &project, &request.kept_files).await?
             }
         };
-        launch.links.clone_from(&resolved.links);
+        launch.links.extend(resolved.links.iter().cloned());
         launch.named_files.clone_from(&resolved.project_files);
         take_named_commands(&mut launch, spec, &resolved);
-        self.start_from_earlier_work(&mut launch, &mut resolved, from, &request.after).await?;
+        self.start_from_earlier_work(&mut launch, &mut resolved, from, request).await?;
         let named_commit = resolved.head.clone();
+        if let Some(then) = &request.head
+            && head_of(&project).await? != *then
+        {
+            // The user has moved on, and what they have now is nothing to this task.
+            resolved.head.get_or_insert_with(|| then.commit.clone());
+        }
 
         let plugin = self.load_from_catalog(definition.plugin).await?;
         launch.plugin.digest.clone_from(&plugin.digest);
         // Git answers while the plugin works.
         let may_need_head = launch.authority > Authority::Research && named_commit.is_none();
+        let head = async {
+            match &request.head {
+                _ if !may_need_head => None,
+                Some(then) => Some(Ok(then.clone())),
+                None => Some(head_of(&project).await),
+            }
+        };
         let (head, built) = tokio::join!(biased;
-            async { if may_need_head { Some(head_of(&project).await) } else { None } },
+            head,
             self.build_body(&plugin.loaded, request, spec, &launch, resolved),
         );
         let Built { body, plan, files_read, log } = built?;
@@ -208,7 +224,7 @@ fn usual_start(
     }
 }
 
-async fn head_of(project: &Path) -> Result<Snapshot> {
+pub(super) async fn head_of(project: &Path) -> Result<Snapshot> {
     let git = Git::at(project).map_err(|error| error.about("changing files needs git"))?;
     let (commit, branch) = git.head().await?;
     Ok(Snapshot::at(commit, branch))

@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use tempfile::TempDir;
+
 use super::plan::{LocalPlan, NewTask};
 use super::{Caller, retry};
 use crate::app::Errand;
@@ -47,15 +49,14 @@ impl Drop for Planned<'_> {
         let store = self.store;
         for task in self.new_tasks() {
             if !matches!(store.task_key(&task.agent.name, &task.id), Ok(None)) {
+                task.kept_files.take().map(TempDir::keep);
                 continue;
             }
             if let Some(taken) = task.launch.start.snapshot() {
                 snapshot::release(&task.launch.project, taken, &task.id);
             }
-            for folder in [TaskFolder::of(store, &task.id).path(), &store.kept_files(&task.id)] {
-                private::remove_tree(folder)
-                    .or_log("remove the files of a task that was not stored");
-            }
+            private::remove_tree(TaskFolder::of(store, &task.id).path())
+                .or_log("remove the folder of a task that was not stored");
         }
     }
 }
@@ -166,6 +167,9 @@ fn add_reply(writer: &mut Writer, key: TaskKey, message: &Message, run: NewRun) 
     let task = writer.store().task(key)?;
     Err(match refusal {
         Refusal::BeingApplied => tasks::being_applied(&task),
+        Refusal::WrongPhase if task.state().is_terminal() => Code::NotApplicable
+            .error(format!("task {} has just ended as {}", task.id, task.state()))
+            .hint("reply again to start a follow-up"),
         Refusal::WrongPhase => Code::NotApplicable.error(format!(
             "task {} is {}, and is not asking for a reply",
             task.id,
@@ -174,12 +178,14 @@ fn add_reply(writer: &mut Writer, key: TaskKey, message: &Message, run: NewRun) 
     })
 }
 
-/// Tasks that start from the same thing share a snapshot. One whose brief is pending takes its own later.
+/// Tasks that start from the same thing share a snapshot. One whose brief is pending reads
+/// the working tree later.
 fn group_by_start<'a>(tasks: impl Iterator<Item = &'a mut NewTask>) -> Vec<Vec<&'a mut NewTask>> {
     let mut groups: HashMap<_, Vec<_>> = HashMap::new();
     for task in tasks {
         let Launch { project, authority, start, named_files, hide, brief, .. } = &task.launch;
-        if task.failure.is_none() && matches!(brief, Brief::Built(_)) {
+        let is_known = matches!(brief, Brief::Built(_)) || start.snapshot().is_some();
+        if task.failure.is_none() && is_known {
             let key =
                 (project.clone(), *authority, start.clone(), named_files.clone(), hide.clone());
             groups.entry(key).or_default().push(task);

@@ -8,6 +8,7 @@ mod caller;
 mod earlier_work;
 mod follow_up;
 mod launch;
+mod left_off;
 mod local;
 mod message;
 mod payload;

@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 
 use super::RunRequest;
 use crate::app::Errand;
-use crate::base::error::{Code, IoContext, Result};
+use crate::base::error::{Code, Error, IoContext, Result};
 use crate::base::text;
 use crate::disk::hidden::may_hold_secrets;
 use crate::disk::home;
@@ -66,30 +66,28 @@ pub struct Named {
 
 impl Errand {
     /// Puts each task's id in place of `last` or a prefix, which may mean another task later.
-    /// Of several `--from`, the last is the field's value, and the others count as `--after`.
+    /// Of several `--from`, the last is the field's value.
     pub(super) fn pin_task_names(&self, request: &mut RunRequest) -> Result<()> {
-        let task_fields = self.task_fields(request)?;
-        if task_fields.is_empty() {
-            return Ok(());
-        }
-        let (_, payload) = self.validate(request)?;
-        for field in task_fields {
-            let find = |name: &str| {
-                self.find_task_from(&request.dir, name, None).map_err(|error| error.about(&field))
+        for (field, default) in self.task_fields(request)? {
+            let id_of = |name: &str| {
+                let key = self.find_task_from(&request.dir, name, None);
+                Ok::<_, Error>(self.task(key.map_err(|error| error.about(&field))?)?.id)
             };
-            let mut given: Vec<_> =
-                request.payload.settings.extract_if(.., |(name, _)| *name == field).collect();
-            given.pop();
+            let given = request.payload.settings.extract_if(.., |(name, _)| *name == field);
+            let mut names: Vec<_> = given.map(|(_, name)| name).collect();
+            let in_document = request.payload.document.get(&field).cloned();
+            let mut value = names.pop().map(Value::from).or(in_document).unwrap_or(default);
             if field == FROM {
-                for (_, name) in given {
-                    request.after.push(find(&name)?);
+                for name in names {
+                    request.also_from.push(id_of(&name)?);
                 }
             }
-            let id = match payload[&field].as_str().unwrap_or_default() {
-                "" => String::new(),
-                name => self.task(find(name)?)?.id,
-            };
-            request.payload.document.insert(field, id.into());
+            if let Some(name) = value.as_str().filter(|name| !name.is_empty()) {
+                value = id_of(name)?.into();
+            }
+            if !value.is_null() {
+                request.payload.document.insert(field, value);
+            }
         }
         Ok(())
     }
@@ -100,7 +98,10 @@ impl Errand {
         old_id: &str,
         new_id: &str,
     ) -> Result<()> {
-        for field in self.task_fields(request)? {
+        for id in request.also_from.iter_mut().filter(|id| *id == old_id) {
+            *id = new_id.into();
+        }
+        for (field, _) in self.task_fields(request)? {
             if let Some(value) =
                 request.payload.document.get_mut(&field).filter(|value| *value == old_id)
             {
@@ -110,11 +111,12 @@ impl Errand {
         Ok(())
     }
 
-    fn task_fields(&self, request: &RunRequest) -> Result<Vec<String>> {
+    /// Their names and defaults.
+    fn task_fields(&self, request: &RunRequest) -> Result<Vec<(String, Value)>> {
         let fields = self.catalog.definition(&request.definition)?.spec.input.0.iter();
         let of_tasks =
             fields.filter(|(_, field)| field["format"] == "task" && field["type"] == "string");
-        Ok(of_tasks.map(|(name, _)| name.clone()).collect())
+        Ok(of_tasks.map(|(name, field)| (name.clone(), field["default"].clone())).collect())
     }
 
     /// Finds what the payload's `format` fields name. An empty value, or pull request 0, names nothing.
@@ -133,8 +135,7 @@ impl Errand {
             let facts = match field["format"].as_str() {
                 _ if value.is_empty() => continue,
                 Some("git-ref") => {
-                    let is_the_start = name == HEAD && field["default"] == "";
-                    resolve_ref(resolved, project, &value, is_the_start).await
+                    resolve_ref(resolved, project, &value, names_the_start(name, field)).await
                 }
                 Some("pull-request") if value != "0" => {
                     resolve_pull_request(resolved, project, &value).await
@@ -165,6 +166,10 @@ impl Errand {
         }
         Ok(facts)
     }
+}
+
+pub(super) fn names_the_start(name: &str, field: &Value) -> bool {
+    name == HEAD && field["format"] == "git-ref" && field["default"] == ""
 }
 
 async fn resolve_ref(

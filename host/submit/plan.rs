@@ -1,5 +1,7 @@
 //! From an order to all that is needed to carry it out. Nothing is stored or sent.
 
+use tempfile::TempDir;
+
 use super::{Order, RunRequest};
 use crate::agent;
 use crate::app::Errand;
@@ -36,6 +38,8 @@ pub struct NewTask {
     pub retry_of: Option<TaskKey>,
     /// Why it cannot run, for a task of a batch that is stored all the same.
     pub failure: Option<String>,
+    /// The copies of the files that its payload names, until it is stored.
+    pub kept_files: Option<TempDir>,
 }
 
 impl NewTask {
@@ -50,6 +54,7 @@ impl NewTask {
             message: None,
             retry_of: None,
             failure: None,
+            kept_files: None,
         }
     }
 
@@ -85,19 +90,19 @@ impl Errand {
         }
         let id = model::new_id();
         let awaited = self.tasks(&request.after)?;
-        let launch = if awaited.iter().all(|task| task.state() == State::Completed) {
-            self.build_launch(&request).await?.launch
+        let (launch, kept_files) = if awaited.iter().all(|task| task.state() == State::Completed) {
+            (self.build_launch(&request).await?.launch, None)
         } else {
             self.pending_launch(&request, &id).await?
         };
         let agent = agent::choose(&self.config, request.agent.as_deref())?;
         self.check_can_run(&launch, &agent)?;
-        Ok(NewTask { id, ..NewTask::for_request(&request, launch, agent) }.into())
+        Ok(NewTask { id, kept_files, ..NewTask::for_request(&request, launch, agent) }.into())
     }
 
     async fn plan_reply(&self, key: TaskKey, message: Message) -> Result<Plan> {
         let task = self.task(key)?;
-        let launch = self.store()?.local_launch(&task)?;
+        let launch = self.launch_in_place(&task)?;
         let agent = agent::find(&self.config, &task.agent)?;
         self.check_can_run(&launch, &agent)?;
         if task.state().is_terminal() {

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::PayloadInput;
 use crate::app::Errand;
 use crate::base::error::{Code, Result};
-use crate::model::{Brief, KeptFile, Launch, RunOptions, Task, TaskKey};
+use crate::model::{Brief, KeptFile, Launch, RunOptions, Snapshot, Start, Task, TaskKey};
 use crate::plugin::Definition;
 
 #[derive(Clone, Default)]
@@ -24,6 +24,10 @@ pub struct RunRequest {
     pub context: Option<String>,
     /// The tasks that must complete first.
     pub after: Vec<TaskKey>,
+    /// The ids of the tasks to start from, besides the one that the payload names.
+    pub also_from: Vec<String>,
+    /// The user's HEAD when it was first submitted, if that was earlier.
+    pub head: Option<Snapshot>,
     /// Copies of the files that the payload names, by field, if it was first submitted earlier.
     pub kept_files: BTreeMap<String, KeptFile>,
     pub retry_of: Option<TaskKey>,
@@ -37,6 +41,10 @@ impl RunRequest {
             Brief::Pending(files) => files.clone(),
             Brief::Built(_) => BTreeMap::new(),
         };
+        let head = match &launch.start {
+            Start::Head(head) => Some(head.clone()),
+            _ => None,
+        };
         Self {
             definition: launch.definition.clone(),
             text: launch.text.clone(),
@@ -45,6 +53,8 @@ impl RunRequest {
             agent: Some(task.agent.clone()),
             options: launch.options.clone(),
             context: task.context_id.clone(),
+            also_from: launch.also_from.clone(),
+            head,
             kept_files,
             ..Self::default()
         }

@@ -8,12 +8,32 @@ use crate::a2a::wire::{self, Outgoing};
 use crate::agent;
 use crate::app::Errand;
 use crate::base::error::{Code, Result};
-use crate::model::{Brief, Change, EventType, Part, State, Task, TaskKey};
+use crate::model::{Authority, Brief, Change, EventType, Part, State, Task, TaskKey};
 use crate::remote::Dispatch;
 use crate::store::Writer;
 
+/// The new task also stands in for an earlier retry that failed.
 pub fn mark_retried(writer: &mut Writer, old: TaskKey, new_id: &str) -> Result<()> {
-    writer.record(old, None, EventType::TaskRetried, vec![Change::RetriedBy(new_id.into())])
+    let store = writer.store();
+    let mut replaced = vec![old];
+    let mut latest = store.task(old)?;
+    while let Some(id) = &latest.details.retried_by {
+        // It may have been cleaned away.
+        let Ok(retry) = store.find_task(id, None) else { break };
+        latest = store.task(retry)?;
+    }
+    if latest.key != old && latest.state().is_terminal() && latest.state() != State::Completed {
+        replaced.push(latest.key);
+    }
+    for task in replaced {
+        writer.record(
+            task,
+            None,
+            EventType::TaskRetried,
+            vec![Change::RetriedBy(new_id.into())],
+        )?;
+    }
+    Ok(())
 }
 
 impl Errand {
@@ -75,7 +95,10 @@ impl Errand {
     fn order_to_retry(&self, task: &Task, agent: &str, awaited: &Awaited) -> Result<Order> {
         let after: Vec<_> = awaited.iter().map(|(_, now)| *now).collect();
         let launch = self.launch(task.key)?;
+        // In store format 1, a task learnt where those before it stood only when it was checked out.
+        let lacks_its_start = !awaited.is_empty() && task.work().start_commit.is_none();
         let is_brief_current = task.is_remote() == self.is_remote(agent)
+            && !(lacks_its_start && task.details.authority > Some(Authority::Edit))
             && awaited.iter().all(|(then, now)| then == now)
             && launch.as_ref().is_none_or(|launch| matches!(launch.brief, Brief::Built(_)));
         if is_brief_current {
@@ -112,7 +135,7 @@ impl Errand {
         if task.is_remote() {
             return self.plan_resend(&task, agent);
         }
-        let mut launch = self.store()?.local_launch(&task)?;
+        let mut launch = self.launch_in_place(&task)?;
         launch.start = launch.start.repeated();
         // Its brief has the conversation in words.
         launch.conversation = None;

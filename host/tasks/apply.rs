@@ -31,7 +31,7 @@ impl Errand {
                 .error(format!("task {} is still {}", task.id, store.state(key)?))
                 .hint("wait for it, or cancel it"));
         }
-        let launch = store.local_launch(&task)?;
+        let launch = self.launch_in_place(&task)?;
         if store.task(key)?.work().unsaved {
             self.save_again(key, &launch).await?;
         }
@@ -45,13 +45,19 @@ impl Errand {
     async fn deliver_saved(&self, task: &Task, launch: &Launch, to: ApplyTo) -> Result<()> {
         let to_working_tree = to != ApplyTo::ItsOwnPlace;
         let store = self.store()?;
+        let git = Git::at(&launch.project)?;
         let saved = if to_working_tree && launch.authority > Authority::Edit {
             // The working tree lacks what the task follows up as well.
-            Saved::whole(&Git::at(&launch.project)?, task.work()).await?.pop()
+            Saved::whole_in_one(&git, task.work()).await?
         } else {
             task.work().saved()
         };
         let saved = saved.ok_or_else(|| no_changes(task))?;
+        if !git.has_object(&saved.result).await {
+            return Err(Code::NotFound
+                .error(format!("the repository no longer has the commits of task {}", task.id))
+                .hint(format!("its patch is kept: errand task diff {} | git apply", task.id)));
+        }
         let authority =
             if to_working_tree { Authority::Edit } else { authority_to_apply(task, launch)? };
         let delivery = Delivery {

@@ -92,8 +92,8 @@ fn reason_to_keep(store: &Store, task: &Task, is_old: bool) -> Result<Option<&'s
         None
     } else if work.saved_ref.is_some() || !work.kept_refs.is_empty() {
         Some("its saved work was never applied")
-    } else if store.is_awaited(task.key)? {
-        Some("a queued task waits for it")
+    } else if store.is_needed(task)? {
+        Some("a queued task needs it")
     } else {
         None
     })
@@ -116,7 +116,7 @@ fn delete(store: &Store, tasks: Vec<Task>) -> Result<Vec<Task>> {
         let before = deleted.len();
         store.write(Survives::Kill, |writer| {
             for task in some {
-                if !store.is_awaited(task.key)? {
+                if !store.is_needed(task)? {
                     writer.delete_task(task.key)?;
                     deleted.push(task.clone());
                 }

@@ -43,6 +43,20 @@ impl Errand {
         })
     }
 
+    /// The launch of a local task whose folder is needed again.
+    pub(crate) fn launch_in_place(&self, task: &Task) -> Result<Launch> {
+        let launch = self.store()?.local_launch(task)?;
+        if launch.project.is_dir() {
+            return Ok(launch);
+        }
+        let id = &task.id;
+        Err(Code::NotFound
+            .error(format!("the folder of task {id} is gone: {}", launch.project.display()))
+            .hint(format!(
+                "put it back, or use `errand run implement --from {id}` in another checkout of its repository"
+            )))
+    }
+
     /// Also fetches a task that only `agent` knows. Says if it was fetched.
     pub async fn find_or_fetch(
         &self,

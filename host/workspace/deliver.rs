@@ -40,30 +40,44 @@ impl Delivery<'_> {
         let Saved { base, result } = self.saved;
         let (config, edits, branch) =
             tokio::try_join!(git.config(), git.edits(Some(base), result), self.branch(&git))?;
-        let risky = risky::paths(&git, &config, self.saved, &edits).await?;
+        self.check_is_safe(&git, &config, self.saved, edits).await?;
+        for earlier in &self.launch.undelivered {
+            let edits = git.edits(Some(&earlier.base), &earlier.result).await?;
+            let checked = self.check_is_safe(&git, &config, earlier, edits).await;
+            checked.map_err(|error| error.about("it builds on work that was never delivered"))?;
+        }
+        self.deliver_with(&git, &config, branch, self.launch.authority, done).await
+    }
+
+    async fn check_is_safe(
+        &self,
+        git: &Git,
+        config: &Config,
+        saved: &Saved,
+        edits: Vec<Edit>,
+    ) -> Result<()> {
+        let held_back = |why: String| {
+            Err(Code::Denied.error(format!("its changes were held back, because {why}")))
+        };
+        let risky = risky::paths(git, config, saved, &edits).await?;
         if !risky.is_empty() {
-            let paths = files::list(&risky);
-            return Err(Code::Denied.error(format!(
-                "its changes were held back, because these would later run unconfined: {paths}"
-            )));
+            return held_back(format!("these would later run unconfined: {}", files::list(&risky)));
         }
         let packages =
             edits.iter().filter(|edit| edit.old.is_none() && usual::is_in_packages(&edit.path));
         let packages: Vec<_> = packages.map(|edit| edit.path.clone()).collect();
         // A project that commits its packages does not ignore them.
         if let Some(path) = git.ignored_among(&packages).await?.into_iter().min() {
-            return Err(Code::Denied.error(format!(
-                "its changes were held back, because they commit installed packages, such as {path}"
-            )));
+            return held_back(format!("they commit installed packages, such as {path}"));
         }
-        let untracked = self.users_files_among(&git, edits).await?;
+        let untracked = self.users_files_among(git, edits).await?;
         if !untracked.is_empty() {
             let paths = files::list(&untracked);
-            return Err(Code::Denied.error(format!(
-                "its changes were held back, because they would replace files that you have and git does not keep: {paths}"
-            )));
+            return held_back(format!(
+                "they would replace files that you have and git does not keep: {paths}"
+            ));
         }
-        self.deliver_with(&git, &config, branch, self.launch.authority, done).await
+        Ok(())
     }
 
     /// The new paths where the user has a file that was only lent to the agent.

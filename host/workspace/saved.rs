@@ -71,6 +71,17 @@ impl Saved {
         Ok(joined)
     }
 
+    /// The same as one change, which also has what the user added in between. It begins after the
+    /// pieces that HEAD already has.
+    pub async fn whole_in_one(git: &Git, work: &Work) -> Result<Option<Self>> {
+        let pieces = Self::whole(git, work).await?;
+        let [first, .., last] = &pieces[..] else { return Ok(pieces.into_iter().next()) };
+        let fork = git.fork_point("HEAD", &last.result).await?;
+        let base =
+            if git.is_ancestor(&first.base, &fork).await? { fork } else { first.base.clone() };
+        Ok(Some(Self { base, result: last.result.clone() }))
+    }
+
     /// Writes all of a task's work. What is only kept is in comments, which `git apply` passes over.
     pub async fn write_patch(project: &Path, work: &Work, file: &File) -> Result<()> {
         for piece in Self::whole(&Git::at(project)?, work).await? {

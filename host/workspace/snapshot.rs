@@ -15,6 +15,14 @@ use crate::model::{Authority, Launch, Snapshot};
 /// A larger untracked file is lent, not stored: it would stay in the user's repository for weeks.
 const MAX_UNTRACKED_BYTES: u64 = 8 << 20;
 
+/// The whole message of a commit that holds what the user had not committed.
+const UNCOMMITTED: &str = "Uncommitted changes";
+
+/// Whether `commit` is built on a snapshot of uncommitted changes that the user has not made their own.
+pub async fn has_uncommitted_changes(git: &Git, commit: &str, head: &str) -> Result<bool> {
+    Ok(git.unshared_subjects(commit, head).await?.lines().any(|subject| subject == UNCOMMITTED))
+}
+
 /// The user's files as they are now. Research gets `None` where there is no commit to build on, or no
 /// repository that can be written to, and then reads the folder as it is.
 pub async fn of_working_tree(launch: &Launch) -> Result<Option<Snapshot>> {
@@ -172,7 +180,7 @@ impl Taking<'_> {
             return Ok(parents[0].clone());
         }
         let parents: Vec<_> = parents.iter().map(String::as_str).collect();
-        git.commit_edits(&parents, &edits, "Uncommitted changes\n", &config.identity()).await
+        git.commit_edits(&parents, &edits, &format!("{UNCOMMITTED}\n"), &config.identity()).await
     }
 
     async fn commit_submodule(&mut self, edit: &Edit, path: &BString) -> Result<Option<String>> {

@@ -161,3 +161,131 @@ fn a_plugin_that_is_replaced_while_its_task_waits_is_not_run() {
     world.open_gate();
     world.errand("task wait last").fails(80, "was replaced while the task waited");
 }
+
+/// Starts a task that only reads, and ends when the gate opens.
+fn gated(world: &World) -> String {
+    world.detach(&format!("{GATE}; errand report done ok"))
+}
+
+#[test]
+fn a_branch_is_made_from_what_was_checked_out_at_submission() {
+    let world = World::with_user();
+    let main = world.git("rev-parse HEAD");
+    gated(&world);
+    world.implement("echo 1 > one", "--after last --detach").ok();
+    world.user_commits("git checkout -qb wip; echo secret > private");
+    world.open_gate();
+    let task = world.errand("task wait last --json").ok().task();
+    assert_eq!(world.git(&format!("rev-parse {}^", text(&task["branch"]))), main);
+    assert_eq!(world.git("for-each-ref refs/errand"), "");
+}
+
+#[test]
+fn work_that_was_held_back_holds_back_what_is_built_on_it() {
+    let world = World::with_user();
+    let held = world.implement("mkdir -p .github/workflows; echo x > .github/workflows/a.yml", "");
+    let held = text(&held.exits(83).task()["id"]);
+    let reviewed = completed(review(&world, &format!("--from {held}")));
+    for earlier in [held, reviewed] {
+        // A review that was not completed is refused by the template, which is no guard.
+        let file = "+++\nid = 'more'\nlabel = 'More'\nauthority = 'commit'\n\
+                    [input.from]\ntype = 'string'\nformat = 'task'\n+++\nWork.";
+        fs::write(world.outside("more.md"), file).unwrap();
+        world.errand("plugin install ../more.md --yes --force").ok();
+        world.bot("echo 1 > one; errand report done ok");
+        let outcome = world.errand(&format!("run more --agent bot --from {earlier} --json"));
+        assert_has(&text(&outcome.exits(83).task()["summary"]), ".github/workflows/a.yml");
+    }
+    assert_eq!(world.git("branch --list errand/*"), "");
+}
+
+#[test]
+fn an_edit_gets_all_that_it_was_checked_with() {
+    let world = World::with_user();
+    world.implement("echo 1 > first", "").ok();
+    review(&world, "--from last").ok();
+    world.write("mine", "m\n");
+    world.implement("cat first mine > second", "--authority edit --from last").ok();
+    assert_eq!(world.sh("cat first second"), "1\n1\nm");
+}
+
+#[test]
+fn a_conflict_that_the_user_has_settled_on_a_branch_is_gone() {
+    let world = World::with_user();
+    let [x, y] =
+        ["x", "y"].map(|name| world.implement(&format!("echo {name} > a"), "").ok().task());
+    let (ours, theirs) = (text(&x["branch"]), text(&y["branch"]));
+    world.sh(&format!("git checkout -q {ours}; git merge -q -X theirs -m Both {theirs}"));
+    world.git("checkout -q main");
+    let flags = format!("--after {} --after {}", text(&x["id"]), text(&y["id"]));
+    assert_eq!(world.delivered(world.implement("cp a b", &flags), "b"), "y");
+}
+
+#[test]
+fn work_outlasts_the_worktree_that_it_was_done_in() {
+    let world = World::with_user();
+    world.git("worktree add -q -b side ../side");
+    let first = completed(world.implement("echo 1 > one", "-C ../side"));
+    world.git("worktree remove ../side");
+    assert_eq!(
+        world.delivered(world.implement("cp one two", &format!("--from {first}")), "two"),
+        "1"
+    );
+    for command in ["reply ID More", "retry ID", "apply ID --worktree"] {
+        world.errand(&format!("task {}", command.replace("ID", &first))).fails(64, "is gone");
+    }
+}
+
+#[test]
+fn it_says_when_the_changes_are_in_another_repository() {
+    let world = World::with_user();
+    world.git("clone -q . ../clone");
+    let first = completed(world.implement("echo 1 > one", "-C ../clone"));
+    let second = world.implement("true", &format!("--from {first}")).ok().task();
+    assert_has(&second["notes"].to_string(), "are in another repository");
+}
+
+#[test]
+fn several_tasks_to_start_from_need_not_have_completed() {
+    let world = World::with_user();
+    let failed = text(&world.implement("echo 1 > x; exit 1", "").exits(80).task()["id"]);
+    let done = completed(world.implement("echo 1 > y", ""));
+    let outcome = world.implement("cat x y > z", &format!("--from {failed} --from {done}"));
+    assert_eq!(world.delivered_paths(outcome), "x y z");
+}
+
+#[test]
+fn a_task_that_waits_outlasts_a_clean_and_a_broken_config() {
+    let world = World::with_user();
+    let first = completed(world.implement("echo first-work > first", ""));
+    let gate = gated(&world);
+    let reviewer = world.start(&format!("run review --agent echo --from {first} --after {gate}"));
+    world.errand("project clean --older-than 0s").ok().prints("a queued task needs it");
+    let config = world.home.join("config.toml");
+    fs::write(&config, "not toml").unwrap();
+    world.open_gate();
+    let sql = "SELECT count(*) FROM runs WHERE phase_name <> 'settled'";
+    until("the tasks end", || world.database().query_row(sql, [], |row| row.get(0)) == Ok(0));
+    fs::remove_file(config).unwrap();
+    world.errand(&format!("task wait {reviewer}")).ok();
+    assert_has(&brief_of(&world, &reviewer), "+first-work");
+}
+
+#[test]
+fn a_task_that_is_refused_keeps_no_copy_of_its_files() {
+    let world = World::with_user();
+    gated(&world);
+    world.errand("run fix-ci --log a --after last --agent echo --model m").fails(2, "no model");
+    assert_eq!(fs::read_dir(world.stored("named-files")).unwrap().count(), 0);
+}
+
+#[test]
+fn last_in_a_batch_is_the_newest_task_where_the_command_was_typed() {
+    let world = World::with_user();
+    world.git("worktree add -q -b side ../side");
+    world.implement("echo 1 > here", "").ok();
+    world.implement("echo 1 > there", "-C ../side").ok();
+    fs::write(world.outside("jobs.jsonl"), r#"{"dir": "../side"}"#).unwrap();
+    world.bot("test -e here && errand report done ok");
+    world.errand("run implement Work --agent bot --from last --each ../jobs.jsonl").ok();
+}

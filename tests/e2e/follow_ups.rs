@@ -107,3 +107,109 @@ fn a_failed_task_s_work_is_delivered_with_the_follow_up_s() {
     assert_eq!(world.delivered_paths(follow_up(&world, "echo 3 > three")), "one three two");
     assert_eq!(shown(&world), "one three two");
 }
+
+#[test]
+fn after_its_branch_was_squashed_it_starts_from_head() {
+    let world = World::with_user();
+    let branch = text(&world.implement("echo 1 > one", "").ok().task()["branch"]);
+    world.user_commits(&format!("git merge -q --squash {branch}; echo u > later"));
+    world.git(&format!("branch -qD {branch}"));
+    let second = follow_up(&world, "cat later >> one");
+    assert_eq!(second.task()["start_commit"], world.git("rev-parse HEAD"));
+    assert_eq!(world.delivered(second, "one"), "1\nu");
+}
+
+#[test]
+fn it_says_when_its_branch_was_dropped() {
+    let world = World::with_user();
+    let first = world.implement("echo 1 > one", "").ok().task();
+    world.git(&format!("branch -qD {}", text(&first["branch"])));
+    let second = follow_up(&world, "test -e one").ok().task();
+    assert_has(&second["notes"].to_string(), "starts from the commit that it had");
+
+    world.sh("git reflog expire --expire=now --all; git gc -q --prune=now");
+    let id = text(&first["id"]);
+    world.errand(&format!("task apply {id} --worktree")).fails(64, "its patch is kept");
+    world.bot("errand report done ok");
+    let third = world.json(&format!("task reply {id} More"));
+    assert_has(&third["task"]["notes"].to_string(), "may lack its changes");
+}
+
+#[test]
+fn all_that_its_diff_shows_is_applied_and_reviewed() {
+    let world = World::with_user();
+    let branch = text(&world.implement("echo first-work > one", "").ok().task()["branch"]);
+    world.user_commits(&format!("git checkout -q {branch}; echo u > users"));
+    world.git("checkout -q main");
+    let second = text(&follow_up(&world, "cat users > two").ok().task()["id"]);
+    world.errand("run review --from last --agent echo --dry-run").ok().prints("+first-work");
+    world.errand(&format!("task apply {second} --worktree")).ok();
+    assert_eq!(world.sh("cat one two users"), "first-work\nu\nu");
+}
+
+#[test]
+fn a_second_round_is_applied_on_top_of_the_first() {
+    let world = World::with_user();
+    world.implement("echo 1 > one; echo 1 > gone; echo 1 > discarded; echo 1 > a", "").ok();
+    world.errand("task apply last --worktree").ok();
+    world.sh("rm discarded; git checkout -q a");
+    follow_up(&world, "echo 2 >> one; rm gone").ok();
+    world.errand("task apply last --worktree").ok();
+    assert_eq!(world.sh("echo *; cat one discarded a"), "README.md a discarded one\n1\n2\n1\n1");
+}
+
+#[test]
+fn work_that_was_applied_and_then_changed_is_not_said_to_be_there() {
+    let world = World::with_user();
+    let ask = "errand report blocked Well; exit";
+    world.edit(&format!("echo 1 > one; {ask}")).exits(83);
+    assert_eq!(world.json("task apply last")["task"]["applied"], true);
+    let second = follow_up(&world, &format!("echo 2 >> one; {ask}")).exits(83);
+    assert_eq!(second.task()["applied"], serde_json::Value::Null);
+    follow_up(&world, "echo 3 >> one").ok();
+    assert_eq!(world.read("one"), "1\n2\n3\n");
+}
+
+#[test]
+fn applied_work_that_the_agent_takes_back_is_undone() {
+    for authority in ["edit", "commit"] {
+        let world = World::with_user();
+        let script = "echo 1 > one; errand report blocked Well; exit";
+        world.implement(script, &format!("--authority {authority}")).exits(83);
+        world.errand("task apply last").ok();
+        let task = follow_up(&world, "rm one").ok().task();
+        assert_eq!(task["applied"], serde_json::Value::Null);
+        assert_eq!(world.git("status --porcelain"), "");
+        assert_eq!(world.git("log --branches --format=%s -- one"), "", "{authority}");
+    }
+}
+
+#[test]
+fn nothing_is_built_on_a_merge_that_was_left_in_conflict() {
+    let world = World::with_user();
+    world.user_commits("git checkout -qb other; echo theirs > a");
+    world.user_commits("git checkout -q main; echo ours > a");
+    world.implement("git merge other || exit 1", "").exits(80);
+    follow_up(&world, "true").fails(64, "may have conflict markers");
+    world.implement("true", "--from last").fails(64, "may have conflict markers");
+}
+
+#[test]
+fn one_that_changed_nothing_still_stands_for_the_work_before_it() {
+    for authority in ["edit", "commit"] {
+        let world = World::with_user();
+        world.implement("echo 1 > one", &format!("--authority {authority}")).ok();
+        follow_up(&world, "true").ok();
+        assert_eq!(world.delivered(world.implement("cp one two", "--after last"), "two"), "1");
+    }
+}
+
+#[test]
+fn uncommitted_changes_are_not_pushed_by_way_of_a_follow_up() {
+    let world = crate::authority::project();
+    world.write("private", "mine\n");
+    world.edit("echo 1 > one").ok();
+    world.implement("echo 2 > two", "--after last").ok();
+    follow_up(&world, "echo 3 > three").ok();
+    world.errand("run work --agent bot --after last").fails(77, "would be pushed too");
+}

@@ -203,6 +203,28 @@ fn cancel_does_not_wait_for_a_slow_filter() {
 }
 
 #[test]
+fn cancel_gives_up_on_a_save_that_a_filter_holds_up_and_loses_nothing() {
+    let world = World::with_user();
+    world.user_commits("echo 'slow filter=slow' > .gitattributes");
+    world.sh("git config filter.slow.clean 'touch $GATES/cleaning; sleep 600'");
+    let task = text(&world.implement("echo x > slow", "--detach").ok().task()["id"]);
+    until("the filter has begun", || world.outside("gates/cleaning").exists());
+    assert_eq!(world.json(&format!("task cancel {task}"))["task"]["state"], "cancelled");
+    world.sh("git config filter.slow.clean cat");
+    assert_eq!(world.delivered(world.errand("task apply last --json"), "slow"), "x");
+}
+
+#[test]
+fn a_second_retry_stands_in_for_the_first() {
+    let world = World::new();
+    let first =
+        text(&world.bot("false").errand("run ask x --agent bot --context c --json").task()["id"]);
+    world.errand(&format!("task retry {first}")).exits(80);
+    world.bot("errand report done ok").errand(&format!("task retry {first}")).ok();
+    world.errand("task wait --context c").ok();
+}
+
+#[test]
 fn a_recovery_holds_up_no_command_and_ends_the_dead_supervisor_s_push() {
     let world = with_slow_push();
     let task = world.start("run work --agent bot");

@@ -110,6 +110,22 @@ fn runs_that_were_lost_in_format_1_keep_their_work_and_can_be_retried() {
 }
 
 #[test]
+fn a_task_that_waited_for_another_in_format_1_is_retried_on_that_one_s_work() {
+    let world = with_unfinished_tasks();
+    let sql = "INSERT INTO dependencies (task, awaited)
+               SELECT waiting.key, awaited.key FROM tasks AS waiting, tasks AS awaited
+               WHERE waiting.context_id = 'running' AND awaited.context_id = 'blocked';
+               UPDATE tasks SET details = json_remove(details, '$.start_commit')
+               WHERE context_id = 'running'";
+    world.database().execute_batch(sql).unwrap();
+    world.bot("errand report done ok");
+    world.errand(&format!("task reply {} This", task_of(&world, "blocked"))).ok();
+    world.errand("task wait --context running").exits(80);
+    world.bot("cp draft copy; errand report done ok").errand("task retry --context running").ok();
+    assert_eq!(world.delivered_paths(world.errand("task get last --json")), "copy draft");
+}
+
+#[test]
 fn a_run_that_an_older_waiter_starts_is_read_and_run() {
     let world = with_unfinished_tasks();
     let database = world.database();

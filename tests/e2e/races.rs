@@ -22,13 +22,14 @@ const ENDINGS: [&str; 7] = ["done", "blocked", "blocked", "held", "held", "faile
 
 fn random_command(random: &mut fastrand::Rng, task: &str) -> String {
     let ending = random.choice(ENDINGS).unwrap();
-    match random.u8(..12) {
+    match random.u8(..13) {
         0..4 => format!("task reply {task} ends-{ending} --detach"),
         4..6 => format!("task cancel {task}"),
         6..8 => format!("task apply {task}"),
         8 => format!("task retry {task} --detach"),
         9 => format!("task diff {task}"),
         10 => format!("run implement ends-{ending} --agent bot --after {task} --detach"),
+        11 => format!("run implement ends-{ending} --agent bot --from {task} --detach"),
         _ => "project clean --older-than 0s".into(),
     }
 }
@@ -98,7 +99,8 @@ fn commands_and_kills_in_any_order_leave_no_run_stuck() {
             "{task}"
         );
         if task["state"] == "completed" {
-            world.git(&format!("cat-file -e {}:work", text(&task["branch"])));
+            let work = world.git(&format!("show {}:work", text(&task["branch_commit"])));
+            assert_eq!(work.lines().last(), column(&task["runs"], "id").last().map(|id| &**id));
         }
     }
     until("no process is left", || world.processes().is_empty() && world.waiters().is_empty());

@@ -234,6 +234,7 @@ fn a_caller_chooses_nothing_of_the_server_s_and_sees_only_served_tasks() {
         (json!({"definition": "fix-ci", "payload": {"log": "/etc/passwd"}}), "cannot set log"),
         (json!({"definition": "implement", "payload": {"from": "last"}}), "no such task"),
         (json!({"definition": "implement", "payload": {"from": private}}), "no such task"),
+        (json!({"definition": "review", "payload": {"head": "stash"}}), "cannot set head"),
         (json!({"definition": "review", "payload": {"base": 5}}), "not of type"),
     ] {
         assert_has(
