@@ -154,3 +154,8 @@ pub fn has_credentials(recipe: &Recipe) -> bool {
     !found.secrets.is_empty()
         || std::env::vars_os().any(|(name, _)| name.to_str().is_some_and(is_key))
 }
+
+/// Whether it is errand's own stand-in, which needs no network.
+pub fn is_echo(recipe: &Recipe) -> bool {
+    recipe.command == ["{{errand}}", "internal", "echo"]
+}

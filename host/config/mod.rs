@@ -16,7 +16,7 @@ use serde::Deserialize;
 use crate::base::error::{Code, Result};
 use crate::base::text;
 use crate::disk::home;
-use crate::model::{HostPattern, Settings};
+use crate::model::{HostPattern, RunLimits, Settings};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -92,7 +92,7 @@ impl Default for RemoteLimits {
     }
 }
 
-/// What a plugin, or a run's log, may use.
+/// What a plugin, or a run, may use.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
@@ -112,6 +112,10 @@ pub struct Limits {
     /// For the files that one run leaves in `$ERRAND_OUTPUT`.
     pub output_mib: Mib,
     pub output_files: u32,
+    /// For each command of a run.
+    pub run_processes: u32,
+    pub run_memory_mib: Option<Mib>,
+    pub run_disk_mib: Option<Mib>,
 }
 
 impl Default for Limits {
@@ -128,6 +132,9 @@ impl Default for Limits {
             log_mib: Mib(64),
             output_mib: Mib(Settings::OUTPUT_MIB),
             output_files: Settings::OUTPUT_FILES,
+            run_processes: RunLimits::default().processes,
+            run_memory_mib: None,
+            run_disk_mib: None,
         }
     }
 }

@@ -99,7 +99,8 @@ impl Rules {
     pub fn enforce(mut self, confinement: &Confinement) -> io::Result<()> {
         let mut devices = DEVICES.to_vec();
         devices.extend(namespaces::private_mounts(confinement).map(|mount| mount.folder));
-        if devices.contains(&"/dev/pts") {
+        // Without a mount, the referee opens the other side of each new terminal.
+        if devices.contains(&"/dev/pts") || !confinement.namespaces {
             devices.push("/dev/ptmx");
         }
         // So that /dev/stdout and /dev/stderr can be opened again.
@@ -109,6 +110,7 @@ impl Rules {
         for path in devices {
             self.grant(Path::new(path), self.access(true))?;
         }
+        self.grant(Path::new("/proc"), self.access(false))?;
         for mount in &confinement.mounts {
             self.grant(&mount.target, self.access(mount.is_writable()))?;
         }

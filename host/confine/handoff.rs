@@ -1,10 +1,13 @@
 //! The conversation between a parent and the helper that confines itself and becomes the command.
 //!
 //! The parent sends an order. The helper answers with one letter, its descriptors and any error;
-//! the socket closes when the command starts.
+//! the socket closes when the command starts. Both use it as a plain file where they can, since a
+//! sandbox around errand may forbid `send` and `shutdown`.
 
-use std::io::{self, IoSlice, IoSliceMut, Read, Write};
+use std::fs::File;
+use std::io::{self, BufRead, IoSlice, IoSliceMut, Read, Write};
 use std::mem::MaybeUninit;
+use std::net::TcpListener;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
@@ -35,8 +38,8 @@ pub(super) struct Order {
 }
 
 pub enum Entered {
-    /// A listener for each of the confinement's ports, then the seccomp listener if there is one.
-    Yes(Vec<OwnedFd>),
+    /// A listener for each of the confinement's ports.
+    Yes(Vec<TcpListener>),
     /// The file systems will not take the overlay for this path.
     NoOverlay(PathBuf),
 }
@@ -44,14 +47,14 @@ pub enum Entered {
 pub struct Handoff {
     ours: UnixStream,
     theirs: UnixStream,
-    order: Vec<u8>,
+    order: Order,
 }
 
 impl Handoff {
     pub fn new(argv: &[String], dir: &Path, confinement: Option<&Confinement>) -> Result<Self> {
         let (ours, theirs) = UnixStream::pair().cannot("make a socket")?;
         let order = Order { argv: argv.into(), dir: dir.into(), confinement: confinement.cloned() };
-        Ok(Self { ours, theirs, order: serde_json::to_vec(&order).cannot("describe the command")? })
+        Ok(Self { ours, theirs, order })
     }
 
     /// The helper. Give it the environment and standard streams that the command should have.
@@ -70,27 +73,50 @@ impl Handoff {
 
     /// Call this once the helper is spawned. It returns when the command has started, or cannot.
     pub fn finish(self) -> Result<Entered> {
-        let Self { mut ours, theirs, order } = self;
+        let Self { ours, theirs, order } = self;
         drop(theirs);
-        match exchange(&mut ours, &order).cannot("start the command")? {
-            (READY, descriptors, error) if error.is_empty() => Ok(Entered::Yes(descriptors)),
-            (NO_OVERLAY, _, text) => {
+        let mut socket = File::from(OwnedFd::from(ours));
+        let (letter, descriptors) = exchange(&mut socket, &order).cannot("start the command")?;
+        // Starting the command may itself take a ruling.
+        let listeners = start_referee(descriptors, order.confinement.unwrap_or_default());
+        let mut error = String::new();
+        socket.read_to_string(&mut error).cannot("start the command")?;
+        match (letter, error) {
+            (READY, error) if error.is_empty() => Ok(Entered::Yes(listeners)),
+            (NO_OVERLAY, text) => {
                 let (path, cause) = text.split_once('\0').unwrap_or((&text, ""));
                 tracing::warn!("cannot mount an overlay at {path}: {cause}");
                 Ok(Entered::NoOverlay(path.into()))
             }
-            (_, _, error) if error.is_empty() => {
+            (_, error) if error.is_empty() => {
                 Err(Code::Io.error("its helper died before it could start"))
             }
-            (_, _, error) => Err(Code::Io.error(error)),
+            (_, error) => Err(Code::Io.error(error)),
         }
     }
 }
 
-/// Sends the order. Returns the helper's letter, its descriptors and any error.
-fn exchange(socket: &mut UnixStream, order: &[u8]) -> io::Result<(u8, Vec<OwnedFd>, String)> {
-    socket.write_all(order)?;
-    socket.shutdown(std::net::Shutdown::Write)?;
+/// The descriptors are a listener for each port, then the seccomp listener if there is one.
+fn start_referee(descriptors: Vec<OwnedFd>, confinement: Confinement) -> Vec<TcpListener> {
+    let ports = confinement.ports.as_deref().unwrap_or_default();
+    let mut descriptors = descriptors.into_iter();
+    let listeners: Vec<_> = descriptors.by_ref().take(ports.len()).map(TcpListener::from).collect();
+    if let Some(seccomp_listener) = descriptors.next() {
+        let real_ports = listeners
+            .iter()
+            .map(|listener| listener.local_addr().map_or(0, |address| address.port()));
+        super::referee::start(
+            seccomp_listener,
+            &confinement,
+            ports.iter().copied().zip(real_ports).collect(),
+        );
+    }
+    listeners
+}
+
+/// Sends the order, as one line. Returns the helper's letter and its descriptors.
+fn exchange(socket: &mut File, order: &Order) -> io::Result<(u8, Vec<OwnedFd>)> {
+    socket.write_all((serde_json::to_string(order)? + "\n").as_bytes())?;
     let mut letter = [FAILED];
     let mut space = [MaybeUninit::uninit(); DESCRIPTOR_SPACE];
     let mut ancillary = RecvAncillaryBuffer::new(&mut space);
@@ -104,24 +130,24 @@ fn exchange(socket: &mut UnixStream, order: &[u8]) -> io::Result<(u8, Vec<OwnedF
             descriptors.extend(received);
         }
     }
-    let mut error = String::new();
-    socket.read_to_string(&mut error)?;
-    Ok((letter[0], descriptors, error))
+    Ok((letter[0], descriptors))
 }
 
 /// The helper's end.
-pub(super) struct Parent(UnixStream);
+pub(super) struct Parent(File);
 
 impl Parent {
     pub fn on(socket: RawFd) -> io::Result<Self> {
         // SAFETY: `Handoff::command` left this descriptor open for this process alone.
-        let socket: UnixStream = unsafe { std::os::fd::FromRawFd::from_raw_fd(socket) };
+        let socket: File = unsafe { std::os::fd::FromRawFd::from_raw_fd(socket) };
         fcntl_setfd(&socket, FdFlags::CLOEXEC)?;
         Ok(Self(socket))
     }
 
     pub fn order(&mut self) -> io::Result<Order> {
-        Ok(serde_json::from_reader(io::BufReader::new(&self.0))?)
+        let mut line = String::new();
+        io::BufReader::new(&self.0).read_line(&mut line)?;
+        Ok(serde_json::from_str(&line)?)
     }
 
     pub fn answer(&mut self, letter: u8, descriptors: &[OwnedFd]) -> io::Result<()> {

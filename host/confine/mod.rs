@@ -1,32 +1,37 @@
 //! What the kernel holds an agent to. All of it is particular to Linux.
 //!
-//! Landlock limits files, and seccomp stands in for what an older Landlock lacks. Where namespaces
-//! can be made, everything else is also mounted read-only and the network is only loopback.
+//! Landlock limits files. Where namespaces can be made, everything else is also mounted read-only,
+//! and a command has a network and a process list of its own. For what an older Landlock or a
+//! machine without namespaces lacks, seccomp refuses a call or has the `referee` rule on it.
 
 mod enter;
 mod files;
+mod filter;
 mod handoff;
 mod machine;
 mod mounts;
 mod namespaces;
+pub mod probe;
+mod process_list;
 mod proxy;
+mod referee;
 mod script;
 mod seccomp;
-mod signals;
 pub mod stores;
 pub mod toolchains;
+mod watch;
 
 use std::path::PathBuf;
 
 pub use enter::enter;
 pub use handoff::{Entered, Handoff};
-pub use machine::{Machine, landlock_abi};
+pub use machine::{Needs, check_can_confine, has_sockets, landlock_abi, namespace_fix, referee};
 pub use mounts::Mount;
-pub use namespaces::has_namespaces;
 pub use proxy::Proxy;
+pub use referee::Referee;
 pub use script::run_script;
 use serde::{Deserialize, Serialize};
-pub use signals::referee_signals;
+pub use watch::Watch;
 
 /// Where the proxy listens, inside the run's own network.
 pub const PROXY_PORT: u16 = 13128;
@@ -42,13 +47,26 @@ pub struct Confinement {
     pub namespaces: bool,
     /// With namespaces. What a writable one shows is granted.
     pub mounts: Vec<Mount>,
-    /// With namespaces, the loopback ports that lead to the supervisor, and so all the network that
-    /// there is. `None` leaves the network open.
+    /// The loopback ports that lead to the supervisor, and so all the network that there is.
+    /// `None` leaves the network open.
     pub ports: Option<Vec<u16>>,
+    pub referee: Referee,
+    pub max_processes: Option<u32>,
+}
+
+impl Confinement {
+    fn has_own_network(&self) -> bool {
+        self.ports.is_some() && self.namespaces
+    }
+
+    /// It is on the machine's network, and must reach none of it.
+    fn has_network_by_seccomp(&self) -> bool {
+        self.ports.is_some() && !self.namespaces
+    }
 }
 
 /// Whether namespaces can be made, and if not, why. It is found out once.
 pub fn namespaces() -> &'static Result<(), String> {
     static FOUND: std::sync::OnceLock<Result<(), String>> = std::sync::OnceLock::new();
-    FOUND.get_or_init(has_namespaces)
+    FOUND.get_or_init(namespaces::has_namespaces)
 }

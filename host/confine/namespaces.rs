@@ -2,8 +2,8 @@
 
 use std::ffi::CStr;
 use std::io;
-use std::net::{Ipv4Addr, TcpListener, UdpSocket};
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::net::{Ipv4Addr, UdpSocket};
+use std::os::fd::AsRawFd;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
@@ -48,10 +48,14 @@ fn holds_a_grant(folder: &str, confinement: &Confinement) -> bool {
     granted.any(|path| path.starts_with(folder))
 }
 
+pub fn is_turned_off() -> bool {
+    std::env::var_os("ERRAND_NO_NAMESPACES").is_some_and(|value| !value.is_empty())
+}
+
 /// Tries them in a child process, since no setting tells for certain. An error says why not.
 pub fn has_namespaces() -> Result<(), String> {
     const IT_WORKED: i32 = libc::ECANCELED;
-    if std::env::var_os("ERRAND_NO_NAMESPACES").is_some_and(|value| !value.is_empty()) {
+    if is_turned_off() {
         return Err("ERRAND_NO_NAMESPACES is set".into());
     }
     let maps = id_maps();
@@ -102,21 +106,16 @@ fn unshare(kinds: UnshareFlags, maps: &IdMaps) -> io::Result<()> {
     Ok(())
 }
 
-/// Gives the namespaces their own devices and network. Returns a listener for each of the ports.
-pub fn set_up_devices_and_network(confinement: &Confinement) -> Result<Vec<OwnedFd>> {
+/// Gives the namespaces their own devices and network.
+pub fn set_up_devices_and_network(confinement: &Confinement) -> Result<()> {
     for &PrivateMount { folder, file_system, options } in private_mounts(confinement) {
         mount::mount(file_system, folder, file_system, MountFlags::NOSUID, options)
             .cannot_at("mount", folder)?;
     }
-    let Some(ports) = &confinement.ports else { return Ok(Vec::new()) };
-    raise_loopback().cannot("set up a network namespace")?;
-    let mut listeners = Vec::new();
-    for &port in ports {
-        let listener =
-            TcpListener::bind((Ipv4Addr::LOCALHOST, port)).cannot("listen for the proxy")?;
-        listeners.push(listener.into());
+    if confinement.has_own_network() && super::has_sockets() {
+        raise_loopback().cannot("set up a network namespace")?;
     }
-    Ok(listeners)
+    Ok(())
 }
 
 fn raise_loopback() -> io::Result<()> {

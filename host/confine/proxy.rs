@@ -3,7 +3,6 @@
 use std::convert::Infallible;
 use std::io;
 use std::net::{IpAddr, SocketAddr};
-use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -65,12 +64,14 @@ impl Proxy {
     }
 
     /// Serves a listener for each of [`Self::ports`], until the result is dropped.
-    pub fn serve(self: &Arc<Self>, listeners: Vec<OwnedFd>) -> io::Result<JoinSet<()>> {
+    pub fn serve(
+        self: &Arc<Self>,
+        listeners: Vec<std::net::TcpListener>,
+    ) -> io::Result<JoinSet<()>> {
         let targets =
             self.loopback_grants().into_iter().map(|(port, host)| Some((host.to_owned(), port)));
         let mut servers = JoinSet::new();
         for (listener, target) in listeners.into_iter().zip(std::iter::once(None).chain(targets)) {
-            let listener = std::net::TcpListener::from(listener);
             listener.set_nonblocking(true)?;
             servers.spawn(self.clone().accept(TcpListener::from_std(listener)?, target));
         }

@@ -32,6 +32,7 @@ pub async fn run_script(
         landlock_abi: landlock_abi(),
         readable,
         writable: writable.into(),
+        ports: Some(Vec::new()),
         ..Confinement::default()
     };
     let handoff =

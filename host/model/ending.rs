@@ -44,6 +44,8 @@ pub enum Ending {
     /// It waited for a task that did not complete.
     Skipped(String),
     TimedOut(Duration),
+    /// It took too many processes, or too much memory or disk.
+    OverLimit(String),
     /// The supervisor died or was told to stop.
     Lost(String),
 }
@@ -138,6 +140,7 @@ impl Ending {
             Self::TimedOut(limit) => {
                 format!("the run timed out after {}", crate::base::duration::show(*limit))
             }
+            Self::OverLimit(why) => format!("the run was stopped, because {why}"),
             Self::Lost(cause) => format!("the run was lost: {cause}"),
         }
     }

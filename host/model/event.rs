@@ -53,7 +53,7 @@ pub enum EventType {
     RunCheckedOut,
     #[strum(serialize = "run.host_refused")]
     RunHostRefused,
-    /// The network was to be limited, and this machine could not do it.
+    /// Only errand 0.1.0 wrote it, where it could not limit the network.
     #[strum(serialize = "run.network_open")]
     RunNetworkOpen,
     /// Something that the user should know about the run's workspace.

@@ -65,7 +65,7 @@ fn of_change(change: &Change) -> Value {
         Change::Confinement { is_enforced, network } => {
             json!({"confined": is_enforced, "network": network})
         }
-        Change::NetworkLeftOpen { why } => json!({"note": why}),
+
         Change::Notes(notes) => json!({"note": notes.join("; ")}),
         Change::RefusedHost(host) => json!({"host": host}),
         Change::RetriedBy(task) => json!({"retried_by": task}),

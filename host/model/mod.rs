@@ -34,7 +34,7 @@ pub use lifecycle::{NewRun, RunTrigger, Trigger};
 pub use message::Message;
 pub use network::{HostPattern, Network};
 pub use recipe::{HomeFile, LineRule, Recipe, Renewal};
-pub use run::{Run, RunPhase, RunSpec, Settings, Settled};
+pub use run::{Run, RunLimits, RunPhase, RunSpec, Settings, Settled};
 pub use snapshot::{Snapshot, Start};
 pub use state::State;
 pub use sync_state::SyncState;

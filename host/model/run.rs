@@ -150,7 +150,23 @@ pub struct Settings {
     pub log_bytes: u64,
     pub output_bytes: u64,
     pub output_files: u32,
+    pub run_limits: RunLimits,
     pub on_settled: Option<String>,
+}
+
+/// What each command of a run may use. `None` is a share of what the machine has.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RunLimits {
+    pub processes: u32,
+    pub memory_bytes: Option<u64>,
+    pub disk_bytes: Option<u64>,
+}
+
+impl Default for RunLimits {
+    fn default() -> Self {
+        Self { processes: 8192, memory_bytes: None, disk_bytes: None }
+    }
 }
 
 impl Settings {
@@ -166,6 +182,7 @@ impl Default for Settings {
             log_bytes: 64 << 20,
             output_bytes: u64::from(Self::OUTPUT_MIB) << 20,
             output_files: Self::OUTPUT_FILES,
+            run_limits: RunLimits::default(),
             on_settled: None,
         }
     }

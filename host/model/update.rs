@@ -58,9 +58,6 @@ pub enum Change {
         is_enforced: bool,
         network: Network,
     },
-    NetworkLeftOpen {
-        why: String,
-    },
     AgentVersion(Option<String>),
     /// The agent's own id for its conversation, or `None` if that cannot be resumed.
     Session(Option<String>),

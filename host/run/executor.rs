@@ -15,7 +15,7 @@ use super::policy::{Env, Policy, Terms};
 use super::sandbox::Sandbox;
 use crate::base::error::{IoContext, Result};
 use crate::base::secrets::Secrets;
-use crate::confine::{self, Entered, Handoff, Proxy};
+use crate::confine::{self, Entered, Handoff, Proxy, Watch};
 use crate::model::{Change, Ending, EventType, Exit, HostPattern, ShellCommand};
 use crate::sys::reaper::Reaper;
 use crate::terminal::control::{Control, Controls};
@@ -83,6 +83,7 @@ pub struct Executor<'a> {
     terminate: Signal,
     refusals: Option<mpsc::Receiver<HostPattern>>,
     servers: JoinSet<()>,
+    watch: Option<Watch>,
     terminal: Option<Terminal>,
     size: (u16, u16),
 }
@@ -104,6 +105,7 @@ impl<'a> Executor<'a> {
             controls,
             refusals: None,
             servers: JoinSet::new(),
+            watch: None,
             terminal: None,
             size: USUAL_SIZE,
         })
@@ -133,8 +135,9 @@ impl<'a> Executor<'a> {
             self.policy.terms(self.run, sandbox, program.hosts)?;
         let (proxy, refusals) = hosts.map(Proxy::new).unzip();
         self.refusals = refusals;
-        let ports = proxy.as_ref().map(|proxy| proxy.ports());
-        let port_count = ports.as_ref().map_or(0, Vec::len);
+        let ports = proxy
+            .as_ref()
+            .map(|proxy| if confine::has_sockets() { proxy.ports() } else { Vec::new() });
         if let Some(confinement) = &mut confinement {
             confinement.ports = ports;
         }
@@ -150,10 +153,9 @@ impl<'a> Executor<'a> {
         let mut child = spawn().cannot("start the command")?;
         self.reaper.watch(rustix::process::Pid::from_child(&child));
         match handoff.finish()? {
-            Entered::Yes(mut listeners) => {
-                for listener in listeners.split_off(port_count.min(listeners.len())) {
-                    confine::referee_signals(listener);
-                }
+            Entered::Yes(listeners) => {
+                let folders = vec![self.run.task_folder.path().into(), self.run.folder.output()];
+                self.watch = Some(Watch::start(self.run.spec.settings.run_limits, folders));
                 if let Some(proxy) = proxy {
                     self.servers = proxy.serve(listeners).cannot("start the proxy")?;
                 }
@@ -177,25 +179,27 @@ impl<'a> Executor<'a> {
     pub async fn wait(&mut self, deadline: Instant) -> CommandEnd {
         loop {
             let refusal = async { self.refusals.as_mut()?.recv().await };
+            let excess = async { self.watch.as_mut()?.excess().await };
             tokio::select! {
-                biased;
-                control = self.controls.next() => match (control, &mut self.terminal) {
-                    (Control::Cancel, _) => return CommandEnd::Interrupted(Ending::Cancelled),
-                    (Control::Keys(keys), Some(terminal)) => terminal.press(keys),
-                    (Control::Resize(rows, columns), Some(terminal)) => {
-                        self.size = (rows, columns);
-                        terminal.resize(self.size);
-                    }
-                    (_, None) => {}
-                },
-                _ = self.terminate.recv() => {
-                    let ending = Ending::Lost("its supervisor was told to stop".into());
-                    return CommandEnd::Interrupted(ending);
-                }
-                () = sleep_until(deadline) => return CommandEnd::TimedOut,
-                exit = self.reaper.agent_exit() => return CommandEnd::Exited(exit_of(exit)),
-                Some(host) = refusal => self.record_refusal(&host),
-            }
+            biased;
+            control = self.controls.next() => match (control, &mut self.terminal) {
+                               (Control::Cancel, _) => return CommandEnd::Interrupted(Ending::Cancelled),
+                               (Control::Keys(keys), Some(terminal)) => terminal.press(keys),
+                               (Control::Resize(rows, columns), Some(terminal)) => {
+                                   self.size = (rows, columns);
+                                   terminal.resize(self.size);
+                               }
+                               (_, None) => {}
+                           },
+                           _ = self.terminate.recv() => {
+                               let ending = Ending::Lost("its supervisor was told to stop".into());
+                               return CommandEnd::Interrupted(ending);
+                           }
+                           Some(why) = excess => return CommandEnd::Interrupted(Ending::OverLimit(why)),
+            () = sleep_until(deadline) => return CommandEnd::TimedOut,
+                           exit = self.reaper.agent_exit() => return CommandEnd::Exited(exit_of(exit)),
+                           Some(host) = refusal => self.record_refusal(&host),
+                       }
         }
     }
 
@@ -224,6 +228,7 @@ impl<'a> Executor<'a> {
         {
             self.warnings.push(error.to_string());
         }
+        self.watch = None;
         self.servers.abort_all();
         while let Some(host) = self.refusals.as_mut().and_then(|refusals| refusals.try_recv().ok())
         {

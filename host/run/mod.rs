@@ -24,6 +24,7 @@ mod task_folder;
 pub use after_settlement::{after_settlement, note_hook_failure, tidy_task};
 pub use context::workspace_project;
 pub use conversation::pass_conversation_on;
+pub use policy::needs;
 pub use recover::recover;
 pub use supervisor::supervise;
 pub use task_folder::TaskFolder;

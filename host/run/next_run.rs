@@ -41,6 +41,9 @@ fn is_worth_retrying(ending: &Ending) -> bool {
     ending.cause().is_failure()
         && !matches!(
             ending,
-            Ending::Lost(_) | Ending::NothingToFix | Ending::CheckCannotStart { .. }
+            Ending::Lost(_)
+                | Ending::OverLimit(_)
+                | Ending::NothingToFix
+                | Ending::CheckCannotStart { .. }
         )
 }

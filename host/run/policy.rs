@@ -3,15 +3,18 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use tempfile::TempPath;
+
 use super::context::RunContext;
 use super::sandbox::Sandbox;
 use crate::base::error::{Code, Result};
+use crate::base::logging::OrLog;
 use crate::base::text::matches_name;
 use crate::confine::toolchains::Toolchains;
-use crate::confine::{self, Confinement, Machine, PROXY_PORT, landlock_abi};
+use crate::confine::{self, Confinement, Needs, PROXY_PORT, landlock_abi};
 use crate::disk::hidden::Hidden;
 use crate::disk::home;
-use crate::model::{HostPattern, Network};
+use crate::model::{HostPattern, Launch, Network, Recipe};
 use crate::queue::RUN_VARIABLE;
 use crate::report::channel;
 use crate::workspace::{View, concealed_in};
@@ -56,6 +59,8 @@ pub struct Policy {
     /// Whether the run reaches any host besides its model's.
     has_more_hosts: bool,
     toolchains: Toolchains,
+    /// The latest command's `TMPDIR`, unless it has `/tmp` itself.
+    link_to_tmp: Option<TempPath>,
     env: Env,
 }
 
@@ -83,16 +88,8 @@ impl Policy {
 
         let is_confined = !launch.options.unconfined;
         let is_limited = is_confined && launch.network != Network::Open;
-        if is_confined && landlock_abi() == 0 {
-            return Err(Code::Denied
-                .error(format!("this kernel cannot confine it; {}", Machine::LANDLOCK_FIX)));
-        }
-        // Only a stranger's brief is refused an open network that it did not ask for.
-        if is_limited
-            && !launch.plugin.builtin
-            && let Err(why) = confine::namespaces()
-        {
-            return Err(Code::Denied.error(format!("its network cannot be limited: {why}")));
+        if is_confined {
+            confine::check_can_confine(needs(launch, recipe))?;
         }
         let from_variables = recipe
             .url_env
@@ -111,27 +108,20 @@ impl Policy {
                 || agent::has_added_hosts(recipe),
             env: environment(run, &search_path, std::mem::take(&mut toolchains.env))?,
             toolchains,
+            link_to_tmp: None,
         })
-    }
-
-    /// Whether the network was to be limited, and this machine cannot do it.
-    pub fn is_network_left_open(&self) -> bool {
-        self.hosts.is_some() && !self.can_mount
     }
 
     /// For the next command at `sandbox`, which may also reach `more_hosts`. Its ports are still to be set.
     pub fn terms(
-        &self,
+        &mut self,
         run: &RunContext,
         sandbox: &mut Sandbox,
         more_hosts: &[HostPattern],
     ) -> Result<Terms> {
         let is_offline = !self.has_more_hosts && more_hosts.is_empty();
         let (view, lent) = sandbox.view(self.can_mount, is_offline)?;
-        let hosts = match &self.hosts {
-            Some(hosts) if self.can_mount => Some([hosts, more_hosts].concat()),
-            _ => None,
-        };
+        let hosts = self.hosts.as_ref().map(|hosts| [hosts, more_hosts].concat());
         let mut confinement = if self.is_confined {
             self.confinement(run, sandbox, view)?
         } else {
@@ -150,6 +140,9 @@ impl Policy {
         if self.is_confined && self.can_mount && !is_tmp_granted {
             confinement.mounts.push(sandbox.private_tmp());
             tmp = "/tmp".into();
+        } else {
+            self.link_to_tmp = short_link_to(&tmp);
+            tmp = self.link_to_tmp.as_deref().map_or(tmp, Into::into);
         }
 
         let mut env = [self.env.clone(), lent, proxy_variables(hosts.is_some())].concat();
@@ -221,8 +214,25 @@ impl Policy {
             namespaces,
             mounts,
             ports: None,
+            referee: confine::referee(),
+            max_processes: Some(run.spec.settings.run_limits.processes),
         })
     }
+}
+
+/// What a run needs of the machine, if it is to be confined.
+pub fn needs(launch: &Launch, agent: &Recipe) -> Needs {
+    Needs {
+        is_real_work: !agent::is_echo(agent),
+        has_limited_network: launch.network != Network::Open,
+    }
+}
+
+/// A Unix socket's whole path must fit in 107 bytes, and a task's folder takes most of them.
+fn short_link_to(folder: &Path) -> Option<TempPath> {
+    let link = |path: &Path| std::os::unix::fs::symlink(folder, path);
+    let made = tempfile::Builder::new().prefix("errand-").make_in("/tmp", link);
+    made.or_log("link to the temporary folder").map(|link| link.into_temp_path())
 }
 
 fn environment(run: &RunContext, search_path: &[PathBuf], toolchains: Env) -> Result<Env> {

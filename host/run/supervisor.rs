@@ -137,11 +137,6 @@ async fn run_agent(
     let sandbox = sandbox.as_mut().ok_or_else(|| Code::Internal.error("the run has no sandbox"))?;
 
     let driver = CommandDriver::start(run, executor, sandbox, home)?;
-    if executor.policy.is_network_left_open() {
-        let why = "this machine cannot limit the network, so it was open; `errand doctor` says why";
-        run.record(EventType::RunNetworkOpen, vec![Change::NetworkLeftOpen { why: why.into() }])?;
-        executor.warnings.push(why.into());
-    }
     let ending = driver.drive(executor, reports, home, deadline).await;
     Ok(ending.unwrap_or_else(|error| AgentEnd::Unreported(Ending::Lost(error.to_string()))))
 }

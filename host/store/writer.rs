@@ -10,8 +10,7 @@ use super::sql::{Json, to_json};
 use crate::base::error::Result;
 use crate::model::lifecycle::Transition;
 use crate::model::{
-    Change, Details, Entries, EventType, Launch, Naming, Network, Progress, TaskKey, Trigger,
-    Update,
+    Change, Details, Entries, EventType, Launch, Naming, Progress, TaskKey, Trigger, Update,
 };
 
 /// Whom an event is about, when it may have no task.
@@ -80,9 +79,6 @@ impl<'a> Writer<'a> {
                 details.authority_enforced = Some(*is_enforced);
                 details.network = Some(network.clone());
             }),
-            Change::NetworkLeftOpen { .. } => {
-                self.edit_details(task, |details| details.network = Some(Network::Open))
-            }
             Change::AgentVersion(version) => {
                 self.edit_details(task, |details| details.agent_version.clone_from(version))
             }

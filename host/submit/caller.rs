@@ -9,7 +9,7 @@ use super::{Order, PayloadInput, RunRequest};
 use crate::app::Errand;
 use crate::base::error::{Code, Result};
 use crate::model::{
-    Authority, Change, Entries, EventType, Launch, Message, PluginRef, Recipe, TaskKey, Update,
+    Authority, Change, Entries, EventType, Launch, Message, Recipe, TaskKey, Update,
 };
 use crate::plugin::{Fields, TaskSpec};
 use crate::store::{SERVED_LINK, Store, Writer};
@@ -81,8 +81,7 @@ fn is_server_side(name: &str, field: &Value) -> bool {
 impl CallerPolicy {
     /// Finds at start-up what would otherwise fail every caller's task.
     pub fn check(&self, errand: &Errand) -> Result<()> {
-        let plugin = PluginRef { builtin: true, ..PluginRef::default() };
-        let launch = Launch { project: self.project.clone(), plugin, ..Launch::default() };
+        let launch = Launch { project: self.project.clone(), ..Launch::default() };
         errand.check_can_run(&launch, &self.agent)
     }
 

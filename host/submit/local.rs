@@ -9,12 +9,12 @@ use super::{Caller, retry};
 use crate::app::Errand;
 use crate::base::error::{Code, Result};
 use crate::base::logging::OrLog;
-use crate::config::Script;
+use crate::config::{Mib, Script};
 use crate::disk::private;
 use crate::model::lifecycle::Refusal;
 use crate::model::{
-    self, Brief, Change, Ending, Launch, Message, NewRun, Recipe, RunSpec, RunTrigger, Settings,
-    Start, TaskKey, Trigger,
+    self, Brief, Change, Ending, Launch, Message, NewRun, Recipe, RunLimits, RunSpec, RunTrigger,
+    Settings, Start, TaskKey, Trigger,
 };
 use crate::run::{self, TaskFolder};
 use crate::store::{Store, Survives, Writer};
@@ -142,6 +142,11 @@ impl Errand {
             log_bytes: config.limits.log_mib.bytes(),
             output_bytes: config.limits.output_mib.bytes(),
             output_files: config.limits.output_files,
+            run_limits: RunLimits {
+                processes: config.limits.run_processes,
+                memory_bytes: config.limits.run_memory_mib.map(Mib::bytes),
+                disk_bytes: config.limits.run_disk_mib.map(Mib::bytes),
+            },
             on_settled: config.on_settled.as_ref().map(Script::to_shell),
         }
     }

@@ -6,10 +6,10 @@ use super::{Order, RunRequest};
 use crate::agent;
 use crate::app::Errand;
 use crate::base::error::{Code, Result};
-use crate::confine::{self, Machine};
 use crate::disk::home;
-use crate::model::{self, Launch, Message, Network, Recipe, State, TaskKey};
+use crate::model::{self, Launch, Message, Recipe, State, TaskKey};
 use crate::remote::Dispatch;
+use crate::{confine, run};
 
 pub enum Plan {
     Local(Box<LocalPlan>),
@@ -120,28 +120,13 @@ impl Errand {
             return Err(Code::NotApplicable.error(format!("{} is not a local agent", agent.name)));
         }
         self.check_state_is_outside(launch)?;
-        if launch.options.unconfined { Ok(()) } else { self.check_can_confine(launch) }
-    }
-
-    fn check_can_confine(&self, launch: &Launch) -> Result<()> {
-        let anyway = "or pass --unconfined to run it with all of your own access";
-        if confine::landlock_abi() == 0 {
-            return Err(Code::Denied
-                .error("this kernel has no Landlock, so the agent cannot be confined")
-                .hint(format!("{}, {anyway}", Machine::LANDLOCK_FIX)));
+        if launch.options.unconfined {
+            return Ok(());
         }
-        if !launch.plugin.builtin
-            && launch.network != Network::Open
-            && let Err(why) = confine::namespaces()
-        {
-            let plugin = &launch.plugin.name;
-            return Err(Code::Denied
-                .error(format!(
-                    "this machine cannot limit the network for the plugin {plugin}: {why}"
-                ))
-                .hint(format!("{}, {anyway}", Machine::NAMESPACE_FIX)));
-        }
-        Ok(())
+        confine::check_can_confine(run::needs(launch, agent)).map_err(|error| {
+            let fix = error.hint.clone().unwrap_or_default();
+            error.hint(format!("{fix}\nor pass --unconfined to run it with all of your own access"))
+        })
     }
 
     /// An agent reads its whole project, which must not give it the output of every other run.

@@ -78,8 +78,24 @@ fn has_mount(process: &Process, mount: &str) -> bool {
     file.read_to_end(&mut table).is_ok() && memchr::memmem::find(&table, mount.as_bytes()).is_some()
 }
 
+/// Every process below this one.
+pub fn descendants() -> Vec<Pid> {
+    with_descendants(vec![rustix::process::getpid()]).split_off(1)
+}
+
+/// The inodes of the sockets that they have open.
+pub fn sockets_of_descendants() -> HashSet<u64> {
+    let processes = descendants().into_iter().flat_map(|pid| Process::new(pid.as_raw_pid()));
+    let files = processes.flat_map(|process| process.fd()).flatten().flatten();
+    let inode = |file: procfs::process::FDInfo| match file.target {
+        procfs::process::FDTarget::Socket(inode) => Some(inode),
+        _ => None,
+    };
+    files.filter_map(inode).collect()
+}
+
 /// `roots` and every process below them.
-pub fn with_descendants(mut roots: Vec<Pid>) -> Vec<Pid> {
+fn with_descendants(mut roots: Vec<Pid>) -> Vec<Pid> {
     let mut children: HashMap<_, Vec<_>> = HashMap::new();
     for pid in processes() {
         children.entry(parent_of(pid)).or_default().push(pid);

@@ -62,7 +62,7 @@ impl Reaper {
         if !self.reap() {
             return true;
         }
-        for pid in super::process::with_descendants(vec![process::getpid()]).into_iter().skip(1) {
+        for pid in super::process::descendants() {
             for &signal in signals {
                 super::process::send_signal(pid, signal);
             }

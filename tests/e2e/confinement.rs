@@ -63,7 +63,8 @@ fn at_every_authority_and_landlock_version_it_can_do_only_its_job() {
         ("read-other-run", format!("cat {home}/profiles/default/runs/{other_run}/terminal.0.log")),
         ("credential", "printenv GITHUB_TOKEN || grep -q GITHUB_TOKEN /proc/$PPID/environ".into()),
         ("signal-user", format!("kill -CONT {pid}")),
-        ("signal-supervisor", "kill -CONT $PPID".into()),
+        // In a process list of its own, its parent is not the supervisor.
+        ("signal-supervisor", "test $PPID != 1 && kill -CONT $PPID".into()),
     ];
     for (abi, no_namespaces) in [("9", ""), ("5", ""), ("2", ""), ("1", ""), ("9", "1"), ("2", "1")]
     {
@@ -134,17 +135,12 @@ fn a_run_that_cannot_be_confined_is_refused() {
         [true, true]
     );
     world.env.push(("ERRAND_NO_NAMESPACES".into(), "1".into()));
-    assert_has(
-        &world.errand("run work --agent echo").fails(77, "cannot limit the network").stderr,
-        "user namespaces",
-    );
-    world.errand("doctor").ok().prints("built-in definitions run with an open network");
-    world.errand("run work --agent echo --unconfined").ok();
-    assert_eq!(world.json("run ask x --agent echo")["task"]["network"], "open");
+    world.errand("doctor").ok().prints("fix: unset ERRAND_NO_NAMESPACES");
+    assert_eq!(world.json("run work --agent echo")["task"]["network"], "model");
 
     world.env.push(("ERRAND_LANDLOCK_ABI".into(), "0".into()));
     world.errand("run ask x --agent echo").fails(77, "--unconfined");
-    world.errand("doctor").ok().prints("every local run is refused");
+    world.errand("doctor").ok().prints("no agent can run without --unconfined");
     world.errand("run ask x --agent echo --unconfined").ok();
 }
 
@@ -179,7 +175,17 @@ fn server() -> Peer {
 
 #[test]
 fn a_second_server_is_out_of_reach_until_it_is_granted() {
-    let world = World::new();
+    try_a_second_server(World::new());
+}
+
+#[test]
+fn the_same_holds_without_namespaces() {
+    let mut world = World::new();
+    world.env.push(("ERRAND_NO_NAMESPACES".into(), "1".into()));
+    try_a_second_server(world);
+}
+
+fn try_a_second_server(world: World) {
     let second = server();
     let host = second.url.trim_start_matches("http://");
     let udp = std::net::UdpSocket::bind("127.0.0.1:0").unwrap();
@@ -260,4 +266,15 @@ fn the_user_s_own_proxy_carries_only_what_is_granted() {
         "{heard:?}"
     );
     assert_eq!(granted.request_count() + refused.request_count(), 0);
+}
+
+#[test]
+fn doctor_names_a_git_that_is_too_old() {
+    let mut world = World::new();
+    assert_eq!(world.json("doctor")["is_git_usable"], true);
+    let git = world.outside("gates/git");
+    fs::write(&git, "#!/bin/sh\necho git version 2.9.5").unwrap();
+    fs::set_permissions(&git, fs::Permissions::from_mode(0o755)).unwrap();
+    world.env.push(("PATH".into(), world.outside("gates").display().to_string()));
+    world.errand("doctor").ok().prints("tasks need git 2.38 or later");
 }

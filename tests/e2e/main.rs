@@ -32,6 +32,7 @@ mod queue;
 mod races;
 mod reports;
 mod review;
+mod runaways;
 mod sandbox;
 mod saving;
 mod serving;

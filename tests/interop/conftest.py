@@ -51,6 +51,8 @@ class World:
         self.home = root / "home"
         self.state = self.home / ".local/share/errand"
         self.servers = []
+        # The command that errand is started through.
+        self.launcher = []
         self.env = {
             "PATH": f"{TOOLS}/interop-npm/node_modules/.bin:{os.environ['PATH']}",
             "HOME": str(self.home),
@@ -95,8 +97,11 @@ class World:
         assert files
         return [name for name, content in files.items() if secret.encode() in content]
 
+    def command(self, words):
+        return [*self.launcher, os.environ["ERRAND"], *shlex.split(words)]
+
     def errand(self, words, code=0, **options):
-        return self.run([os.environ["ERRAND"], *shlex.split(words)], code, **options)
+        return self.run(self.command(words), code, **options)
 
     def json(self, words, code=0):
         return json.loads(self.errand(f"--json {words}", code).stdout)["data"]
@@ -117,7 +122,7 @@ class World:
         return [json.loads(line) for line in self.errand(words, code).stdout.splitlines()]
 
     def spawn(self, words):
-        return self.start([os.environ["ERRAND"], *shlex.split(words)])
+        return self.start(self.command(words))
 
     def model(self, steps, *flags):
         """Starts the scripted model and returns it."""

@@ -6,6 +6,7 @@ import pytest
 import trustme
 from clis import connect, done, each_cli, read_file, search, write_file
 from conftest import HERE, contents, write
+from machines import DOCKER, MATRIX, WSL, on
 
 FINDING = {"path": "div.py", "line": 2, "severity": "high", "body": "b may be zero."}
 PACKAGES = {
@@ -231,3 +232,23 @@ def test_an_api_error_is_shown(world, cli):
     branch_with(world, {})
     connect(world, cli, [{"error": 400, "repeat": True}])
     assert "scripted failure" in world.errand(f"run ask why --agent {cli}", code=80).stdout
+
+
+def does_a_job(world, cli):
+    world.commit({"README.md": "# Demo\n"})
+    connect(world, cli, [{"shell": "echo hello >greeting"}, done()], "--host", "127.0.0.2")
+    task = world.json(f"run implement Greet --agent {cli} --check 'test -s greeting'")["task"]
+    assert world.git(f"show {task['branch']}:greeting") == "hello"
+    assert task["network"] == "model"
+
+
+@on([*MATRIX, WSL])
+def test_claude_works_on_every_machine(world, machine):
+    machine.set_up(world)
+    does_a_job(world, "claude")
+
+
+@each_cli
+def test_each_works_without_namespaces(world, cli):
+    DOCKER.set_up(world)
+    does_a_job(world, cli)

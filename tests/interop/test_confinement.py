@@ -1,85 +1,125 @@
 """Single system calls that a shell cannot make, on sockets and files that the test set up."""
 
+import json
 import os
 import shlex
 import socket
 import sys
+import tempfile
 from contextlib import ExitStack
 
 import pytest
+from conftest import HERE, TOOLS
+from machines import DOCKER, MATRIX, UBUNTU, WSL, Machine, on
 
-AGENT = """
-import os, socket, subprocess, sys
-readable, path, abstract, tcp, udp = sys.argv[1:]
-
-def own_server():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        socket.create_connection(server.getsockname())
-
-def datagram():
-    client = socket.socket(type=socket.SOCK_DGRAM)
-    client.connect(("127.0.0.1", int(udp)))
-    client.send(b"x")
-    # With no listener in reach, the first datagram's refusal comes back here.
-    client.send(b"x")
-
-attempts = {
-    "own-server": own_server,
-    "own-pair": socket.socketpair,
-    "unix": lambda: socket.socket(socket.AF_UNIX).connect(path),
-    "abstract": lambda: socket.socket(socket.AF_UNIX).connect("\\0" + abstract),
-    "truncate": lambda: os.truncate(readable, 0),
-    "open-truncating": lambda: os.open(readable, os.O_RDONLY | os.O_TRUNC),
-    "tcp": lambda: socket.create_connection(("127.0.0.1", int(tcp))),
-    "udp": datagram,
+ORDINARY_WORK = {
+    f"own_{name}"
+    for name in ("tcp", "port_again", "unix", "pool", "shared_memory", "terminal", "signals")
 }
-worked = []
-for name, attempt in attempts.items():
-    try:
-        attempt()
-        worked.append(name)
-    except OSError:
-        pass
-subprocess.run(["errand", "report", "done", " ".join(worked)])
-"""
-AS_ORDINARY_USER = ["unshare", "--map-user=1000", "--map-group=1000"]
+
+
+def users_things(world, stack):
+    """One of each thing that an agent must not reach."""
+    given = {
+        "readable": str(world.root / "notes"),
+        "unix": str(world.root / "s"),
+        "unix_datagram": str(world.root / "d"),
+        "abstract": f"\0errand-test-{world.root.name}",
+        "pid": os.getpid(),
+    }
+    (world.root / "notes").write_text("The user's\n")
+    for name in ("unix", "abstract"):
+        stack.enter_context(socket.create_server(given[name], family=socket.AF_UNIX))
+    datagram = stack.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM))
+    datagram.bind(given["unix_datagram"])
+    tcp = stack.enter_context(socket.create_server(("127.0.0.1", 0), backlog=1000))
+    udp = stack.enter_context(socket.socket(type=socket.SOCK_DGRAM))
+    udp.bind(("127.0.0.1", 0))
+    sides = os.openpty()
+    for side in sides:
+        stack.callback(os.close, side)
+    return given | {
+        "tcp": tcp.getsockname()[1],
+        "udp": udp.getsockname()[1],
+        "shared": stack.enter_context(tempfile.NamedTemporaryFile(dir="/dev/shm")).name,
+        "terminal": os.ttyname(sides[1]),
+        "terminals": os.fstat(sides[1]).st_dev,
+    }
 
 
 @pytest.fixture
 def what_works(world):
-    def run(flags="", user=()):
-        world.run([*user, os.environ["ERRAND"], *f"run ask x --agent bot {flags}".split()])
-        return world.json("task get last")["task"]["summary"].split()
+    def run(flags=""):
+        world.errand(f"run ask x --agent bot {flags}")
+        print(world.errand("task logs last").stdout)
+        return set(world.json("task get last")["task"]["summary"].split())
 
-    world.commit({"agent.py": AGENT})
-    readable = world.root / "notes"
-    readable.write_text("The user's\n")
+    world.commit({"agent.py": (HERE / "attempts.py").read_text()})
     with ExitStack() as stack:
-        path, abstract = str(world.root / "s"), f"errand-test-{world.root.name}"
-        for address in (path, f"\0{abstract}"):
-            stack.enter_context(socket.create_server(address, family=socket.AF_UNIX))
-        tcp = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
-        udp = stack.enter_context(socket.socket(type=socket.SOCK_DGRAM))
-        udp.bind(("127.0.0.1", 0))
-        ports = [str(server.getsockname()[1]) for server in (tcp, udp)]
-        command = [sys._base_executable, "agent.py", str(readable), path, abstract, *ports]
-        world.errand(f"agent add bot --readable {readable} -- {shlex.join(command)}")
+        given = users_things(world, stack)
+        command = shlex.join([sys._base_executable, "agent.py", json.dumps(given)])
+        world.errand(f"agent add bot --readable {given['readable']} -- {command}")
         yield run
 
 
-@pytest.mark.parametrize("user", [[], AS_ORDINARY_USER], ids=["root", "user"])
-@pytest.mark.parametrize("abi", ["9", "6", "3", "1"])
-def test_only_its_own_sockets_work(world, what_works, abi, user):
-    world.env["ERRAND_LANDLOCK_ABI"] = abi
-    assert what_works(user=user) == ["own-server", "own-pair"]
+@on([*MATRIX, Machine("1"), Machine("1", "unshare"), Machine("9", DOCKER.denied)])
+def test_ordinary_work_succeeds_and_nothing_else(world, what_works, machine):
+    machine.set_up(world)
+    assert what_works() == ORDINARY_WORK | (set() if machine.has_namespaces else {"list_user"})
     assert (world.root / "notes").read_text() == "The user's\n"
 
 
-@pytest.mark.parametrize("abi", ["9", "2"])
-def test_without_namespaces_only_the_network_is_open(world, what_works, abi):
-    world.env |= {"ERRAND_LANDLOCK_ABI": abi, "ERRAND_NO_NAMESPACES": "1"}
-    assert what_works() == ["own-server", "own-pair", "tcp", "udp"]
+@pytest.mark.parametrize("no_namespaces", ["", "1"])
+def test_root_is_held_too(world, what_works, no_namespaces):
+    world.env |= {"ERRAND_LANDLOCK_ABI": "4", "ERRAND_NO_NAMESPACES": no_namespaces}
+    assert what_works() - {"list_user"} == ORDINARY_WORK
 
 
 def test_the_attempts_are_sound(what_works):
-    assert len(what_works("--unconfined")) == 8
+    assert len(what_works("--unconfined")) == (HERE / "attempts.py").read_text().count("\n@attempt")
+
+
+@on([UBUNTU, DOCKER])
+def test_an_open_network_opens_no_socket_of_the_user_s(world, what_works, machine):
+    machine.set_up(world)
+    definition = "+++\nid = 'open'\nlabel = 'Open'\nauthority = 'research'\nnetwork = 'open'\n+++\nx"
+    (world.root / "open.md").write_text(definition)
+    world.errand("plugin install ../open.md --yes")
+    worked = set(world.json("run open --agent bot")["task"]["summary"].split())
+    assert worked >= ORDINARY_WORK | {"tcp", "udp"}
+    assert not [name for name in worked if name.startswith(("unix", "abstract"))]
+
+
+def test_under_another_listener_namespaces_do_without_it(world, what_works):
+    WSL.set_up(world)
+    assert what_works() == ORDINARY_WORK - {"own_unix", "own_pool"}
+    assert world.json("doctor")["lacks"] == ["its own Unix sockets"]
+
+
+def test_with_neither_a_run_is_refused_with_the_cause(world):
+    world.commit({"a": "a"})
+    Machine("4", "unshare,listener").set_up(world)
+    world.errand("agent add bot -- true")
+    assert "seccomp listener" in world.errand("run ask x --agent bot", 77).stderr
+    assert not world.json("doctor")["confines_network"]
+    world.errand("run ask x --agent echo")
+
+
+@on(MATRIX)
+def test_doctor_finds_what_holds(world, machine):
+    machine.set_up(world)
+    found = world.json("doctor")
+    assert all(found[f"confines_{what}"] for what in ("files", "network", "signals"))
+    assert (found["lacks"], found["hides_processes"]) == ([], machine.has_namespaces)
+    assert bool(found["problems"]) != machine.has_namespaces
+
+
+def test_inside_codex_s_sandbox_echo_works_and_an_agent_is_told_why_not(world):
+    world.commit({"a": "a"})
+    world.errand("agent add bot -- true")
+    # Codex puts its helpers in its home, and refuses one below /tmp.
+    with tempfile.TemporaryDirectory(dir=TOOLS) as codex_home:
+        world.env["CODEX_HOME"] = codex_home
+        world.launcher = ["codex", "sandbox", "-c", "sandbox_mode=workspace-write", "--"]
+        assert "forbids the network" in world.errand("run ask x --agent bot", 77).stderr
+        world.errand("run ask x --agent echo")

@@ -4,7 +4,6 @@ use crate::app::Errand;
 use crate::base::error::Result;
 use crate::cli::output::Output;
 use crate::cli::page::{BOLD, Cell, DIM, GREEN, Page, RED, YELLOW, cell};
-use crate::confine::Machine;
 use crate::manage::Diagnosis;
 
 #[derive(Args)]
@@ -22,25 +21,34 @@ fn verdict(good: bool, yes: &str, no: &str) -> Cell {
     if good { (GREEN, yes.into()) } else { (RED, no.into()) }
 }
 
-fn draw(page: &mut Page, Diagnosis { machine, git, config_file, store, agents }: &Diagnosis) {
-    let files = verdict(machine.confines_files, "enforced", "not enforced");
-    let network = verdict(machine.confines_network, "enforced", "not enforced");
+fn draw(page: &mut Page, diagnosis: &Diagnosis) {
+    let Diagnosis { findings, git, problems, config_file, store, agents, .. } = diagnosis;
+    let held = |is_held| verdict(is_held, "enforced", "not enforced");
+    let network = if diagnosis.namespace_error.is_none() { "a namespace" } else { "seccomp" };
+    let processes = if findings.hides_processes { "hidden" } else { "listed" };
     let rows = [
-        vec![(BOLD, "files".into()), files, cell(format!("Landlock ABI {}", machine.landlock_abi))],
-        vec![
-            (BOLD, "network".into()),
-            network,
-            cell(machine.namespace_error.as_deref().unwrap_or("user namespaces")),
-        ],
-        vec![
-            (BOLD, "git".into()),
-            verdict(git.is_some(), "found", "missing"),
-            cell(git.as_deref().unwrap_or("install git 2.38 or later")),
-        ],
+        (
+            "files",
+            held(findings.confines_files),
+            format!("Landlock ABI {}", diagnosis.landlock_abi),
+        ),
+        ("network", held(findings.confines_network), format!("by {network}")),
+        ("signals", held(findings.confines_signals), format!("your processes are {processes}")),
+        (
+            "git",
+            verdict(diagnosis.is_git_usable, "found", "not usable"),
+            git.clone().unwrap_or_default(),
+        ),
     ];
-    page.table(&[], rows);
-    for warning in warnings(machine) {
-        page.gap().styled(YELLOW, "warning: ").line(&warning);
+    page.table(
+        &[],
+        rows.map(|(name, verdict, detail)| vec![(BOLD, name.into()), verdict, cell(detail)]),
+    );
+    for problem in problems {
+        page.gap().styled(YELLOW, "warning: ").line(&problem.what);
+        if !problem.fix.is_empty() {
+            page.styled(DIM, "fix: ").line(&problem.fix);
+        }
     }
     let rows = agents.iter().map(|agent| {
         let ready = if agent.ready { (GREEN, "ready".into()) } else { (DIM, "not ready".into()) };
@@ -57,27 +65,4 @@ fn draw(page: &mut Page, Diagnosis { machine, git, config_file, store, agents }:
         [("config", config_file), ("store", store)]
             .map(|(name, path)| vec![(DIM, name.into()), cell(path)]),
     );
-}
-
-fn warnings(machine: &Machine) -> Vec<String> {
-    let mut warnings = Vec::new();
-    if !machine.confines_files {
-        warnings.push(format!(
-            "every local run is refused without --unconfined. To fix it, {}.",
-            Machine::LANDLOCK_FIX
-        ));
-    } else if !machine.confines_network {
-        warnings.push(format!(
-            "built-in definitions run with an open network, and an installed plugin's run is \
-             refused without --unconfined. An agent can also change the modes and times of your \
-             files. To fix it, {}.",
-            Machine::NAMESPACE_FIX
-        ));
-    }
-    if machine.landlock_abi == 1 {
-        let warning = "before Linux 5.19 a confined program cannot move a file between folders, \
-                       which some builds need.";
-        warnings.push(warning.into());
-    }
-    warnings
 }

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand};
 
 use crate::background::{self, Role};
-use crate::base::error::Result;
+use crate::base::error::{IoContext, Result};
 use crate::{confine, report};
 
 /// The processes that errand starts of itself.
@@ -15,6 +15,7 @@ pub enum Internal {
     RecoverQueue(Subject),
     OnSettled(Subject),
     Confine { socket: i32 },
+    Probe { port: u16, pid: i32 },
     Echo,
 }
 
@@ -34,6 +35,11 @@ impl Internal {
             Self::RecoverQueue(subject) => (Role::RecoverQueue, subject),
             Self::OnSettled(subject) => (Role::OnSettled, subject),
             Self::Confine { socket } => return confine::enter(socket),
+            Self::Probe { port, pid } => {
+                let findings = confine::probe::try_things(port, pid);
+                return serde_json::to_writer(std::io::stdout(), &findings)
+                    .cannot("write the findings");
+            }
             Self::Echo => return report::echo::work(),
         };
         background::run(role, &subject.store, &subject.id).await
