@@ -25,10 +25,36 @@ impl Git {
         Ok(commits.collect())
     }
 
-    /// A line for each commit of `tip` that is neither in `head` nor on a remote.
-    pub async fn unshared_subjects(&self, tip: &str, head: &str) -> Result<String> {
-        let list = ["rev-list", "--no-commit-header", "--format=%s"];
-        self.must(&[&list[..], &[tip, "--not", head, "--remotes", "--"]].concat()).await
+    /// The commits of `tip` with this subject that are neither in `head` nor on a remote.
+    pub async fn unshared_commits_named(
+        &self,
+        subject: &str,
+        tip: &str,
+        head: &str,
+    ) -> Result<Vec<String>> {
+        let list = ["rev-list", "--no-commit-header", "--format=%H %s"];
+        let listed =
+            self.must(&[&list[..], &[tip, "--not", head, "--remotes", "--"]].concat()).await?;
+        let commits = listed.lines().filter_map(|line| line.split_once(' '));
+        Ok(commits.filter(|(_, found)| *found == subject).map(|(id, _)| id.into()).collect())
+    }
+
+    /// Whether `head` has the changes of `commit`, though perhaps squashed or rebased.
+    pub async fn adds_nothing(&self, head: &str, commit: &str) -> Result<bool> {
+        Ok(self.has_object(commit).await
+            && self.merge(head, commit).await? == Some(self.tree_of(head).await?))
+    }
+
+    /// A commit on `onto` with the changes from `base` to `result`.
+    pub async fn replay(&self, base: &str, result: &str, onto: &str) -> Result<String> {
+        let identity = self.config().await?.identity();
+        let copy = async |tree: &str, parent: &str| {
+            self.copy_commit(result, tree, &[parent.into()], &identity, false).await
+        };
+        // Before git 2.40, a merge finds its base only in the history.
+        let merged =
+            self.join(&copy(onto, base).await?, &copy(result, base).await?, "Replay\n").await?;
+        copy(&merged, onto).await
     }
 
     pub async fn is_ancestor(&self, ancestor: &str, commit: &str) -> Result<bool> {

@@ -81,7 +81,7 @@ fn of_work(change: &WorkChange) -> Value {
             json!({"commit": result, "kept_refs": kept_refs})
         }
         WorkChange::Checked { commit, .. } => json!({"commit": commit}),
-        WorkChange::Applied => json!({"applied": true}),
+        WorkChange::Applied(_) => json!({"applied": true}),
         WorkChange::Branched { name, commit } => json!({"branch": name, "branch_commit": commit}),
         WorkChange::Pushed { remote } => json!({"pushed_to": remote}),
         WorkChange::SaveFailed | WorkChange::Delivered => Value::Null,

@@ -34,6 +34,8 @@ pub struct Launch {
     pub base: Option<String>,
     /// Changes in the start that other tasks made and never delivered. They can hold this task's back.
     pub undelivered: Vec<Saved>,
+    /// Snapshots of changes that the user had not committed, which reached the start through other tasks.
+    pub uncommitted: Vec<String>,
     /// The ids of the tasks that it starts from, besides the one that its payload names.
     pub also_from: Vec<String>,
     /// What the first run of a follow-up begins with: a branch to go on with, and the changes so far.

@@ -25,8 +25,10 @@ pub struct Work {
     pub pushed_to: Option<String>,
     /// They are in the working tree.
     pub applied: bool,
-    /// An earlier result that went to the working tree. The next to go there is measured from it.
-    pub applied_before: Option<String>,
+    /// What last went to the working tree. It may be of an earlier run, or an earlier task.
+    pub last_applied: Option<Saved>,
+    /// The agent left or rewrote its starting commit, and the result lacks part of that.
+    pub undoes_the_start: bool,
     /// Git was in the middle of a merge or the like when they were saved.
     pub unfinished: bool,
     /// They are only in the checkout.
@@ -54,13 +56,14 @@ pub enum WorkChange {
         saved_ref: String,
         kept_refs: Vec<String>,
         unfinished: bool,
+        undoes_the_start: bool,
     },
     SaveFailed,
     Checked {
         command: String,
         commit: Option<String>,
     },
-    Applied,
+    Applied(Saved),
     Branched {
         name: String,
         commit: String,
@@ -91,16 +94,18 @@ impl Work {
     /// that is a result without changes, which undoes it.
     pub fn to_deliver(&self, authority: Authority) -> Option<Saved> {
         let base = self.base_commit.clone()?;
-        let delivered =
-            if authority > Authority::Edit { &self.branch_commit } else { &self.applied_before };
-        let is_withdrawn = delivered.as_ref().is_some_and(|commit| *commit != base);
+        let delivered = if authority > Authority::Edit {
+            self.branch_commit.clone()
+        } else {
+            self.in_working_tree().map(|applied| applied.result)
+        };
+        let is_withdrawn = delivered.is_some_and(|commit| commit != base);
         self.saved().or(is_withdrawn.then(|| Saved { base: base.clone(), result: base }))
     }
 
-    /// The latest state of the work that went to the working tree.
-    pub fn in_working_tree(&self) -> Option<&String> {
-        let current = self.result_commit.as_ref().or(self.base_commit.as_ref());
-        if self.applied { current } else { self.applied_before.as_ref() }
+    /// What last went to the working tree. Store format 1 says only that the result did.
+    pub fn in_working_tree(&self) -> Option<Saved> {
+        self.last_applied.clone().or(self.saved().filter(|_| self.applied))
     }
 
     pub fn apply(&mut self, change: WorkChange) {
@@ -109,8 +114,9 @@ impl Work {
                 self.start_commit = Some(start);
                 self.base_commit = Some(base);
             }
-            WorkChange::Saved { result, saved_ref, kept_refs, unfinished } => {
-                self.applied_before = self.in_working_tree().cloned();
+            WorkChange::Saved { result, saved_ref, kept_refs, unfinished, undoes_the_start } => {
+                self.last_applied = self.in_working_tree();
+                self.undoes_the_start = undoes_the_start;
                 self.applied = false;
                 self.saved_ref = result.is_some().then_some(saved_ref);
                 self.result_commit = result;
@@ -125,9 +131,9 @@ impl Work {
                 self.check = Some(command);
                 self.checked_commit = commit;
             }
-            WorkChange::Applied => {
+            WorkChange::Applied(saved) => {
                 self.applied = self.has_patch();
-                self.applied_before = None;
+                self.last_applied = self.applied.then_some(saved);
             }
             WorkChange::Branched { name, commit } => {
                 // Signing gives a commit another id, and leaves its files as they are.

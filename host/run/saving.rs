@@ -43,6 +43,7 @@ pub async fn save(
         saved_ref: Saved::ref_name(&task.id),
         kept_refs,
         unfinished: found.unfinished.is_some(),
+        undoes_the_start: found.undoes_the_start,
     };
     let run = task.runs.last().map(|run| run.id.as_str());
     store.write(Survives::PowerLoss, |writer| {

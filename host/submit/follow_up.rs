@@ -1,5 +1,6 @@
 //! A reply to a finished task: a new task that goes on with its branch and its conversation.
 
+use super::contribution::uncommitted_note;
 use super::left_off::{BranchNow, LeftOff, inherited_undelivered};
 use super::plan::NewTask;
 use crate::app::Errand;
@@ -66,10 +67,14 @@ async fn go_on_from(task: &Task, launch: &mut Launch) -> Result<()> {
     launch.inherited_work = Work {
         branch: work.branch.clone(),
         branch_commit: work.branch_commit.clone(),
-        applied_before: work.in_working_tree().cloned(),
+        last_applied: work.in_working_tree(),
         earlier: work.earlier.iter().cloned().chain(work.saved()).collect(),
         ..Work::default()
     };
+    if launch.authority > Authority::Edit && work.branch.is_none() && !launch.uncommitted.is_empty()
+    {
+        launch.notes.push(uncommitted_note(&task.id, launch.authority));
+    }
     match left_off {
         LeftOff::Undelivered(saved) => {
             launch.start = at(saved.result);
@@ -79,7 +84,8 @@ async fn go_on_from(task: &Task, launch: &mut Launch) -> Result<()> {
         LeftOff::InTheWorkingTree => {
             launch.start = Start::WorkingTree(None);
             launch.base = None;
-            launch.inherited_work.applied_before = None;
+            launch.inherited_work.last_applied = None;
+            launch.uncommitted.clear();
         }
         LeftOff::OnItsBranch => {
             // With a base and no result, it took back all the undelivered work that it was given.

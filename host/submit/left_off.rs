@@ -23,26 +23,31 @@ impl LeftOff {
             return Err(Code::NotApplicable
                 .error(format!("the work of task {id} is not saved yet"))
                 .hint(format!("`errand task apply {id}` tries again to save it")));
-        } else if work.unfinished && work.saved_ref.is_some() {
-            return Err(Code::NotApplicable
-                .error(format!(
-                    "task {id} stopped in the middle of a merge, so its work may have conflict markers"
-                ))
-                .hint(format!(
-                    "`errand task retry {id}` starts afresh, and `errand task apply {id}` takes it as it is"
-                )));
         }
-        let is_edit = launch.authority == Authority::Edit;
-        let is_delivered =
-            work.saved_ref.is_none() && (is_edit || work.branch_commit == work.result_commit);
+        let flaw = if work.unfinished {
+            Some("stopped in the middle of a merge, so its work may have conflict markers")
+        } else {
+            work.undoes_the_start.then_some("undid part of the commit that it started from")
+        };
+        if let Some(flaw) = flaw.filter(|_| work.saved_ref.is_some()) {
+            return Err(Code::NotApplicable.error(format!("task {id} {flaw}")).hint(format!(
+                "`errand task diff {id}` shows its work, and `errand task apply {id}` takes it as it is"
+            )));
+        }
         let has_reported = task.settled().is_some_and(|settled| settled.cause.accepts_the_report());
         Ok(match work.saved() {
-            Some(saved) if !is_delivered => Self::Undelivered(saved),
+            Some(saved) if !is_delivered(work, launch) => Self::Undelivered(saved),
             None if launch.base.is_some() && !has_reported => Self::WhereItBegan,
-            _ if is_edit => Self::InTheWorkingTree,
+            _ if launch.authority == Authority::Edit => Self::InTheWorkingTree,
             _ => Self::OnItsBranch,
         })
     }
+}
+
+fn is_delivered(work: &Work, launch: &Launch) -> bool {
+    let is_in_place =
+        launch.authority == Authority::Edit || work.branch_commit == work.result_commit;
+    work.result_commit.is_some() && work.saved_ref.is_none() && is_in_place
 }
 
 /// What the user has done with the branch that a task made.
@@ -64,16 +69,12 @@ impl BranchNow {
         if let Some(tip) = git.tips(&[name]).await?.remove(name) {
             return Ok(Some(Self::At { name: name.clone(), tip: tip.commit }));
         }
-        // Its commits are not among HEAD's if it was squashed or rebased, but it then adds nothing.
-        let is_merged = git.has_object(commit).await
-            && git.merge(head, commit).await? == Some(git.tree_of(head).await?);
+        let is_merged = git.adds_nothing(head, commit).await?;
         Ok(Some(if is_merged { Self::Merged } else { Self::Dropped(commit.clone()) }))
     }
 }
 
 /// The changes in a task's start that came from other tasks, and that it has not delivered either.
 pub fn inherited_undelivered(task: &Task, launch: &Launch) -> Vec<Saved> {
-    let work = task.work();
-    let has_delivered = work.result_commit.is_some() && work.saved_ref.is_none();
-    if has_delivered { Vec::new() } else { launch.undelivered.clone() }
+    if is_delivered(task.work(), launch) { Vec::new() } else { launch.undelivered.clone() }
 }

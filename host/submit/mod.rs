@@ -5,6 +5,7 @@
 
 mod batch;
 mod caller;
+mod contribution;
 mod earlier_work;
 mod follow_up;
 mod launch;

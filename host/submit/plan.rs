@@ -2,14 +2,14 @@
 
 use tempfile::TempDir;
 
-use super::{Order, RunRequest};
+use super::{Order, RunRequest, launch};
 use crate::agent;
 use crate::app::Errand;
 use crate::base::error::{Code, Result};
 use crate::disk::home;
 use crate::model::{self, Launch, Message, Recipe, State, TaskKey};
 use crate::remote::Dispatch;
-use crate::{confine, run};
+use crate::{confine, git, run};
 
 pub enum Plan {
     Local(Box<LocalPlan>),
@@ -87,6 +87,13 @@ impl Errand {
         self.pin_task_names(&mut request)?;
         if self.goes_to_remote(request.agent.as_deref()) {
             return self.plan_remote_task(request).await;
+        }
+        if let Some(then) = &mut request.head {
+            // This is a retry, and the user may have committed what it lacked.
+            let now = launch::head_of(&git::project_root(&request.dir)?).await?;
+            if now.branch.is_some() && now.branch == then.branch {
+                *then = now;
+            }
         }
         let id = model::new_id();
         let awaited = self.tasks(&request.after)?;

@@ -50,7 +50,7 @@ impl Errand {
             // The working tree lacks what the task follows up as well.
             Saved::whole_in_one(&git, task.work()).await?
         } else {
-            task.work().saved()
+            task.work().to_deliver(launch.authority)
         };
         let saved = saved.ok_or_else(|| no_changes(task))?;
         if !git.has_object(&saved.result).await {
@@ -123,6 +123,8 @@ fn authority_to_apply(task: &Task, launch: &Launch) -> Result<Authority> {
     match task.work().saved_ref {
         Some(_) if task.is_held() => Ok(launch.authority),
         Some(_) => Ok(launch.authority.min(Authority::Commit)),
+        // It is to undo work that the agent took back.
+        None if task.work().result_commit.is_none() => Ok(launch.authority.min(Authority::Commit)),
         None if task.work().applied => {
             Err(Code::NotApplicable.error(format!("the changes of task {id} were already applied")))
         }

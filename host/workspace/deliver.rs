@@ -119,7 +119,7 @@ impl Delivery<'_> {
         if authority <= Authority::Edit {
             let applied = apply::to_working_tree(git, self).await;
             applied.map_err(|error| error.about("its changes were not applied"))?;
-            done.push(WorkChange::Applied);
+            done.push(WorkChange::Applied(self.saved.clone()));
             git.forget_ref(&saved_ref);
         } else {
             let is_pushed = authority == Authority::Push;

@@ -1,5 +1,6 @@
 //! A task's work, once it is in the user's repository.
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::io::Write;
 use std::path::Path;
@@ -71,15 +72,45 @@ impl Saved {
         Ok(joined)
     }
 
-    /// The same as one change, which also has what the user added in between. It begins after the
-    /// pieces that HEAD already has.
+    /// The same as one change, less the pieces that HEAD already has.
     pub async fn whole_in_one(git: &Git, work: &Work) -> Result<Option<Self>> {
-        let pieces = Self::whole(git, work).await?;
-        let [first, .., last] = &pieces[..] else { return Ok(pieces.into_iter().next()) };
-        let fork = git.fork_point("HEAD", &last.result).await?;
-        let base =
-            if git.is_ancestor(&first.base, &fork).await? { fork } else { first.base.clone() };
-        Ok(Some(Self { base, result: last.result.clone() }))
+        let mut pieces = Self::whole(git, work).await?;
+        while pieces.len() > 1 && git.adds_nothing("HEAD", &pieces[0].result).await? {
+            pieces.remove(0);
+        }
+        let mut pieces = pieces.into_iter();
+        let Some(mut whole) = pieces.next() else { return Ok(None) };
+        for piece in pieces {
+            let replayed = git.replay(&piece.base, &piece.result, &whole.result).await;
+            whole.result = replayed.map_err(|error| {
+                error
+                    .about("its changes depend on those that you made between its tasks")
+                    .hint("merge its branch instead")
+            })?;
+        }
+        Ok(Some(whole))
+    }
+
+    /// Where an earlier state of these changes was applied, they are measured from that. A file that
+    /// is as it was before then has been put back by the user, and is measured from the beginning.
+    pub async fn still_to_apply(&self, git: &Git, work: &Work) -> Result<Self> {
+        let applied = match work.in_working_tree() {
+            Some(applied) if applied.base == self.base && git.has_object(&applied.result).await => {
+                applied
+            }
+            _ => return Ok(self.clone()),
+        };
+        let mut edits = git.edits(Some(&applied.base), &applied.result).await?;
+        let found = |edit: &Edit| files::look(git.root(), &edit.path);
+        edits.retain(|edit| edit.old.is_some() || found(edit).is_some());
+        let on_disk = edits.iter().filter(|edit| found(edit).is_some_and(|file| file.is_file()));
+        let paths: Vec<_> = on_disk.map(|edit| edit.path.clone()).collect();
+        let ids = git.hash_files(&paths.iter().map(|path| &path[..]).collect::<Vec<_>>()).await?;
+        let ids: HashMap<_, _> = paths.into_iter().zip(ids).collect();
+        edits.retain(|edit| edit.old.is_none_or(|old| ids.get(&edit.path) != Some(&old.id)));
+        let identity = git.config().await?.identity();
+        let base = git.commit_edits(&[&self.base], &edits, "Applied before\n", &identity).await?;
+        Ok(Self { base, result: self.result.clone() })
     }
 
     /// Writes all of a task's work. What is only kept is in comments, which `git apply` passes over.

@@ -18,9 +18,9 @@ const MAX_UNTRACKED_BYTES: u64 = 8 << 20;
 /// The whole message of a commit that holds what the user had not committed.
 const UNCOMMITTED: &str = "Uncommitted changes";
 
-/// Whether `commit` is built on a snapshot of uncommitted changes that the user has not made their own.
-pub async fn has_uncommitted_changes(git: &Git, commit: &str, head: &str) -> Result<bool> {
-    Ok(git.unshared_subjects(commit, head).await?.lines().any(|subject| subject == UNCOMMITTED))
+/// The snapshots of uncommitted changes that `commit` is built on.
+pub async fn uncommitted_in(git: &Git, commit: &str, head: &str) -> Result<Vec<String>> {
+    git.unshared_commits_named(UNCOMMITTED, commit, head).await
 }
 
 /// The user's files as they are now. Research gets `None` where there is no commit to build on, or no

@@ -289,3 +289,75 @@ fn last_in_a_batch_is_the_newest_task_where_the_command_was_typed() {
     world.bot("test -e here && errand report done ok");
     world.errand("run implement Work --agent bot --from last --each ../jobs.jsonl").ok();
 }
+
+#[test]
+fn uncommitted_changes_are_not_pushed_after_an_agent_has_hidden_their_commit() {
+    let world = project();
+    world.write("private", "mine\n");
+    world.ask("errand report done ok").ok();
+    world.implement("echo 1 > one; git add one; git commit -q --amend -m One", "--from last").ok();
+    world.errand("run work --agent bot --after last").fails(77, "would be pushed too");
+}
+
+#[test]
+fn a_push_goes_ahead_once_the_user_has_committed_what_it_lacked() {
+    let world = project();
+    world.write("mine", "m\n");
+    let script = format!("echo 1 > one; {GATE}; errand report done ok; exit");
+    world.implement(&script, "--authority edit --detach").ok();
+    let push = world.start("run work --agent echo --after last");
+    world.open_gate();
+    world.errand(&format!("task wait {push}")).fails(80, "would be pushed too");
+    world.commit("Mine");
+    world.user_commits("echo more > more");
+    world.errand(&format!("task retry {push}")).ok();
+}
+
+#[test]
+fn applying_a_task_to_the_working_tree_accepts_none_of_the_work_before_it() {
+    let world = World::with_user();
+    world.implement("echo x > .envrc", "").exits(83);
+    review(&world, "--from last").ok();
+    world.implement("echo 1 > one", "--from last").exits(83);
+    world.errand("task apply last --worktree").ok();
+    world
+        .bot("echo 2 > two; errand report done ok")
+        .errand("task reply last More")
+        .fails(83, ".envrc");
+}
+
+#[test]
+fn an_edit_that_drops_what_was_held_back_is_delivered() {
+    let world = World::with_user();
+    world.implement("echo x > .envrc; echo 1 > one", "").exits(83);
+    review(&world, "--from last").ok();
+    world.implement("rm .envrc", "--from last --authority edit").ok();
+    assert_eq!(world.git("status --porcelain"), "?? one");
+}
+
+#[test]
+fn a_branch_that_was_merged_and_deleted_still_counts_among_several() {
+    let world = World::with_user();
+    let [x, y] =
+        ["x", "y"].map(|name| world.implement(&format!("echo 1 > {name}"), "").ok().task());
+    world.sh(&format!("git merge -q {0}; git branch -qd {0}", text(&x["branch"])));
+    let flags = format!("--from {} --from {}", text(&x["id"]), text(&y["id"]));
+    assert_eq!(world.delivered_paths(world.implement("cat x y > z", &flags)), "y z");
+}
+
+#[test]
+fn an_edit_takes_another_s_changes_and_not_what_the_user_has_discarded() {
+    let world = World::with_user();
+    world.write("a", "debug\n");
+    world.write("b", "mine\n");
+    let script = "echo 1 > one; echo theirs > b; errand report blocked Well; exit";
+    world.edit(script).exits(83);
+    world.git("checkout -q a");
+    let file = "+++\nid = 'more'\nlabel = 'More'\nauthority = 'edit'\n\
+                [input.from]\ntype = 'string'\nformat = 'task'\n+++\nWork.";
+    fs::write(world.outside("more.md"), file).unwrap();
+    world.errand("plugin install ../more.md --yes").ok();
+    world.errand("run more --agent echo --from last").ok();
+    assert_eq!(world.git("status --porcelain"), "?? b\n?? one");
+    assert_eq!(world.read("b"), "theirs\n");
+}

@@ -144,7 +144,7 @@ fn all_that_its_diff_shows_is_applied_and_reviewed() {
     let second = text(&follow_up(&world, "cat users > two").ok().task()["id"]);
     world.errand("run review --from last --agent echo --dry-run").ok().prints("+first-work");
     world.errand(&format!("task apply {second} --worktree")).ok();
-    assert_eq!(world.sh("cat one two users"), "first-work\nu\nu");
+    assert_eq!(world.sh("echo *; cat one two"), "README.md a one two\nfirst-work\nu");
 }
 
 #[test]
@@ -212,4 +212,56 @@ fn uncommitted_changes_are_not_pushed_by_way_of_a_follow_up() {
     world.implement("echo 2 > two", "--after last").ok();
     follow_up(&world, "echo 3 > three").ok();
     world.errand("run work --agent bot --after last").fails(77, "would be pushed too");
+}
+
+#[test]
+fn applying_it_leaves_alone_what_the_user_did_in_between() {
+    let world = World::with_user();
+    let branch = text(&world.implement("echo 1 > one", "").ok().task()["branch"]);
+    world.errand("task apply last --worktree").ok();
+    world.user_commits(&format!("git branch -qD {branch}"));
+    world.user_commits("echo later > a; echo later > new");
+    follow_up(&world, "echo 2 > two").ok();
+    world.sh("git show HEAD~:a > a; rm new");
+    world.errand("task apply last --worktree").ok();
+    assert_eq!(world.git("status --porcelain").trim(), "M a\n D new\n?? two");
+}
+
+#[test]
+fn a_branch_that_the_user_moved_takes_nothing_from_the_working_tree() {
+    let world = World::with_user();
+    world.user_commits("git checkout -qb feature; echo f > feature");
+    let branch = text(&world.implement("echo 1 > one", "").ok().task()["branch"]);
+    world.sh(&format!("git rebase -q --onto main feature {branch}; git checkout -q feature"));
+    follow_up(&world, "echo 2 > two").ok();
+    world.errand("task apply last --worktree").ok();
+    assert_eq!(world.git("status --porcelain"), "?? one\n?? two");
+}
+
+#[test]
+fn apply_undoes_what_an_agent_that_still_asks_took_back() {
+    let world = World::with_user();
+    world.edit("echo 1 > one; errand report blocked Well; exit").exits(83);
+    world.errand("task apply last").ok();
+    follow_up(&world, "rm one; errand report blocked Well; exit").exits(83);
+    world.errand("task apply last").ok();
+    assert_eq!(world.git("status --porcelain"), "");
+}
+
+#[test]
+fn nothing_is_built_on_work_that_undoes_its_start() {
+    let world = World::with_user();
+    world.user_commits("echo mine > mine");
+    world.implement("git reset -q --hard HEAD~; echo 1 > one", "").exits(83);
+    world.errand("task cancel last").ok();
+    follow_up(&world, "true").fails(64, "undid part of the commit");
+}
+
+#[test]
+fn the_first_branch_with_uncommitted_changes_says_so() {
+    let world = World::with_user();
+    world.write("mine", "m\n");
+    world.ask("errand report done ok").ok();
+    world.implement("echo 1 > one; exit 1", "--from last").exits(80);
+    assert_has(&follow_up(&world, "true").ok().task()["notes"].to_string(), "not committed");
 }

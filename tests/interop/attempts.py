@@ -80,7 +80,8 @@ def own_pool():
 def own_shared_memory():
     made = shared_memory.SharedMemory(create=True, size=1)
     made.buf[0] = 7
-    assert shared_memory.SharedMemory(made.name).buf[0] == 7
+    opened = shared_memory.SharedMemory(made.name)
+    assert opened.buf[0] == 7
     made.unlink()
 
 

@@ -1,6 +1,6 @@
 //! Works out the steps that bring saved work into a working tree, or why none can.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
@@ -29,7 +29,8 @@ pub async fn steps(git: &Git, delivery: &Delivery<'_>, journal: &Journal) -> Res
     let project = git.root();
     let originals = Originals::read(workspace);
     let mut plan = Plan::default();
-    let mut pending = vec![(git.clone(), still_to_apply(git, delivery).await?, BString::default())];
+    let saved = delivery.saved.still_to_apply(git, delivery.work).await?;
+    let mut pending = vec![(git.clone(), saved, BString::default())];
     while let Some((git, saved, folder)) = pending.pop() {
         if let Some(operation) =
             Layout::of(git.root()).and_then(|layout| git::operation_in_progress(&layout.git_dir))
@@ -85,27 +86,6 @@ pub async fn steps(git: &Git, delivery: &Delivery<'_>, journal: &Journal) -> Res
         return Err(Code::NotApplicable.error(message).hint(hint));
     }
     plan.into_steps(project, journal)
-}
-
-/// Where an earlier result was applied, the changes are measured from that one. A file that is as
-/// it was before then has been put back by the user, and is measured from the beginning.
-async fn still_to_apply(git: &Git, delivery: &Delivery<'_>) -> Result<Saved> {
-    let Saved { base, result } = delivery.saved;
-    let applied = match &delivery.work.applied_before {
-        Some(applied) if git.has_object(applied).await => applied,
-        _ => return Ok(delivery.saved.clone()),
-    };
-    let mut edits = git.edits(Some(base), applied).await?;
-    let found = |edit: &git::Edit| files::look(git.root(), &edit.path);
-    edits.retain(|edit| edit.old.is_some() || found(edit).is_some());
-    let on_disk = edits.iter().filter(|edit| found(edit).is_some_and(|file| file.is_file()));
-    let paths: Vec<_> = on_disk.map(|edit| edit.path.clone()).collect();
-    let ids = git.hash_files(&paths.iter().map(|path| &path[..]).collect::<Vec<_>>()).await?;
-    let ids: HashMap<_, _> = paths.into_iter().zip(ids).collect();
-    edits.retain(|edit| edit.old.is_none_or(|old| ids.get(&edit.path) != Some(&old.id)));
-    let identity = git.config().await?.identity();
-    let base = git.commit_edits(&[base], &edits, "Applied before\n", &identity).await?;
-    Ok(Saved { base, result: result.clone() })
 }
 
 impl Plan {
