@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::Router;
 use axum::extract::{Query, Request, State};
@@ -18,18 +17,20 @@ use serde_json::{Value, json};
 use strum::IntoEnumIterator;
 use tokio::sync::{mpsc, oneshot};
 
-use super::{Access, Answer, Call, Refusal};
+use super::body::{BodyReader, Reservation};
+use super::{Access, Answer, Call, MAX_ID_BYTES, Refusal};
 use crate::a2a::{Operation, Reason, Version};
-use crate::config::Mib;
+use crate::base::text::one_line;
 
-const BODY_TIME: Duration = Duration::from_secs(120);
+/// An error may quote what the caller sent.
+const MAX_ERROR_CHARS: usize = 2000;
 const JSON: [(axum::http::HeaderName, &str); 1] = [(CONTENT_TYPE, "application/json")];
 
 pub struct Front {
-    pub access: Access,
+    pub access: Arc<Access>,
     pub calls: mpsc::UnboundedSender<Call>,
     pub card: Value,
-    pub body_limit: Mib,
+    pub bodies: BodyReader,
 }
 
 /// How an answer is wrapped.
@@ -49,7 +50,7 @@ impl Front {
     }
 
     /// Nothing of the body is read until the caller has shown its token.
-    async fn admit(&self, request: Request) -> Result<(Parts, bytes::Bytes), Response> {
+    async fn admit(&self, request: Request) -> Result<(Parts, Vec<u8>, Reservation), Response> {
         let (parts, body) = request.into_parts();
         if self.access.base_url(&parts.headers).is_none() {
             return Err(wrong_host());
@@ -60,23 +61,9 @@ impl Front {
             )
                 .into_response());
         }
-        let limit = self.body_limit.bytes();
-        let read = async {
-            if hyper::body::Body::size_hint(&body).lower() > limit {
-                None
-            } else {
-                axum::body::to_bytes(body, limit as usize).await.ok()
-            }
-        };
-        match tokio::time::timeout(BODY_TIME, read).await {
-            Ok(Some(body)) => Ok((parts, body)),
-            Ok(None) => Err(plain_error(
-                StatusCode::PAYLOAD_TOO_LARGE,
-                &format!("a request may be at most {}", self.body_limit),
-            )),
-            Err(_) => {
-                Err(plain_error(StatusCode::REQUEST_TIMEOUT, "the request took too long to arrive"))
-            }
+        match self.bodies.read(body).await {
+            Ok((body, reservation)) => Ok((parts, body, reservation)),
+            Err(refusal) => Err(Envelope::Rest.respond(Err(refusal))),
         }
     }
 
@@ -85,6 +72,7 @@ impl Front {
         parts: &Parts,
         operation: Operation,
         params: Value,
+        reservation: Reservation,
     ) -> Result<Answer, Refusal> {
         let version = parts
             .headers
@@ -98,7 +86,7 @@ impl Front {
             ));
         }
         let (reply, answer) = oneshot::channel();
-        let _ = self.calls.send(Call { operation, params, reply });
+        let _ = self.calls.send(Call { operation, params, reservation, reply });
         answer.await.unwrap_or_else(|_| Err(Refusal::Busy("the server is stopping".into())))
     }
 }
@@ -113,32 +101,44 @@ async fn card(State(front): State<Arc<Front>>, request: Request) -> Response {
 }
 
 async fn json_rpc(State(front): State<Arc<Front>>, request: Request) -> Result<Response, Response> {
-    let (parts, body) = front.admit(request).await?;
-    let parsed = serde_json::from_slice::<Value>(&body);
-    let id = parsed.as_ref().map(|request| request["id"].clone()).unwrap_or_default();
-    let answer = async {
-        let mut request =
-            parsed.map_err(|error| Refusal::A2a(Reason::ParseError, error.to_string()))?;
-        let method = request["method"]
-            .as_str()
-            .filter(|_| request["jsonrpc"] == "2.0" && (id.is_string() || id.is_number()));
-        let method = method.ok_or_else(|| {
-            Refusal::A2a(
-                Reason::InvalidRequest,
-                "this is not one JSON-RPC 2.0 request with an id".into(),
-            )
-        })?;
-        let operation = Operation::iter()
-            .find(|operation| operation.method(Version::V1_0) == Some(method))
-            .ok_or_else(|| no_such(method))?;
-        front.call(&parts, operation, request["params"].take()).await
+    let (parts, body, reservation) = front.admit(request).await?;
+    let (id, call) = read_json_rpc(body);
+    let answer = match call {
+        Ok((operation, params)) => front.call(&parts, operation, params, reservation).await,
+        Err(refusal) => Err(refusal),
     };
-    let answer = answer.await;
     Ok(Envelope::JsonRpc { id }.respond(answer))
 }
 
+/// The id to answer under, and the call. Nothing else of the body outlives this: a call may wait long.
+fn read_json_rpc(body: Vec<u8>) -> (Value, Result<(Operation, Value), Refusal>) {
+    let mut request: Value = match serde_json::from_slice(&body) {
+        Ok(request) => request,
+        Err(error) => {
+            return (Value::Null, Err(Refusal::A2a(Reason::ParseError, error.to_string())));
+        }
+    };
+    let id = match &request["id"] {
+        id @ Value::Number(_) => id.clone(),
+        id @ Value::String(text) if text.len() <= MAX_ID_BYTES => id.clone(),
+        _ => Value::Null,
+    };
+    let operation = match request["method"].as_str() {
+        Some(method) if request["jsonrpc"] == "2.0" && !id.is_null() => Operation::iter()
+            .find(|operation| operation.method(Version::V1_0) == Some(method))
+            .ok_or_else(|| no_such(method)),
+        _ => Err(Refusal::A2a(
+            Reason::InvalidRequest,
+            format!(
+                "this is not one JSON-RPC 2.0 request with an id of at most {MAX_ID_BYTES} bytes"
+            ),
+        )),
+    };
+    (id, operation.map(|operation| (operation, request["params"].take())))
+}
+
 async fn rest(State(front): State<Arc<Front>>, request: Request) -> Result<Response, Response> {
-    let (parts, body) = front.admit(request).await?;
+    let (parts, body, reservation) = front.admit(request).await?;
     let answer = async {
         let (operation, id) = route(&parts).ok_or_else(|| no_such(parts.uri.path()))?;
         let invalid = |why: String| Refusal::A2a(Reason::InvalidRequest, why);
@@ -147,6 +147,7 @@ async fn rest(State(front): State<Arc<Front>>, request: Request) -> Result<Respo
             body => serde_json::from_slice(body)
                 .map_err(|error| invalid(format!("the body is not a JSON object: {error}")))?,
         };
+        drop(body);
         let Query(query) = Query::<HashMap<String, String>>::try_from_uri(&parts.uri)
             .map_err(|error| invalid(error.body_text()))?;
         params.extend(
@@ -155,7 +156,7 @@ async fn rest(State(front): State<Arc<Front>>, request: Request) -> Result<Respo
                 .chain(id.map(|id| ("id".into(), id)))
                 .map(|(name, value)| (name, value.into())),
         );
-        front.call(&parts, operation, params.into()).await
+        front.call(&parts, operation, params.into(), reservation).await
     };
     Ok(Envelope::Rest.respond(answer.await))
 }
@@ -188,10 +189,9 @@ fn no_such(name: &str) -> Refusal {
             Reason::PushNotificationNotSupported,
             "this agent sends no push notifications".into(),
         ),
-        false => Refusal::A2a(
-            Reason::MethodNotFound,
-            format!("A2A 1.0 has no {}", crate::base::text::one_line(name, 100)),
-        ),
+        false => {
+            Refusal::A2a(Reason::MethodNotFound, format!("A2A 1.0 has no {}", one_line(name, 100)))
+        }
     }
 }
 
@@ -215,11 +215,11 @@ impl Envelope {
                 });
                 Sse::new(events).keep_alive(KeepAlive::default()).into_response()
             }
-            Err(Refusal::Busy(why)) => {
-                ([(RETRY_AFTER, "10")], plain_error(StatusCode::TOO_MANY_REQUESTS, &why))
-                    .into_response()
+            Err(Refusal::Busy(why)) => busy(&why),
+            Err(Refusal::Http(status, why)) => plain_error(status, &why),
+            Err(Refusal::A2a(reason, message)) => {
+                self.refuse(reason, &one_line(&message, MAX_ERROR_CHARS))
             }
-            Err(Refusal::A2a(reason, message)) => self.refuse(reason, &message),
         }
     }
 
@@ -241,6 +241,10 @@ impl Envelope {
         let error = json!({"code": status.as_u16(), "status": name, "message": message, "details": details});
         (status, JSON, json!({"error": error}).to_string()).into_response()
     }
+}
+
+pub fn busy(why: &str) -> Response {
+    ([(RETRY_AFTER, "10")], plain_error(StatusCode::TOO_MANY_REQUESTS, why)).into_response()
 }
 
 fn wrong_host() -> Response {

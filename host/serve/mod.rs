@@ -4,6 +4,7 @@
 //! [`Call`] to one loop, which runs them all side by side.
 
 mod access;
+mod body;
 mod card;
 mod http;
 mod listener;
@@ -15,6 +16,7 @@ mod view;
 use std::sync::Arc;
 
 pub use access::{Access, token};
+use axum::http::StatusCode;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 pub use listener::bind;
@@ -27,9 +29,13 @@ use crate::app::Errand;
 use crate::base::error::{Code, Error, Result};
 use crate::submit::CallerPolicy;
 
+/// For every id, and each other parameter that names or counts something.
+const MAX_ID_BYTES: usize = 256;
+
 struct Call {
     operation: Operation,
     params: Value,
+    reservation: body::Reservation,
     reply: oneshot::Sender<Result<Answer, Refusal>>,
 }
 
@@ -42,6 +48,8 @@ enum Answer {
 enum Refusal {
     A2a(Reason, String),
     Busy(String),
+    /// For a request that was not parsed, and so is refused alike in both bindings.
+    Http(StatusCode, String),
 }
 
 impl From<Error> for Refusal {
@@ -49,9 +57,15 @@ impl From<Error> for Refusal {
         if error.code == Code::Busy {
             return Self::Busy(error.to_string());
         }
+        // A brief that outgrows a plugin's limits is made of what the caller asked for.
         let is_the_callers = matches!(
             error.code,
-            Code::InvalidInput | Code::NotFound | Code::NotApplicable | Code::Usage | Code::Denied
+            Code::PluginLimit
+                | Code::InvalidInput
+                | Code::NotFound
+                | Code::NotApplicable
+                | Code::Usage
+                | Code::Denied
         );
         Self::A2a(
             if is_the_callers { Reason::InvalidParams } else { Reason::InternalError },
@@ -69,13 +83,15 @@ pub async fn serve(
 ) -> Result<()> {
     crate::sys::process::raise_file_limit();
     let (sender, mut calls) = mpsc::unbounded_channel();
+    let access = Arc::new(access);
+    let limits = &errand.config.remote;
     let front = http::Front {
-        access,
+        access: access.clone(),
         calls: sender,
         card: card::card(errand, &policy)?,
-        body_limit: errand.config.remote.request_mib,
+        bodies: body::BodyReader::new(limits.request_mib, limits.request_time),
     };
-    let _accepting = listener::accept(listener, front.into_router());
+    let _accepting = listener::accept(listener, front.into_router(), access, limits.clone());
     let service = service::Service::new(errand, policy);
     let mut changes = errand.changes();
     let mut running = FuturesUnordered::new();

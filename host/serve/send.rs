@@ -4,14 +4,17 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::Refusal;
-use super::service::{Service, invalid};
+use super::service::{Service, check_id, invalid};
 use crate::a2a::Reason;
 use crate::a2a::wire::{self, Said};
 use crate::base::error::Code;
+use crate::brief;
+use crate::config::Mib;
 use crate::model::{Message, Part, PartKind, TaskKey};
 use crate::submit::{BRIEF_MARK, Caller, Order, PayloadInput, RunRequest, Submission, as_text};
 
-const MAX_ID_BYTES: usize = 256;
+/// A message is stored whole. This many times a brief's limit holds its text and payload, escaped.
+const BRIEFS_PER_MESSAGE: u32 = 4;
 
 /// There is nothing else that a caller can choose.
 #[derive(Deserialize)]
@@ -25,10 +28,15 @@ struct Choice {
 impl Service<'_> {
     /// Returns a new task, the one that was answered, or the one that this message already made.
     pub async fn accept(&self, params: &Value) -> Result<TaskKey, Refusal> {
-        let said = read_message(params)?;
+        let most = Mib(self.errand.config.limits.brief_mib.0.saturating_mul(BRIEFS_PER_MESSAGE));
+        let said = read_message(params, most)?;
         let order = match &said.about.task_id {
             Some(id) => self.reply(self.find(&json!(id))?, &said)?,
-            None => Order::Run(request(said.parts, said.about.context_id)?.into()),
+            None => {
+                let request = request(said.parts, said.about.context_id)?;
+                self.check_limits(&request)?;
+                Order::Run(request.into())
+            }
         };
         let is_reply = matches!(order, Order::Reply { .. });
         let caller = Caller::Outside { policy: &self.policy, message: said.message };
@@ -47,7 +55,30 @@ impl Service<'_> {
             return Err(invalid("contextId is not the task's"));
         }
         let message = Message { text: as_text(&said.parts)?, ..said.message.clone() };
+        check_size("the text", &message.text, self.errand.config.limits.brief_mib)?;
         Ok(Order::Reply { task, message })
+    }
+
+    /// Refuses what no brief could hold, before a plugin or git is given it.
+    fn check_limits(&self, request: &RunRequest) -> Result<(), Refusal> {
+        let most = self.errand.config.limits.brief_mib;
+        let payload = &request.payload.document;
+        check_id("the definition's name", &request.definition)?;
+        check_size("the text", request.text.as_deref().unwrap_or_default(), most)?;
+        check_size("the brief", request.foreign_brief.as_deref().map_or("", brief::body_of), most)?;
+        check_size("the payload", &serde_json::to_string(payload).unwrap_or_default(), most)?;
+        // Whether an unknown definition will do is for `submit` to say.
+        let Ok(definition) = self.errand.catalog.definition(&request.definition) else {
+            return Ok(());
+        };
+        for (name, field) in &definition.spec.input.0 {
+            if matches!(field["format"].as_str(), Some("git-ref" | "pull-request" | "task"))
+                && let Some(Value::String(value)) = payload.get(name)
+            {
+                check_id(name, value)?;
+            }
+        }
+        Ok(())
     }
 }
 
@@ -77,16 +108,20 @@ fn request(mut parts: Vec<Part>, context: Option<String>) -> Result<RunRequest, 
     Ok(request)
 }
 
-fn read_message(params: &Value) -> Result<Said, Refusal> {
+fn check_size(what: &str, text: &str, most: Mib) -> Result<(), Refusal> {
+    if text.len() as u64 > most.bytes() {
+        return Err(invalid(&format!("{what} is {} bytes, and may be at most {most}", text.len())));
+    }
+    Ok(())
+}
+
+fn read_message(params: &Value, most: Mib) -> Result<Said, Refusal> {
     let message = &params["message"];
-    let is_id = |id: &Value| id.as_str().is_some_and(|id| id.len() <= MAX_ID_BYTES);
-    if !is_id(&message["messageId"])
-        || message["messageId"] == ""
-        || !message.get("contextId").is_none_or(is_id)
-    {
-        return Err(invalid(
-            "the message needs a messageId, and ids are text of at most 256 bytes",
-        ));
+    for name in ["messageId", "contextId"] {
+        check_id(name, message[name].as_str().unwrap_or_default())?;
+    }
+    if message["messageId"].as_str().is_none_or(str::is_empty) {
+        return Err(invalid("the message needs a messageId"));
     } else if params["configuration"]
         .get("taskPushNotificationConfig")
         .is_some_and(|config| !config.is_null())
@@ -96,8 +131,9 @@ fn read_message(params: &Value) -> Result<Said, Refusal> {
             "this agent sends no push notifications".into(),
         ));
     }
-    let said = wire::message(&serde_json::value::to_raw_value(message).unwrap_or_default())
-        .map_err(|_| invalid("the message is not valid"))?;
+    let raw = serde_json::value::to_raw_value(message).unwrap_or_default();
+    check_size("the message", raw.get(), most)?;
+    let said = wire::message(&raw).map_err(|_| invalid("the message is not valid"))?;
     let is_local_link = |part: &Part| {
         part.kind == PartKind::Url
             && !part

@@ -6,9 +6,10 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
+use tokio::sync::Semaphore;
 
 use super::view::{self, Extent};
-use super::{Answer, Call, Refusal};
+use super::{Answer, Call, MAX_ID_BYTES, Refusal};
 use crate::a2a::{Operation, Reason};
 use crate::app::Errand;
 use crate::base::error::Result;
@@ -19,10 +20,13 @@ use crate::tasks::RemoteCancel;
 /// Callers poll, so an unchanged task's answer is kept, up to this many of this size.
 const MAX_KEPT_ANSWERS: usize = 256;
 const MAX_KEPT_BYTES: usize = 64 * 1024;
+/// Taking a message in costs a plugin instance, git processes and several copies of its text.
+const MAX_SUBMISSIONS: usize = 8;
 
 pub struct Service<'a> {
     pub errand: &'a Errand,
     pub policy: CallerPolicy,
+    pub submissions: Semaphore,
     kept: RefCell<KeptAnswers>,
 }
 
@@ -34,27 +38,33 @@ struct KeptAnswers {
 
 impl<'a> Service<'a> {
     pub fn new(errand: &'a Errand, policy: CallerPolicy) -> Self {
-        Self { errand, policy, kept: RefCell::default() }
+        Self {
+            errand,
+            policy,
+            submissions: Semaphore::new(MAX_SUBMISSIONS),
+            kept: RefCell::default(),
+        }
     }
 
-    pub async fn answer(&self, Call { operation, params, reply }: Call) {
-        let answer = match operation {
-            Operation::Get => self.get(&params),
-            Operation::List => self.list(&params),
-            Operation::Cancel => Box::pin(self.cancel(&params)).await,
+    pub async fn answer(&self, call: Call) {
+        let answer = match call.operation {
+            Operation::Get => self.get(&call.params),
+            Operation::List => self.list(&call.params),
+            Operation::Cancel => Box::pin(self.cancel(&call.params)).await,
             Operation::Send | Operation::Stream | Operation::Subscribe => {
-                return Box::pin(self.follow(operation, params, reply)).await;
+                return Box::pin(self.follow(call)).await;
             }
             Operation::ExtendedCard => Err(Refusal::A2a(
                 Reason::UnsupportedOperation,
                 "this agent has no extended card".into(),
             )),
         };
-        let _ = reply.send(answer.map(Answer::Json));
+        let _ = call.reply.send(answer.map(Answer::Json));
     }
 
     pub fn find(&self, id: &Value) -> Result<TaskKey, Refusal> {
         let id = id.as_str().ok_or_else(|| invalid("the task's id is missing"))?;
+        check_id("the task's id", id)?;
         let task = self.errand.served_task(&self.policy.project, id)?;
         task.ok_or_else(|| Refusal::A2a(Reason::TaskNotFound, "there is no such task".into()))
     }
@@ -107,6 +117,7 @@ impl<'a> Service<'a> {
         let with_artifacts = field(params, "includeArtifacts")?.unwrap_or(false);
         let extent = Extent {
             history: field(params, "historyLength")?,
+            history_bytes: view::MAX_HISTORY_BYTES / page_size,
             artifact_bytes: with_artifacts.then_some(view::MAX_ARTIFACT_BYTES / page_size as u64),
         };
         let page = self.errand.at_one_moment(|| self.page(&filter, page_size, extent))?;
@@ -148,6 +159,13 @@ pub fn invalid(why: &str) -> Refusal {
     Refusal::A2a(Reason::InvalidParams, why.into())
 }
 
+pub fn check_id(name: &str, id: &str) -> Result<(), Refusal> {
+    if id.len() > MAX_ID_BYTES || id.contains('\0') {
+        return Err(invalid(&format!("{name} may be at most {MAX_ID_BYTES} bytes, with no NUL")));
+    }
+    Ok(())
+}
+
 /// An optional parameter. ProtoJSON and a query string both allow any of them as text.
 pub fn field<T: FromStr>(params: &Value, name: &str) -> Result<Option<T>, Refusal> {
     let text = match &params[name] {
@@ -156,5 +174,6 @@ pub fn field<T: FromStr>(params: &Value, name: &str) -> Result<Option<T>, Refusa
         Value::String(text) => text.clone(),
         other => other.to_string(),
     };
+    check_id(name, &text)?;
     text.parse().map(Some).map_err(|_| invalid(&format!("{name} has a value that it cannot take")))
 }

@@ -1,27 +1,34 @@
 //! The calls that stay with a task: a send that waits, and both kinds of stream.
 
 use serde_json::{Value, json};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::mpsc;
 
 use super::service::{Service, field};
 use super::view::{self, Extent};
-use super::{Answer, Refusal};
+use super::{Answer, Call, Refusal};
 use crate::a2a::{Operation, Reason};
 use crate::base::error::{Code, Result};
 use crate::model::{EventFilter, EventType, State, TaskKey};
 use crate::tasks::{Waiting, summarize_event};
 
-type Reply = oneshot::Sender<Result<Answer, Refusal>>;
-
 impl Service<'_> {
     /// A caller that leaves ends only the following.
-    pub async fn follow(&self, operation: Operation, params: Value, mut reply: Reply) {
+    pub async fn follow(&self, Call { operation, params, reservation, mut reply }: Call) {
+        let turn = match operation {
+            Operation::Subscribe => None,
+            // The messages of callers who have left must not pile up.
+            _ => tokio::select! {
+                biased;
+                turn = self.submissions.acquire() => turn.ok(),
+                () = reply.closed() => return,
+            },
+        };
         let (task, extent) = match self.begin(operation, &params).await {
             Ok(begun) => begun,
             Err(refusal) => return drop(reply.send(Err(refusal))),
         };
         let waits = params["configuration"]["returnImmediately"] != true;
-        drop(params);
+        drop((params, reservation, turn));
         if operation == Operation::Send {
             let answer = async {
                 if waits {
@@ -77,9 +84,10 @@ impl Service<'_> {
             frames.send({ frame }.to_string()).await.map_err(|_| Code::ClosedPipe.error(""))
         };
         let (first, task, mut after) = errand.at_one_moment(|| {
-            Ok((view::task(errand, key, extent)?, errand.task(key)?, errand.last_event()?))
+            let first = json!({"task": view::task(errand, key, extent)?});
+            Ok((first, errand.task(key)?, errand.last_event()?))
         })?;
-        send(json!({"task": first})).await?;
+        send(first).await?;
         let update = |kind: &str, name: &str, value: Value| json!({kind: {"taskId": task.id, "contextId": task.context_id, name: value}});
 
         let filter = EventFilter::of_task(key);

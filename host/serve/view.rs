@@ -10,17 +10,20 @@ use crate::model::{Artifact, Body, Message, Part, State, Task, TaskKey};
 
 /// Of one answer. It leaves room for base64 within what errand's own client takes.
 pub const MAX_ARTIFACT_BYTES: u64 = 32 << 20;
+/// Of one answer. A2A lets a server give fewer messages than were asked for.
+pub const MAX_HISTORY_BYTES: usize = 16 << 20;
 
 #[derive(Clone, Copy)]
 pub struct Extent {
     pub history: Option<usize>,
+    pub history_bytes: usize,
     /// `None` leaves artifacts out.
     pub artifact_bytes: Option<u64>,
 }
 
 impl Extent {
     pub fn whole(history: Option<usize>) -> Self {
-        Self { history, artifact_bytes: Some(MAX_ARTIFACT_BYTES) }
+        Self { history, history_bytes: MAX_HISTORY_BYTES, artifact_bytes: Some(MAX_ARTIFACT_BYTES) }
     }
 }
 
@@ -30,7 +33,7 @@ pub fn task(errand: &Errand, key: TaskKey, extent: Extent) -> Result<Value> {
 
 fn read_task(errand: &Errand, key: TaskKey, extent: Extent) -> Result<Value> {
     let task = errand.task(key)?;
-    let history = errand.history(key, extent.history)?;
+    let history = newest_within(errand.history(key, extent.history)?, extent.history_bytes);
     let metadata = json!({
         "title": task.title,
         "definition": task.details.definition,
@@ -50,6 +53,15 @@ fn read_task(errand: &Errand, key: TaskKey, extent: Extent) -> Result<Value> {
             artifacts.map(|one| artifact(errand, one, &mut budget)).collect::<Result<_>>()?;
     }
     Ok(wire)
+}
+
+fn newest_within(mut history: Vec<Message>, bytes: usize) -> Vec<Message> {
+    let mut total = 0;
+    let newest_left_out = history.iter().rposition(|said| {
+        total += said.raw.as_ref().map_or(said.text.len(), |raw| raw.get().len());
+        total > bytes
+    });
+    history.split_off(newest_left_out.map_or(0, |index| index + 1))
 }
 
 pub fn current_status(errand: &Errand, task: &Task) -> Result<Value> {

@@ -35,6 +35,7 @@ mod review;
 mod sandbox;
 mod saving;
 mod serving;
+mod serving_limits;
 mod support;
 mod task_files;
 mod tasks;

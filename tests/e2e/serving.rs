@@ -8,19 +8,23 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-const HEADERS: &str = "Authorization: Bearer the-token\r\nA2A-Version: 1.0\r\n";
+pub const HEADERS: &str = "Authorization: Bearer the-token\r\nA2A-Version: 1.0\r\n";
 
-struct Server {
-    world: World,
-    process: Running,
-    address: String,
+pub struct Server {
+    pub world: World,
+    pub process: Running,
+    pub address: String,
 }
 
 impl Server {
-    fn start(mut world: World, flags: &str) -> Self {
+    pub fn start(mut world: World, flags: &str) -> Self {
         world.env.push(("TOKEN".into(), "the-token".into()));
         let listen = if flags.contains("--listen") { "" } else { "--listen 0" };
-        let mut process = world.spawn(&format!("serve --token-env TOKEN {listen} {flags}"));
+        let process = world.spawn(&format!("serve --token-env TOKEN {listen} {flags}"));
+        Self::of(world, process)
+    }
+
+    pub fn of(world: World, mut process: Running) -> Self {
         Self { address: process.line().trim().trim_start_matches("http://").into(), world, process }
     }
 
@@ -40,7 +44,7 @@ impl Server {
         client
     }
 
-    fn open(&self, request_line: &str, headers: &str, body: &str) -> TcpStream {
+    pub fn open(&self, request_line: &str, headers: &str, body: &str) -> TcpStream {
         let mut socket = TcpStream::connect(&self.address).unwrap();
         socket.set_read_timeout(Some(PATIENCE)).unwrap();
         let host = if headers.contains("Host:") {
@@ -61,7 +65,7 @@ impl Server {
         socket
     }
 
-    fn http(&self, request_line: &str, headers: &str, body: &str) -> (u16, Value) {
+    pub fn http(&self, request_line: &str, headers: &str, body: &str) -> (u16, Value) {
         let mut response = String::new();
         self.open(request_line, headers, body).read_to_string(&mut response).unwrap();
         (
@@ -70,7 +74,7 @@ impl Server {
         )
     }
 
-    fn rpc(&self, method: &str, params: Value) -> Value {
+    pub fn rpc(&self, method: &str, params: Value) -> Value {
         self.http(
             "POST /",
             HEADERS,
@@ -79,7 +83,7 @@ impl Server {
         .1
     }
 
-    fn send(&self, id: &str, parts: Value, wait: bool) -> Value {
+    pub fn send(&self, id: &str, parts: Value, wait: bool) -> Value {
         let message = json!({"messageId": id, "role": "ROLE_USER", "parts": parts});
         self.rpc(
             "SendMessage",

@@ -161,6 +161,11 @@ impl Running {
         pages.split(' ').nth(1).unwrap().parse::<u64>().unwrap() / 256
     }
 
+    pub fn peak_mib(&self) -> u64 {
+        let process = procfs::process::Process::new(self.child.id() as i32).unwrap();
+        process.status().unwrap().vmhwm.unwrap() / 1024
+    }
+
     /// Waits for the exit, and returns the output not read yet.
     #[track_caller]
     pub fn finish(&mut self) -> Outcome {
