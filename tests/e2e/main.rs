@@ -36,6 +36,7 @@ mod runaways;
 mod sandbox;
 mod saving;
 mod serving;
+mod serving_limits;
 mod support;
 mod task_files;
 mod tasks;
