@@ -3,7 +3,7 @@
 //! An ordinary user cannot count on a control group or a disk quota, so the supervisor measures.
 //! It looks at the command only when the whole machine's figures leave room for an excess.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -28,7 +28,7 @@ pub struct Watch {
 
 impl Watch {
     /// Watches all that this process has started, and what is written below `folders` from now on.
-    /// At an excess it kills those processes.
+    /// The first is on the store's disk. At an excess it kills those processes.
     pub fn start(limits: RunLimits, folders: Vec<PathBuf>) -> Self {
         let (running, stopped) = mpsc::channel();
         let (found, excess) = tokio::sync::watch::channel(None);
@@ -110,7 +110,7 @@ struct Disk {
 impl Disk {
     fn new(folders: Vec<PathBuf>, limit: Option<u64>) -> Self {
         let free = free_space(&folders);
-        let limit = limit.unwrap_or(free / 2);
+        let limit = limit.unwrap_or(free_space(&folders[..1]) / 2);
         Self { limit, started: jiff::Timestamp::now().as_second(), free, at_most: 0, folders }
     }
 
@@ -128,12 +128,17 @@ impl Disk {
         let mut seen = HashSet::new();
         let files =
             self.folders.iter().flat_map(WalkDir::new).flatten().flat_map(|entry| entry.metadata());
-        let new = files.filter(|file| file.ctime() >= self.started && seen.insert(file.ino()));
+        let new = files
+            .filter(|file| file.ctime() >= self.started && seen.insert((file.dev(), file.ino())));
         new.map(|file| file.blocks() * BYTES_IN_A_BLOCK).sum()
     }
 }
 
+/// On all the disks that they are on.
 fn free_space(folders: &[PathBuf]) -> u64 {
-    let disk = folders.iter().find_map(|folder| rustix::fs::statvfs(folder).ok());
-    disk.map_or(u64::MAX, |disk| disk.f_bavail * disk.f_frsize)
+    let free_on_its_disk = |folder: &PathBuf| {
+        let disk = rustix::fs::statvfs(folder).ok()?;
+        Some((folder.metadata().ok()?.dev(), disk.f_bavail * disk.f_frsize))
+    };
+    folders.iter().filter_map(free_on_its_disk).collect::<HashMap<_, _>>().values().sum()
 }

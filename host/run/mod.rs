@@ -18,6 +18,7 @@ mod reports;
 mod sandbox;
 pub mod saving;
 mod settle;
+mod short_tmp;
 mod supervisor;
 mod task_folder;
 

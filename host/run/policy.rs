@@ -3,12 +3,10 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use tempfile::TempPath;
-
 use super::context::RunContext;
 use super::sandbox::Sandbox;
+use super::short_tmp::ShortTmp;
 use crate::base::error::{Code, Result};
-use crate::base::logging::OrLog;
 use crate::base::text::matches_name;
 use crate::confine::toolchains::Toolchains;
 use crate::confine::{self, Confinement, Needs, PROXY_PORT, landlock_abi};
@@ -59,8 +57,6 @@ pub struct Policy {
     /// Whether the run reaches any host besides its model's.
     has_more_hosts: bool,
     toolchains: Toolchains,
-    /// The latest command's `TMPDIR`, unless it has `/tmp` itself.
-    link_to_tmp: Option<TempPath>,
     env: Env,
 }
 
@@ -71,6 +67,8 @@ pub struct Terms {
     /// All that its proxy lets through, or `None` if it has the machine's network.
     pub hosts: Option<Vec<HostPattern>>,
     pub env: Env,
+    /// To be kept while the command runs.
+    pub short_tmp: Option<ShortTmp>,
 }
 
 impl Policy {
@@ -108,13 +106,12 @@ impl Policy {
                 || agent::has_added_hosts(recipe),
             env: environment(run, &search_path, std::mem::take(&mut toolchains.env))?,
             toolchains,
-            link_to_tmp: None,
         })
     }
 
     /// For the next command at `sandbox`, which may also reach `more_hosts`. Its ports are still to be set.
     pub fn terms(
-        &mut self,
+        &self,
         run: &RunContext,
         sandbox: &mut Sandbox,
         more_hosts: &[HostPattern],
@@ -137,12 +134,14 @@ impl Policy {
             .chain(&confinement.writable)
             .any(|path| Path::new("/tmp").starts_with(path));
         let mut tmp = sandbox.tmp.clone();
+        let mut short_tmp = None;
         if self.is_confined && self.can_mount && !is_tmp_granted {
             confinement.mounts.push(sandbox.private_tmp());
             tmp = "/tmp".into();
-        } else {
-            self.link_to_tmp = short_link_to(&tmp);
-            tmp = self.link_to_tmp.as_deref().map_or(tmp, Into::into);
+        } else if let Some(short) = ShortTmp::create(&run.id) {
+            tmp = short.path().into();
+            confinement.writable.push(tmp.clone());
+            short_tmp = Some(short);
         }
 
         let mut env = [self.env.clone(), lent, proxy_variables(hosts.is_some())].concat();
@@ -155,7 +154,7 @@ impl Policy {
         ));
         env.extend([("HOME".into(), sandbox.home.clone().into()), ("TMPDIR".into(), tmp.into())]);
         let is_needed = self.is_confined || !confinement.mounts.is_empty();
-        Ok(Terms { confinement: is_needed.then_some(confinement), hosts, env })
+        Ok(Terms { confinement: is_needed.then_some(confinement), hosts, env, short_tmp })
     }
 
     fn confinement(&self, run: &RunContext, sandbox: &Sandbox, view: View) -> Result<Confinement> {
@@ -226,13 +225,6 @@ pub fn needs(launch: &Launch, agent: &Recipe) -> Needs {
         is_real_work: !agent::is_echo(agent),
         has_limited_network: launch.network != Network::Open,
     }
-}
-
-/// A Unix socket's whole path must fit in 107 bytes, and a task's folder takes most of them.
-fn short_link_to(folder: &Path) -> Option<TempPath> {
-    let link = |path: &Path| std::os::unix::fs::symlink(folder, path);
-    let made = tempfile::Builder::new().prefix("errand-").make_in("/tmp", link);
-    made.or_log("link to the temporary folder").map(|link| link.into_temp_path())
 }
 
 fn environment(run: &RunContext, search_path: &[PathBuf], toolchains: Env) -> Result<Env> {

@@ -5,6 +5,7 @@ use jiff::Timestamp;
 use super::context::RunContext;
 use super::finish::{Finisher, finish};
 use super::settle::settle;
+use super::short_tmp::ShortTmp;
 use crate::agent::AgentHome;
 use crate::base::error::Result;
 use crate::model::{Ending, RunTrigger, Settled};
@@ -20,6 +21,7 @@ pub async fn recover(store: &Store, id: &str) -> Result<()> {
         &queue::mark_of(id),
         &RunFolder::in_store("/".as_ref(), id).output().to_string_lossy(),
     );
+    ShortTmp::remove_left_over(id);
     let ending = Ending::Lost(RunFolder::of(store, id).lock().cause_of_loss("its supervisor"));
     let run = match RunContext::load(store, id) {
         Ok(run) => run,

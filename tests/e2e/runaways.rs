@@ -1,5 +1,7 @@
 //! A command that takes too much of the machine, or outlives its supervisor.
 
+use std::path::Path;
+
 use rustix::process::Signal;
 
 use crate::support::*;
@@ -53,4 +55,18 @@ fn its_processes_end_with_its_supervisor() {
     kill(world.processes_with("supervise")[0], Signal::KILL);
     // No command has been run that could recover it.
     until("its processes have gone", || world.processes().is_empty());
+}
+
+#[test]
+fn a_temporary_folder_outside_the_store_is_removed_even_after_a_kill() {
+    let mut world = World::new();
+    world.env.push(("ERRAND_NO_NAMESPACES".into(), "1".into()));
+    let finished =
+        text(&world.ask("touch $TMPDIR/a; errand report done $TMPDIR").ok().task()["summary"]);
+    let task = world.detach(&format!("errand report note $TMPDIR; {HANG}"));
+    let lost = text(&world.await_event(&task, "run.progress")["payload"]["note"]);
+    assert!(Path::new(&lost).is_dir());
+    kill(world.processes_with("supervise")[0], Signal::KILL);
+    world.errand(&format!("task wait {task}")).fails(80, "was lost");
+    assert!(!Path::new(&finished).exists() && !Path::new(&lost).exists());
 }

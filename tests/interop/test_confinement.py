@@ -82,7 +82,9 @@ def test_the_attempts_are_sound(what_works):
 @on([UBUNTU, DOCKER])
 def test_an_open_network_opens_no_socket_of_the_user_s(world, what_works, machine):
     machine.set_up(world)
-    definition = "+++\nid = 'open'\nlabel = 'Open'\nauthority = 'research'\nnetwork = 'open'\n+++\nx"
+    definition = (
+        "+++\nid = 'open'\nlabel = 'Open'\nauthority = 'research'\nnetwork = 'open'\n+++\nx"
+    )
     (world.root / "open.md").write_text(definition)
     world.errand("plugin install ../open.md --yes")
     worked = set(world.json("run open --agent bot")["task"]["summary"].split())
