@@ -75,13 +75,13 @@ pub fn examine() -> Result<Findings> {
 
 /// The confined side. `port` and `pid` are those of the process that started it.
 pub fn try_things(port: u16, pid: i32) -> Findings {
-    let works: [(&str, fn() -> io::Result<()>); _] = [
-        ("its own TCP servers", use_tcp),
-        ("its own Unix sockets", use_unix_socket),
-        ("shared memory", use_shared_memory),
-        ("terminals", use_terminal),
+    let attempts = [
+        ("its own TCP servers", use_tcp()),
+        ("its own Unix sockets", use_unix_socket()),
+        ("shared memory", use_shared_memory()),
+        ("terminals", use_terminal()),
     ];
-    let lacks = works.into_iter().filter(|(_, attempt)| attempt().is_err());
+    let lacks = attempts.into_iter().filter(|(_, outcome)| outcome.is_err());
     Findings {
         confines_files: std::fs::read("../closed").is_err(),
         confines_network: TcpStream::connect((Ipv4Addr::LOCALHOST, port)).is_err()

@@ -1,7 +1,5 @@
 //! What this machine can enforce, and which agents are ready.
 
-use std::path::Path;
-
 use serde::Serialize;
 
 use crate::agent::{self, AgentInfo};
@@ -89,7 +87,8 @@ impl Errand {
                 fix: "install it, and put it first on PATH".into(),
             });
         }
-        problems.extend(on_a_network_file_system(&store));
+        let disk = store.ancestors().find_map(|folder| rustix::fs::statfs(folder).ok());
+        problems.extend(disk.and_then(|disk| problem_with_file_system(disk.f_type as u32)));
         if let Err(error) = self.store() {
             problems.push(Problem::from_error("the store cannot be opened", error));
         }
@@ -150,9 +149,8 @@ fn is_new_enough(version: &str) -> bool {
     numbers[..] >= OLDEST_GIT[..]
 }
 
-fn on_a_network_file_system(store: &Path) -> Option<Problem> {
-    let kind = store.ancestors().find_map(|folder| rustix::fs::statfs(folder).ok())?.f_type;
-    let (_, name) = NETWORK_FILE_SYSTEMS.iter().find(|(number, _)| *number == kind as u32)?;
+fn problem_with_file_system(kind: u32) -> Option<Problem> {
+    let (_, name) = NETWORK_FILE_SYSTEMS.iter().find(|(number, _)| *number == kind)?;
     Some(Problem {
         what: format!(
             "the store is on {name}, where SQLite can corrupt it and no overlay can be mounted"
@@ -175,5 +173,17 @@ fn why_not_ready(info: &AgentInfo, recipe: &Recipe) -> Option<String> {
             Some(format!("no login file or key was found: run `{program}` and log in"))
         }
         _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::problem_with_file_system;
+
+    #[test]
+    fn a_store_on_a_network_file_system_is_a_problem() {
+        let on_nfs = problem_with_file_system(libc::NFS_SUPER_MAGIC as u32).unwrap();
+        assert!(on_nfs.what.starts_with("the store is on NFS"));
+        assert!(problem_with_file_system(libc::EXT4_SUPER_MAGIC as u32).is_none());
     }
 }

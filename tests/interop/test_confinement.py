@@ -92,6 +92,49 @@ def test_an_open_network_opens_no_socket_of_the_user_s(world, what_works, machin
     assert not [name for name in worked if name.startswith(("unix", "abstract"))]
 
 
+SIDE_DOORS = """
+import ctypes, errno, os, platform, socket
+from socket import AF_INET, AF_INET6, AF_NETLINK, IPPROTO_IP, IPPROTO_IPV6, SOCK_DGRAM, SOCK_STREAM
+
+def fails(expected, attempt, *arguments):
+    try:
+        attempt(*arguments)
+    except OSError as error:
+        assert error.errno == expected, (arguments, error)
+    else:
+        raise AssertionError(arguments)
+
+def call(*arguments):
+    if ctypes.CDLL(None, use_errno=True).syscall(*arguments) < 0:
+        raise OSError(ctypes.get_errno(), "")
+
+MPTCP, NETLINK_USERSOCK, IO_URING_SETUP, X32 = 262, 2, 425, 0x40000000
+SECCOMP = {"x86_64": 317, "aarch64": 277}[platform.machine()]
+fails(errno.EAFNOSUPPORT, socket.socket, AF_INET6, SOCK_DGRAM)
+fails(errno.EAFNOSUPPORT, socket.socket, AF_INET, SOCK_STREAM, MPTCP)
+fails(errno.EAFNOSUPPORT, socket.socket, AF_NETLINK, SOCK_DGRAM, NETLINK_USERSOCK)
+fails(errno.EAFNOSUPPORT, socket.socket, socket.AF_PACKET, SOCK_DGRAM)
+fails(errno.EPERM, socket.socket().setsockopt, IPPROTO_IP, socket.IP_OPTIONS, b"")
+fails(errno.EPERM, socket.socket(AF_INET6).setsockopt, IPPROTO_IPV6, socket.IPV6_RTHDR, b"")
+fails(errno.ENOSYS, call, IO_URING_SETUP, 1, None)
+fails(errno.ENOSYS, call, X32 | 39)
+fails(errno.EPERM, call, SECCOMP, 1, 8, None)
+# A server on every address hears only this machine, even if it was never bound.
+server = socket.socket()
+server.listen()
+assert server.getsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, 16) == b"lo\\0"
+os.system("errand report done Shut")
+"""
+
+
+@on([UBUNTU, DOCKER])
+def test_the_network_s_side_doors_are_shut(world, machine):
+    machine.set_up(world)
+    world.commit({"doors.py": SIDE_DOORS})
+    world.errand(f"agent add bot -- {sys._base_executable} doors.py")
+    assert world.json("run ask x --agent bot")["task"]["summary"] == "Shut"
+
+
 def test_under_another_listener_namespaces_do_without_it(world, what_works):
     WSL.set_up(world)
     assert what_works() == ORDINARY_WORK - {"own_unix", "own_pool"}

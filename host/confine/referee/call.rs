@@ -145,8 +145,8 @@ impl Call {
 /// # Safety
 /// `value` must have the type that the request takes.
 unsafe fn request<T>(listener: &OwnedFd, name: libc::Ioctl, value: &mut T) -> Result<i32, Errno> {
-    // SAFETY: the listener is open, and the caller vouches for the type.
     rustix::io::retry_on_intr(|| {
+        // SAFETY: the listener is open, and the caller vouches for the type.
         match unsafe { libc::ioctl(listener.as_raw_fd(), name, &raw mut *value) } {
             ..0 => Err(errno_of(io::Error::last_os_error())),
             returned => Ok(returned),
