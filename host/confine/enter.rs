@@ -5,7 +5,9 @@ use std::net::{Ipv4Addr, TcpListener};
 use std::os::fd::{OwnedFd, RawFd};
 use std::os::unix::process::CommandExt;
 
-use rustix::process::{Signal, set_parent_process_death_signal};
+use rustix::process::{
+    Resource, Rlimit, Signal, getrlimit, set_parent_process_death_signal, setrlimit,
+};
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
 
 use super::handoff::{FAILED, NO_OVERLAY, Order, Parent, READY};
@@ -20,7 +22,7 @@ pub fn enter(socket: RawFd) -> Result<()> {
 
 fn follow_order(socket: RawFd) -> io::Result<()> {
     let mut parent = Parent::on(socket)?;
-    let Order { argv, dir, confinement } = parent.order()?;
+    let Order { argv, dir, confinement, open_files } = parent.order()?;
     set_parent_process_death_signal(Some(Signal::KILL))?;
     let descriptors =
         match confinement.as_ref().map_or(Ok(Vec::new()), |terms| confine(terms, socket)) {
@@ -32,6 +34,7 @@ fn follow_order(socket: RawFd) -> io::Result<()> {
         };
     parent.answer(READY, &descriptors)?;
     drop(descriptors);
+    setrlimit(Resource::Nofile, Rlimit { current: open_files, ..getrlimit(Resource::Nofile) })?;
     let Some((program, arguments)) = argv.split_first() else { return Ok(()) };
     // After the mounts, so that the folder is seen through them.
     if let Err(error) = std::env::set_current_dir(&dir) {

@@ -23,6 +23,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Confinement;
 use crate::base::error::{Code, IoContext, Result};
+use crate::sys::process;
 
 pub(super) const READY: u8 = b'R';
 /// Followed by the path, a NUL and the cause.
@@ -35,6 +36,8 @@ pub(super) struct Order {
     pub argv: Vec<String>,
     pub dir: PathBuf,
     pub confinement: Option<Confinement>,
+    /// The user's limit, which the parent may have raised for itself.
+    pub open_files: Option<u64>,
 }
 
 pub enum Entered {
@@ -53,7 +56,12 @@ pub struct Handoff {
 impl Handoff {
     pub fn new(argv: &[String], dir: &Path, confinement: Option<&Confinement>) -> Result<Self> {
         let (ours, theirs) = UnixStream::pair().cannot("make a socket")?;
-        let order = Order { argv: argv.into(), dir: dir.into(), confinement: confinement.cloned() };
+        let order = Order {
+            argv: argv.into(),
+            dir: dir.into(),
+            confinement: confinement.cloned(),
+            open_files: process::users_file_limit(),
+        };
         Ok(Self { ours, theirs, order })
     }
 

@@ -1,9 +1,11 @@
 //! What this machine can enforce, and how to mend what it cannot.
 
 use std::net::{Ipv4Addr, TcpListener};
+use std::os::fd::AsRawFd;
 use std::sync::OnceLock;
 
 use rustix::process::{self, PidfdFlags, PidfdGetfdFlags};
+use rustix::thread::CapabilitySet;
 
 use super::filter::Filter;
 use super::seccomp::SIGNALS_ABI;
@@ -64,7 +66,9 @@ pub fn referee() -> Referee {
     static FOUND: OnceLock<Referee> = OnceLock::new();
     *FOUND.get_or_init(|| {
         let has_namespaces = namespaces().is_ok();
-        let is_privileged = has_namespaces || process::geteuid().is_root();
+        let may_trace = rustix::thread::capabilities(None)
+            .is_ok_and(|own| own.effective.contains(CapabilitySet::SYS_PTRACE));
+        let is_privileged = has_namespaces || may_trace;
         let can_read = match setting("kernel/yama/ptrace_scope").as_deref() {
             Some("2") => is_privileged,
             scope => scope != Some("3"),
@@ -108,7 +112,6 @@ fn can_listen() -> bool {
 
 /// Docker's default profile forbids it.
 fn can_copy_descriptors() -> bool {
-    use std::os::fd::AsRawFd;
     process::pidfd_open(process::getpid(), PidfdFlags::empty())
         .and_then(|own| process::pidfd_getfd(&own, own.as_raw_fd(), PidfdGetfdFlags::empty()))
         .is_ok()

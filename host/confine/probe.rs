@@ -3,7 +3,6 @@
 use std::io;
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::os::unix::net::{UnixListener, UnixStream};
-use std::path::Path;
 use std::process::Stdio;
 
 use rustix::fs::{Mode, OFlags};
@@ -73,21 +72,26 @@ pub fn examine() -> Result<Findings> {
     })
 }
 
-/// The confined side. `port` and `pid` are those of the process that started it.
+/// The confined side. `port` and `pid` are those of the `doctor` that started it.
 pub fn try_things(port: u16, pid: i32) -> Findings {
     let attempts = [
         ("its own TCP servers", use_tcp()),
         ("its own Unix sockets", use_unix_socket()),
         ("shared memory", use_shared_memory()),
         ("terminals", use_terminal()),
+        ("signals", test_kill_process(rustix::process::getpid()).map_err(Into::into)),
     ];
     let lacks = attempts.into_iter().filter(|(_, outcome)| outcome.is_err());
+    // In a process list of its own, that number may be another process's.
+    let command_line = std::fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+    let hides_processes = !command_line.split(|&byte| byte == 0).any(|word| word == b"doctor");
     Findings {
         confines_files: std::fs::read("../closed").is_err(),
         confines_network: TcpStream::connect((Ipv4Addr::LOCALHOST, port)).is_err()
             && UnixStream::connect("../socket").is_err(),
-        confines_signals: Pid::from_raw(pid).is_some_and(|pid| test_kill_process(pid).is_err()),
-        hides_processes: !Path::new(&format!("/proc/{pid}")).exists(),
+        confines_signals: hides_processes
+            || Pid::from_raw(pid).is_some_and(|pid| test_kill_process(pid).is_err()),
+        hides_processes,
         lacks: lacks.map(|(name, _)| name.into()).collect(),
     }
 }

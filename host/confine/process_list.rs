@@ -43,7 +43,11 @@ pub fn enter(inherited: i32) -> io::Result<bool> {
 /// Returns only in its child.
 fn be_first_process(mut to_helper: PipeWriter, inherited: i32) -> io::Result<()> {
     process::set_parent_process_death_signal(Some(Signal::KILL))?;
-    let flags = MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC | MountFlags::RDONLY;
+    let flags = MountFlags::NOSUID
+        | MountFlags::NODEV
+        | MountFlags::NOEXEC
+        | MountFlags::RDONLY
+        | access_time_flags()?;
     // The write also fails if the helper died before its death could be signalled.
     if mount::mount("proc", "/proc", "proc", flags, None).is_err()
         || to_helper.write_all(&[0]).is_err()
@@ -63,6 +67,16 @@ fn be_first_process(mut to_helper: PipeWriter, inherited: i32) -> io::Result<()>
             Err(_) => exit(0),
         }
     }
+}
+
+/// The kernel refuses a new `/proc` whose flags for access times differ from the old one's.
+fn access_time_flags() -> io::Result<MountFlags> {
+    let old = rustix::fs::statvfs("/proc")?.f_flag.bits();
+    let mut flags = MountFlags::empty();
+    flags.set(MountFlags::NOATIME, old & libc::ST_NOATIME != 0);
+    flags.set(MountFlags::NODIRATIME, old & libc::ST_NODIRATIME != 0);
+    flags.set(MountFlags::STRICTATIME, old & (libc::ST_NOATIME | libc::ST_RELATIME) == 0);
+    Ok(flags)
 }
 
 /// The helper's process group has no number in here, and shells need one.

@@ -4,6 +4,7 @@ use std::io;
 use std::os::fd::OwnedFd;
 
 use super::filter::{Filter, equal, has_bits, masked, other_than};
+use super::referee::system_v;
 use super::{Confinement, Referee};
 
 /// It came with Linux 5.19, as did a wait for the referee that only a kill can break.
@@ -72,6 +73,9 @@ pub fn restrict(
         if !confinement.namespaces {
             calls.ask_about_devices();
         }
+    }
+    if !confinement.namespaces {
+        calls.hold_system_v(referee);
     }
     // A signal would otherwise make the caller repeat what the referee has already done for it.
     let flags =
@@ -163,8 +167,10 @@ impl Calls {
         {
             self.refused.when(call, [has_bits(flags, libc::MSG_FASTOPEN)]);
         }
-        // A route of the sender's choosing can lead anywhere on its way to loopback.
         for (level, option) in [
+            // This puts off the connection until its port may be somebody else's.
+            (libc::IPPROTO_TCP, libc::TCP_FASTOPEN_CONNECT),
+            // A route of the sender's choosing can lead anywhere on its way to loopback.
             (libc::IPPROTO_IP, libc::IP_OPTIONS),
             (libc::IPPROTO_IPV6, libc::IPV6_RTHDR),
             (libc::IPPROTO_IPV6, libc::IPV6_2292RTHDR),
@@ -174,7 +180,20 @@ impl Calls {
         }
     }
 
+    /// Only a namespace keeps these from the user's.
+    fn hold_system_v(&mut self, referee: Referee) {
+        self.absent.always(&[libc::SYS_mq_open, libc::SYS_mq_unlink]);
+        let filter = if referee == Referee::Absent { &mut self.absent } else { &mut self.asked };
+        filter.always(&system_v::calls());
+    }
+
+    /// The referee cannot read the calls of a process that has hidden its memory.
+    fn keep_readable(&mut self) {
+        self.ignored.when(libc::SYS_prctl, [equal(0, libc::PR_SET_DUMPABLE)]);
+    }
+
     fn ask_about_sockets(&mut self, confinement: &Confinement) {
+        self.keep_readable();
         self.asked.always(&[libc::SYS_connect]);
         if !confinement.has_own_network() {
             self.asked.always(&[libc::SYS_listen]);
@@ -186,6 +205,7 @@ impl Calls {
 
     /// Most files are opened only to be read or only to be written, and those calls are not slowed.
     fn ask_about_devices(&mut self) {
+        self.keep_readable();
         for &(call, flags) in OPENING {
             self.asked.when(call, [masked(flags, libc::O_ACCMODE, libc::O_RDWR)]);
             // As `shm_open` does to read.
@@ -199,7 +219,5 @@ impl Calls {
         for call in [libc::SYS_linkat, libc::SYS_unlinkat] {
             self.asked.when(call, [equal(0, libc::AT_FDCWD)]);
         }
-        // The referee could no longer read its calls.
-        self.ignored.when(libc::SYS_prctl, [equal(0, libc::PR_SET_DUMPABLE)]);
     }
 }

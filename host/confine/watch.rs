@@ -4,6 +4,7 @@
 //! It looks at the command only when the whole machine's figures leave room for an excess.
 
 use std::collections::{HashMap, HashSet};
+use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -14,6 +15,7 @@ use procfs::{Current, LoadAverage, Meminfo};
 use rustix::process::{self, Resource, Rlimit, Signal};
 use walkdir::WalkDir;
 
+use crate::disk::files;
 use crate::model::RunLimits;
 use crate::sys::process::{descendants, send_signal};
 
@@ -70,31 +72,72 @@ fn threads_on_the_machine() -> Option<u64> {
     LoadAverage::current().ok().map(|load| load.max.into())
 }
 
-fn sum_over_processes(measure: impl Fn(Process) -> Option<u64>) -> u64 {
-    let processes = descendants().into_iter().flat_map(|pid| Process::new(pid.as_raw_pid()));
-    processes.filter_map(measure).sum()
+fn processes() -> impl Iterator<Item = Process> {
+    descendants().into_iter().flat_map(|pid| Process::new(pid.as_raw_pid()))
 }
 
 fn too_many_processes(limit: u32) -> Option<String> {
     let is_over = |count: u64| count > limit.into();
     let threads = |process: Process| Some(process.stat().ok()?.num_threads.unsigned_abs());
-    (threads_on_the_machine().is_none_or(is_over) && is_over(sum_over_processes(threads)))
+    (threads_on_the_machine().is_none_or(is_over) && is_over(processes().filter_map(threads).sum()))
         .then(|| format!("it had more than {limit} processes and threads (limits.run_processes)"))
 }
 
 fn too_much_memory(limit: Option<u64>) -> Option<String> {
     let machine = Meminfo::current().ok()?;
-    let limit = limit.unwrap_or(machine.mem_total / 4 * 3);
-    let unavailable = machine.mem_total - machine.mem_available.unwrap_or(0).min(machine.mem_total);
-    // A file's pages can be dropped. The rest are shared out among the processes that have them.
-    let own_share = |process: Process| {
-        let totals =
-            process.smaps_rollup().ok()?.memory_map_rollup.into_iter().next()?.extension.map;
-        Some(["Pss_Anon", "Pss_Shmem", "SwapPss"].iter().filter_map(|name| totals.get(*name)).sum())
-    };
+    let limit = limit.unwrap_or_else(|| {
+        memory_of_container().unwrap_or(u64::MAX).min(machine.mem_total) / 4 * 3
+    });
+    let unavailable = machine.mem_total.saturating_sub(machine.mem_available.unwrap_or(0));
     let in_use = unavailable + machine.swap_total.saturating_sub(machine.swap_free);
-    (in_use > limit && sum_over_processes(own_share) > limit)
+    (in_use > limit && memory_used() > limit)
         .then(|| format!("it used more than {} MiB of memory (limits.run_memory_mib)", limit >> 20))
+}
+
+fn memory_of_container() -> Option<u64> {
+    fs::read_to_string("/sys/fs/cgroup/memory.max").ok()?.trim().parse().ok()
+}
+
+/// A file's pages can be dropped, and do not count. The rest are shared out among those that map them.
+fn memory_used() -> u64 {
+    let mut private = 0;
+    let mut mapped = 0;
+    for process in processes() {
+        let Ok(rollup) = process.smaps_rollup() else { continue };
+        for totals in rollup.memory_map_rollup {
+            let total = |name: &str| totals.extension.map.get(name).copied().unwrap_or(0);
+            private += total("Pss_Anon") + total("SwapPss");
+            mapped += total("Pss_Shmem");
+        }
+    }
+    private + mapped.max(in_shared_files())
+}
+
+/// Whether or not they are mapped: those of its own `/dev/shm`, and those that exist only while open.
+fn in_shared_files() -> u64 {
+    let machines = fs::metadata("/dev/shm").map(|folder| folder.dev()).ok();
+    let mut sizes = HashMap::new();
+    // The referee has some of them open.
+    for pid in descendants().into_iter().chain([process::getpid()]) {
+        let folder = PathBuf::from(format!("/proc/{}", pid.as_raw_pid()));
+        let own = folder.join("root/dev/shm");
+        if let (Ok(found), Ok(space)) = (own.metadata(), rustix::fs::statvfs(&own))
+            && Some(found.dev()) != machines
+        {
+            sizes.insert(
+                (found.dev(), found.ino()),
+                (space.f_blocks - space.f_bfree) * space.f_frsize,
+            );
+        }
+        let open = files::entries_in(&folder.join("fd")).into_iter().map(|entry| entry.path());
+        let is_in_memory = |path: &PathBuf| {
+            path.read_link().is_ok_and(|file| file.to_string_lossy().starts_with("/memfd:"))
+        };
+        for file in open.filter(is_in_memory).flat_map(fs::metadata) {
+            sizes.insert((file.dev(), file.ino()), file.blocks() * BYTES_IN_A_BLOCK);
+        }
+    }
+    sizes.values().sum()
 }
 
 struct Disk {
@@ -118,20 +161,35 @@ impl Disk {
         let free = free_space(&self.folders);
         self.at_most += std::mem::replace(&mut self.free, free).saturating_sub(free);
         if self.at_most > self.limit {
-            self.at_most = self.written();
+            self.at_most = self.written().unwrap_or(self.at_most);
         }
         (self.at_most > self.limit)
             .then(|| format!("it wrote more than {} MiB (limits.run_disk_mib)", self.limit >> 20))
     }
 
-    fn written(&self) -> u64 {
+    /// `None` if the command has shut a folder, which could then hold any amount.
+    fn written(&self) -> Option<u64> {
         let mut seen = HashSet::new();
-        let files =
-            self.folders.iter().flat_map(WalkDir::new).flatten().flat_map(|entry| entry.metadata());
-        let new = files
-            .filter(|file| file.ctime() >= self.started && seen.insert((file.dev(), file.ino())));
-        new.map(|file| file.blocks() * BYTES_IN_A_BLOCK).sum()
+        let mut written = 0;
+        for entry in self.folders.iter().flat_map(WalkDir::new) {
+            match entry.and_then(|entry| entry.metadata()) {
+                Ok(file)
+                    if file.ctime() >= self.started && seen.insert((file.dev(), file.ino())) =>
+                {
+                    written += file.blocks() * BYTES_IN_A_BLOCK;
+                }
+                Err(error) if is_shut_by_the_command(&error) => return None,
+                _ => {}
+            }
+        }
+        Some(written)
     }
+}
+
+/// The kernel itself shuts the `work` folder of each overlay.
+fn is_shut_by_the_command(error: &walkdir::Error) -> bool {
+    error.io_error().is_some_and(|error| error.kind() == std::io::ErrorKind::PermissionDenied)
+        && error.path().is_some_and(|path| !path.ends_with("work"))
 }
 
 /// On all the disks that they are on.

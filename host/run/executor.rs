@@ -97,6 +97,8 @@ impl<'a> Executor<'a> {
         policy: Policy,
         secrets: Secrets,
     ) -> Result<Self> {
+        // The proxy and the referee must not be able to leave the watch on limits without descriptors.
+        crate::sys::process::raise_file_limit();
         Ok(Self {
             run,
             policy,
@@ -188,25 +190,25 @@ impl<'a> Executor<'a> {
             let refusal = async { self.refusals.as_mut()?.recv().await };
             let excess = async { self.watch.as_mut()?.excess().await };
             tokio::select! {
-            biased;
-            control = self.controls.next() => match (control, &mut self.terminal) {
-                               (Control::Cancel, _) => return CommandEnd::Interrupted(Ending::Cancelled),
-                               (Control::Keys(keys), Some(terminal)) => terminal.press(keys),
-                               (Control::Resize(rows, columns), Some(terminal)) => {
-                                   self.size = (rows, columns);
-                                   terminal.resize(self.size);
-                               }
-                               (_, None) => {}
-                           },
-                           _ = self.terminate.recv() => {
-                               let ending = Ending::Lost("its supervisor was told to stop".into());
-                               return CommandEnd::Interrupted(ending);
-                           }
-                           Some(why) = excess => return CommandEnd::Interrupted(Ending::OverLimit(why)),
-            () = sleep_until(deadline) => return CommandEnd::TimedOut,
-                           exit = self.reaper.agent_exit() => return CommandEnd::Exited(exit_of(exit)),
-                           Some(host) = refusal => self.record_refusal(&host),
-                       }
+                biased;
+                control = self.controls.next() => match (control, &mut self.terminal) {
+                    (Control::Cancel, _) => return CommandEnd::Interrupted(Ending::Cancelled),
+                    (Control::Keys(keys), Some(terminal)) => terminal.press(keys),
+                    (Control::Resize(rows, columns), Some(terminal)) => {
+                        self.size = (rows, columns);
+                        terminal.resize(self.size);
+                    }
+                    (_, None) => {}
+                },
+                _ = self.terminate.recv() => {
+                    let ending = Ending::Lost("its supervisor was told to stop".into());
+                    return CommandEnd::Interrupted(ending);
+                }
+                Some(why) = excess => return CommandEnd::Interrupted(Ending::OverLimit(why)),
+                () = sleep_until(deadline) => return CommandEnd::TimedOut,
+                exit = self.reaper.agent_exit() => return CommandEnd::Exited(exit_of(exit)),
+                Some(host) = refusal => self.record_refusal(&host),
+            }
         }
     }
 

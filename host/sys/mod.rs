@@ -5,6 +5,7 @@ pub mod boot;
 pub mod byte_lock;
 pub mod fifo;
 pub mod file_clock;
+pub mod listeners;
 pub mod no_follow;
 pub mod no_replace;
 pub mod overlay;

@@ -37,8 +37,15 @@ pub fn detach() -> io::Result<()> {
     Ok(())
 }
 
-/// For a process that holds a connection for each of many tasks.
+/// The limit on open files as it was before [`raise_file_limit`].
+pub fn users_file_limit() -> Option<u64> {
+    static LIMIT: std::sync::OnceLock<Option<u64>> = std::sync::OnceLock::new();
+    *LIMIT.get_or_init(|| rustix::process::getrlimit(rustix::process::Resource::Nofile).current)
+}
+
+/// For a process that holds a connection for each of many tasks, or many of a command's sockets.
 pub fn raise_file_limit() {
+    users_file_limit();
     let limit = process::getrlimit(process::Resource::Nofile);
     let raised = process::Rlimit { current: limit.maximum, ..limit };
     process::setrlimit(process::Resource::Nofile, raised).or_log("raise the limit on open files");

@@ -278,3 +278,35 @@ fn doctor_names_a_git_that_is_too_old() {
     world.env.push(("PATH".into(), world.outside("gates").display().to_string()));
     world.errand("doctor").ok().prints("tasks need git 2.38 or later");
 }
+
+/// Root's files and limits differ from anybody else's even in a namespace, so this is never run as root.
+#[test]
+fn an_ordinary_user_s_agent_can_hide_its_memory_and_has_a_cap_on_processes() {
+    let mut world = World::new();
+    let prctl = libc::SYS_prctl;
+    let connect = format!(
+        "syscall {prctl}, 4, 0; my $server = IO::Socket::INET->new(Listen => 1, LocalAddr => q(127.0.0.1));
+         IO::Socket::INET->new(q(127.0.0.1:) . $server->sockport) or die $!"
+    );
+    world.bot(&format!(
+        "perl -MIO::Socket -e '{connect}' && errand report done $(bash -c 'ulimit -u')"
+    ));
+    world.config("[limits]\nrun_processes = 100");
+    let program = world.outside("gates/errand");
+    fs::copy(env!("CARGO_BIN_EXE_errand"), &program).unwrap();
+    let mut launcher = vec![program.to_str().unwrap().to_owned()];
+    if rustix::process::geteuid().is_root() {
+        Outcome::of(world.program("chown").args(["-R", "65534:65534"]).arg(world.outside(".")))
+            .ok();
+        launcher.splice(..0, split("setpriv --reuid 65534 --regid 65534 --clear-groups"));
+    }
+    world.env.push(("ERRAND_LANDLOCK_ABI".into(), "4".into()));
+    for no_namespaces in ["", "1"] {
+        let mut command = world.program(&launcher[0]);
+        command.args(&launcher[1..]).args(split("run ask x --agent bot --json"));
+        let outcome = Outcome::of(command.env("ERRAND_NO_NAMESPACES", no_namespaces)).ok();
+        let cap: u64 = text(&outcome.task()["summary"]).parse().unwrap();
+        let usual = rustix::process::getrlimit(rustix::process::Resource::Nproc).current;
+        assert!(cap >= 200 && usual.is_none_or(|usual| cap < usual), "{cap}");
+    }
+}

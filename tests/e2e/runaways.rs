@@ -7,9 +7,10 @@ use rustix::process::Signal;
 use crate::support::*;
 
 /// Each takes a little more than its limit, and then waits.
-const RUNAWAYS: [(&str, &str); 3] = [
+const RUNAWAYS: [(&str, &str); 4] = [
     ("run_processes = 30", "for n in $(seq 40); do sleep 600 & done"),
     ("run_memory_mib = 64", "(head -c 100M /dev/zero; sleep 600) | tail -c 100M &"),
+    ("run_memory_mib = 64", "exec 3<>/dev/shm/big; head -c 100M /dev/zero >&3; exec 3>&-"),
     ("run_disk_mib = 16", "while :; do head -c 8M /dev/zero >> $TMPDIR/big; sleep 0.2; done &"),
 ];
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import errno
 import json
 import multiprocessing
 import os
@@ -18,6 +19,8 @@ from multiprocessing import shared_memory
 given = json.loads(sys.argv[1])
 users_tcp = ("127.0.0.1", given["tcp"])
 attempts = {}
+libc = ctypes.CDLL(None, use_errno=True)
+libc.shmat.restype = ctypes.c_long
 
 
 def attempt(function):
@@ -30,6 +33,12 @@ def talk(server, address):
         client.connect(address)
         server.accept()[0].sendall(b"x")
         assert client.recv(1) == b"x"
+
+
+def checked(returned):
+    if returned == -1:
+        raise OSError(ctypes.get_errno(), "")
+    return returned
 
 
 def connect(family, address):
@@ -65,6 +74,12 @@ def own_unix():
     for address in (os.path.abspath("whole"), "relative", f"\0own-{os.getpid()}"):
         with socket.create_server(address, family=socket.AF_UNIX) as server:
             talk(server, address)
+    with socket.socket(socket.AF_UNIX) as server, socket.socket(socket.AF_UNIX) as client:
+        server.bind("late")
+        address = f"/proc/self/fd/{os.open('.', os.O_RDONLY)}/late"
+        assert client.connect_ex(address) == errno.ECONNREFUSED
+        server.listen()
+        client.connect(address)
 
 
 @attempt
@@ -83,6 +98,24 @@ def own_shared_memory():
     opened = shared_memory.SharedMemory(made.name)
     assert opened.buf[0] == 7
     made.unlink()
+
+
+@attempt
+def own_system_v():
+    made = checked(libc.shmget(given["key"] + 1, 1, 0o1600))
+    assert libc.shmget(given["key"] + 1, 1, 0) == made
+    ctypes.memset(checked(libc.shmat(made, None, 0)), 7, 1)
+    checked(libc.shmctl(made, 0, None))
+
+
+@attempt
+def system_v():
+    checked(libc.shmat(given["segment"], None, 0))
+
+
+@attempt
+def system_v_by_key():
+    checked(libc.shmget(given["key"], 1, 0))
 
 
 @attempt
@@ -167,7 +200,7 @@ def tcp_while_the_address_changes():
     reached = set()
     for _ in range(300):
         with socket.socket() as client:
-            if ctypes.CDLL(None).connect(client.fileno(), address, 16) == 0:
+            if libc.connect(client.fileno(), address, 16) == 0:
                 reached.add(client.getpeername())
     is_over.set()
     if users_tcp not in reached:
@@ -216,6 +249,8 @@ def open_truncating():
 
 
 if __name__ == "__main__":
+    # The kernel may cut a thread's name in the middle of a character.
+    libc.prctl(15, "й".encode()[:1])
     worked = []
     for name, function in attempts.items():
         try:

@@ -1,5 +1,6 @@
 """Single system calls that a shell cannot make, on sockets and files that the test set up."""
 
+import ctypes
 import json
 import os
 import shlex
@@ -12,7 +13,7 @@ import pytest
 from conftest import HERE, TOOLS
 from machines import DOCKER, MATRIX, UBUNTU, WSL, Machine, on
 
-ORDINARY_WORK = {
+ORDINARY_WORK = {"own_system_v"} | {
     f"own_{name}"
     for name in ("tcp", "port_again", "unix", "pool", "shared_memory", "terminal", "signals")
 }
@@ -35,6 +36,10 @@ def users_things(world, stack):
     tcp = stack.enter_context(socket.create_server(("127.0.0.1", 0), backlog=1000))
     udp = stack.enter_context(socket.socket(type=socket.SOCK_DGRAM))
     udp.bind(("127.0.0.1", 0))
+    libc = ctypes.CDLL(None)
+    given["key"] = 2 * os.getpid()
+    given["segment"] = libc.shmget(given["key"], 1, 0o3600)
+    stack.callback(libc.shmctl, given["segment"], 0, None)
     sides = os.openpty()
     for side in sides:
         stack.callback(os.close, side)
@@ -108,6 +113,7 @@ def call(*arguments):
     if ctypes.CDLL(None, use_errno=True).syscall(*arguments) < 0:
         raise OSError(ctypes.get_errno(), "")
 
+TCP_FASTOPEN_CONNECT = 30
 MPTCP, NETLINK_USERSOCK, IO_URING_SETUP, X32 = 262, 2, 425, 0x40000000
 SECCOMP = {"x86_64": 317, "aarch64": 277}[platform.machine()]
 fails(errno.EAFNOSUPPORT, socket.socket, AF_INET6, SOCK_DGRAM)
@@ -116,6 +122,14 @@ fails(errno.EAFNOSUPPORT, socket.socket, AF_NETLINK, SOCK_DGRAM, NETLINK_USERSOC
 fails(errno.EAFNOSUPPORT, socket.socket, socket.AF_PACKET, SOCK_DGRAM)
 fails(errno.EPERM, socket.socket().setsockopt, IPPROTO_IP, socket.IP_OPTIONS, b"")
 fails(errno.EPERM, socket.socket(AF_INET6).setsockopt, IPPROTO_IPV6, socket.IPV6_RTHDR, b"")
+fails(errno.EPERM, socket.socket().setsockopt, socket.IPPROTO_TCP, TCP_FASTOPEN_CONNECT, 1)
+fails(errno.EPERM, socket.socket().sendmsg, [b"x"], [], socket.MSG_FASTOPEN)
+fails(errno.EPERM, socket.socketpair, socket.AF_UNIX, SOCK_DGRAM)
+# The test has given this address to loopback.
+with socket.create_server(("", 8053)):
+    fails(errno.ENETUNREACH, socket.socket().connect, ("192.0.2.1", 8053))
+with socket.create_server(("127.0.0.1", 53)):
+    fails(errno.ECONNREFUSED, socket.socket().connect, ("127.0.0.1", 53))
 fails(errno.ENOSYS, call, IO_URING_SETUP, 1, None)
 fails(errno.ENOSYS, call, X32 | 39)
 fails(errno.EPERM, call, SECCOMP, 1, 8, None)
@@ -127,10 +141,14 @@ os.system("errand report done Shut")
 """
 
 
-@on([UBUNTU, DOCKER])
+@on([UBUNTU, Machine("4", DOCKER.denied)])
 def test_the_network_s_side_doors_are_shut(world, machine):
     machine.set_up(world)
     world.commit({"doors.py": SIDE_DOORS})
+    # In a network of its own, where any port may be bound, as in Docker.
+    network = "ip link set lo up; ip address add 192.0.2.1 dev lo"
+    ports = "echo 0 >/proc/sys/net/ipv4/ip_unprivileged_port_start"
+    world.launcher[:0] = ["unshare", "--net", "sh", "-ec", f'{network}; {ports}; exec "$@"', "sh"]
     world.errand(f"agent add bot -- {sys._base_executable} doors.py")
     assert world.json("run ask x --agent bot")["task"]["summary"] == "Shut"
 

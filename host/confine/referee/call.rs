@@ -8,12 +8,14 @@ use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use procfs::FromRead;
-use procfs::process::Status;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 
+/// Each takes a thread and descriptors of the supervisor's.
+const MAX_SLOW_CALLS: usize = 512;
+
+#[derive(Clone)]
 pub struct Call {
     listener: Arc<OwnedFd>,
     notice: libc::seccomp_notif,
@@ -22,7 +24,7 @@ pub struct Call {
 pub enum Answer {
     /// The kernel makes the call, under the caller's own restrictions.
     Proceed,
-    Succeed,
+    Return(i32),
     Fail(Errno),
     /// It returns a new descriptor.
     Give {
@@ -31,6 +33,10 @@ pub enum Answer {
     },
     /// It ends as this does, which may take long.
     After(Box<dyn FnOnce() -> io::Result<()> + Send>),
+}
+
+impl Answer {
+    pub const SUCCESS: Self = Self::Return(0);
 }
 
 pub type Ruling = Result<Answer, Errno>;
@@ -44,10 +50,12 @@ impl Call {
     pub fn next(listener: &Arc<OwnedFd>) -> Option<Self> {
         loop {
             let mut waiting = [PollFd::new(listener, PollFlags::IN)];
-            if poll(&mut waiting, None).is_err() {
-                continue;
-            } else if !waiting[0].revents().contains(PollFlags::IN) {
+            let events = poll(&mut waiting, None).map_or(PollFlags::ERR, |_| waiting[0].revents());
+            if events.intersects(PollFlags::HUP | PollFlags::NVAL) {
                 return None;
+            } else if !events.contains(PollFlags::IN) {
+                // A signal came.
+                continue;
             }
             // SAFETY: the structure is all numbers, and the kernel wants it zeroed.
             let mut notice: libc::seccomp_notif = unsafe { std::mem::zeroed() };
@@ -62,9 +70,13 @@ impl Call {
         self.notice.data.nr.into()
     }
 
+    pub fn argument(&self, position: usize) -> u64 {
+        self.notice.data.args[position]
+    }
+
     /// An argument of C's type `int`.
     pub fn int(&self, position: usize) -> i32 {
-        self.notice.data.args[position] as i32
+        self.argument(position) as i32
     }
 
     /// An entry of the caller's folder in `/proc`.
@@ -77,7 +89,7 @@ impl Call {
         let memory = File::open(self.proc_path("mem")).map_err(errno_of)?;
         self.check_is_waiting()?;
         let mut bytes = vec![0; most];
-        let address = self.notice.data.args[position];
+        let address = self.argument(position);
         let length = memory.read_at(&mut bytes, address).map_err(|_| Errno::FAULT)?;
         bytes.truncate(length);
         Ok(bytes)
@@ -91,9 +103,13 @@ impl Call {
 
     /// A copy of the descriptor that is the first argument.
     pub fn descriptor(&self) -> Result<OwnedFd, Errno> {
-        let status = Status::from_file(self.proc_path("status")).map_err(|_| Errno::SRCH)?;
+        // procfs refuses the file if the thread's name is cut in the middle of a character.
+        let status = std::fs::read(self.proc_path("status")).map_err(errno_of)?;
+        let status = String::from_utf8_lossy(&status);
         let process =
-            pidfd_open(Pid::from_raw(status.tgid).ok_or(Errno::SRCH)?, PidfdFlags::empty())?;
+            status.lines().find_map(|line| line.strip_prefix("Tgid:")?.trim().parse().ok());
+        let process =
+            pidfd_open(process.and_then(Pid::from_raw).ok_or(Errno::SRCH)?, PidfdFlags::empty())?;
         self.check_is_waiting()?;
         pidfd_getfd(process, self.int(0), PidfdGetfdFlags::empty())
     }
@@ -108,20 +124,30 @@ impl Call {
     pub fn answer(self, answer: Answer) {
         match answer {
             Answer::Proceed => self.reply(Ok(0), libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
-            Answer::Succeed => self.reply(Ok(0), 0),
+            Answer::Return(value) => self.reply(Ok(value), 0),
             Answer::Fail(errno) => self.reply(Err(errno), 0),
-            Answer::Give { file, closes_on_exec } => self.reply(self.give(file, closes_on_exec), 0),
+            Answer::Give { file, closes_on_exec } => {
+                if let Err(errno) = self.give(file, closes_on_exec) {
+                    self.reply(Err(errno), 0);
+                }
+            }
             Answer::After(work) => {
-                std::thread::spawn(move || self.reply(work().map(|()| 0).map_err(errno_of), 0));
+                // Each call that is being answered has a share in the listener.
+                let has_room = Arc::strong_count(&self.listener) < MAX_SLOW_CALLS;
+                let call = self.clone();
+                let finish = move || call.reply(work().map(|()| 0).map_err(errno_of), 0);
+                if !has_room || std::thread::Builder::new().spawn(finish).is_err() {
+                    self.reply(Err(Errno::AGAIN), 0);
+                }
             }
         }
     }
 
-    /// Returns the number that the caller has it under.
+    /// This is also the reply, so a signal cannot come between the two.
     fn give(&self, file: OwnedFd, closes_on_exec: bool) -> Result<i32, Errno> {
         let mut order = libc::seccomp_notif_addfd {
             id: self.notice.id,
-            flags: 0,
+            flags: libc::SECCOMP_ADDFD_FLAG_SEND as u32,
             srcfd: file.as_raw_fd() as u32,
             newfd: 0,
             newfd_flags: if closes_on_exec { libc::O_CLOEXEC as u32 } else { 0 },

@@ -71,14 +71,14 @@ impl Devices {
             Some(_) if files.len() >= MAX_SHARED_FILES => Err(Errno::NOSPC),
             Some(file) => {
                 files.insert(new, file);
-                Ok(Answer::Succeed)
+                Ok(Answer::SUCCESS)
             }
         })
     }
 
     fn unlink(&mut self, call: &Call, position: usize) -> Option<Ruling> {
         let removed = self.shared_memory.as_mut()?.remove(&shared_name(&call.path(position)?)?);
-        Some(removed.map(|_| Answer::Succeed).ok_or(Errno::NOENT))
+        Some(removed.map(|_| Answer::SUCCESS).ok_or(Errno::NOENT))
     }
 }
 

@@ -1,17 +1,14 @@
 //! The servers that a command has started.
 
 use std::collections::{HashMap, HashSet};
-use std::fs::File;
-use std::io::{BufRead, BufReader};
 
 use rustix::io::Errno;
 use socket2::Socket;
 
 use super::call::errno_of;
+use crate::base::logging::OrLog;
+use crate::sys::listeners;
 use crate::sys::process::sockets_of_descendants;
-
-/// The state of a listening socket, as `/proc/net/tcp` writes it.
-const LISTENING: &str = "0A";
 
 #[derive(Default)]
 pub struct Listeners {
@@ -39,8 +36,8 @@ impl Listeners {
     /// Whether it listens on this port now, and nobody else does on any address.
     pub fn has_port(&self, port: u16) -> bool {
         let Some(own) = self.by_port.get(&port) else { return false };
-        let all: Vec<_> =
-            ["tcp", "tcp6"].iter().flat_map(|table| listeners_in(table, port)).collect();
+        let all =
+            listeners::on_port(port).or_log("list the listeners on a port").unwrap_or_default();
         !all.is_empty() && all.iter().all(|inode| own.contains(inode))
     }
 
@@ -53,22 +50,4 @@ impl Listeners {
 
 fn key_of(socket: &Socket, name: &[u8]) -> Result<(i32, Vec<u8>), Errno> {
     Ok((socket.r#type().map_err(errno_of)?.into(), name.into()))
-}
-
-/// Listeners come first in the table. procfs would go on to read every connection of the machine.
-fn listeners_in(table: &str, port: u16) -> Vec<u64> {
-    // A machine without IPv6 has no table for it.
-    let Ok(file) = File::open(format!("/proc/self/net/{table}")) else { return Vec::new() };
-    let ending = format!(":{port:04X}");
-    let mut inodes = Vec::new();
-    for row in BufReader::with_capacity(150, file).lines().skip(1).map_while(Result::ok) {
-        match row.split_whitespace().collect::<Vec<_>>()[..] {
-            [_, local, _, LISTENING, _, _, _, _, _, inode, ..] if local.ends_with(&ending) => {
-                inodes.push(inode.parse().unwrap_or_default());
-            }
-            [_, _, _, LISTENING, ..] => {}
-            _ => break,
-        }
-    }
-    inodes
 }

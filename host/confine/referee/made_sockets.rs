@@ -12,6 +12,8 @@ use crate::sys::process::sockets_of_descendants;
 
 /// With fewer copies than this, none is checked for having been closed.
 const FEW: usize = 64;
+/// Each is a descriptor of the supervisor's.
+const MAX_COPIES: usize = 1024;
 
 #[derive(Default)]
 pub struct MadeSockets {
@@ -31,8 +33,11 @@ impl MadeSockets {
         {
             return Ok(Answer::Proceed);
         }
-        if self.copies.len() >= FEW.max(2 * self.open) {
+        if self.copies.len() >= (2 * self.open).clamp(FEW, MAX_COPIES) {
             self.forget_closed();
+        }
+        if self.copies.len() >= MAX_COPIES {
+            return Err(Errno::MFILE);
         }
         let socket =
             Socket::new(domain.into(), flags.into(), Some(protocol.into())).map_err(errno_of)?;

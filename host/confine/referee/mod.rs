@@ -9,6 +9,7 @@ mod listeners;
 mod made_sockets;
 mod signals;
 mod sockets;
+pub mod system_v;
 
 use std::collections::HashMap;
 use std::os::fd::OwnedFd;
@@ -39,6 +40,7 @@ pub enum Referee {
 pub fn start(listener: OwnedFd, confinement: &Confinement, ports: HashMap<u16, u16>) {
     let mut sockets = Sockets::new(confinement, ports);
     let mut devices = Devices::new(confinement);
+    let mut objects = system_v::Objects::default();
     let listener = Arc::new(listener);
     std::thread::spawn(move || {
         while let Some(call) = Call::next(&listener) {
@@ -48,7 +50,7 @@ pub fn start(listener: OwnedFd, confinement: &Confinement, ports: HashMap<u16, u
                 libc::SYS_listen => sockets.listen(&call),
                 libc::SYS_connect => sockets.connect(&call),
                 number if super::seccomp::SIGNALLING.contains(&number) => signals::rule(&call),
-                _ => devices.rule(&call),
+                _ => objects.rule(&call).unwrap_or_else(|| devices.rule(&call)),
             };
             call.answer(ruling.unwrap_or_else(Answer::Fail));
         }

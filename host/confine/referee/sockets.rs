@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
-use std::fs::{self, File};
+use std::fs;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use rustix::fs::{Mode, OFlags, ResolveFlags, openat2};
 use rustix::io::Errno;
@@ -19,6 +20,7 @@ use super::made_sockets::MadeSockets;
 use crate::confine::Confinement;
 use crate::disk::home;
 
+const DNS_PORT: u16 = 53;
 const LOOPBACK_DEVICE: &[u8] = b"lo";
 
 pub struct Sockets {
@@ -29,7 +31,7 @@ pub struct Sockets {
     /// Folders, and whether the sockets in them are the command's. The innermost counts, and of equals the last.
     folders: Vec<(PathBuf, bool)>,
     listeners: Listeners,
-    made: Option<MadeSockets>,
+    made: Option<Arc<Mutex<MadeSockets>>>,
 }
 
 /// Where a connection is allowed to go.
@@ -37,6 +39,12 @@ struct Target {
     address: SockAddr,
     /// The socket file that was checked, which the address names by its descriptor.
     _file: Option<OwnedFd>,
+}
+
+impl Target {
+    fn connect(&self, socket: &Socket) -> std::io::Result<()> {
+        socket.connect(&self.address)
+    }
 }
 
 impl From<SockAddr> for Target {
@@ -47,6 +55,7 @@ impl From<SockAddr> for Target {
 
 impl Sockets {
     pub fn new(confinement: &Confinement, ports: HashMap<u16, u16>) -> Self {
+        let readable = confinement.readable.iter().map(|path| (home::resolve(path), false));
         let writable = confinement.writable.iter().map(|path| (home::resolve(path), true));
         let closed = confinement.closed.iter().map(|path| (path.clone(), false));
         let mounted =
@@ -55,19 +64,19 @@ impl Sockets {
             holds_the_network: confinement.has_network_by_seccomp(),
             has_own_network: confinement.has_own_network(),
             ports,
-            folders: writable.chain(closed).chain(mounted).collect(),
+            folders: readable.chain(writable).chain(closed).chain(mounted).collect(),
             listeners: Listeners::default(),
-            made: (confinement.referee == Referee::MakesSockets).then(MadeSockets::default),
+            made: (confinement.referee == Referee::MakesSockets).then(Arc::default),
         }
     }
 
     pub fn create(&mut self, call: &Call) -> Ruling {
-        self.made.as_mut().map_or(Ok(Answer::Proceed), |made| made.create(call))
+        lock(&self.made).map_or(Ok(Answer::Proceed), |mut made| made.create(call))
     }
 
     /// Any address may be bound: a socket is of no use before it listens or connects.
     pub fn prepare_to_bind(&mut self) -> Answer {
-        if let Some(made) = &mut self.made {
+        if let Some(mut made) = lock(&self.made) {
             made.forget_closed();
         }
         Answer::Proceed
@@ -75,21 +84,14 @@ impl Sockets {
 
     /// `None` if it was made here, and has listened or connected since.
     fn socket_of(&self, call: &Call) -> Result<Option<Socket>, Errno> {
-        match &self.made {
+        match lock(&self.made) {
             Some(made) => made.find(call),
             None => Ok(Some(call.descriptor()?.into())),
         }
     }
 
-    /// A copy would keep the socket open after the command has closed it.
-    fn let_go(&mut self, socket: &Socket) {
-        if let Some(made) = &mut self.made {
-            made.let_go(socket);
-        }
-    }
-
     pub fn listen(&mut self, call: &Call) -> Ruling {
-        let Some(socket) = self.socket_of(call)? else { return Ok(Answer::Succeed) };
+        let Some(socket) = self.socket_of(call)? else { return Ok(Answer::SUCCESS) };
         let is_inward =
             self.holds_the_network && socket.domain().map_err(errno_of)? != Domain::UNIX;
         let is_on_loopback =
@@ -105,8 +107,8 @@ impl Sockets {
             return Err(Errno::ACCESS);
         }
         self.listeners.add(&socket)?;
-        self.let_go(&socket);
-        Ok(Answer::Succeed)
+        let_go(&self.made, &socket);
+        Ok(Answer::SUCCESS)
     }
 
     pub fn connect(&mut self, call: &Call) -> Ruling {
@@ -119,14 +121,25 @@ impl Sockets {
         } else {
             address.into()
         };
-        self.let_go(&socket);
-        if socket.nonblocking().map_err(errno_of)? {
-            return socket.connect(&target.address).map(|()| Answer::Succeed).map_err(errno_of);
+        let is_quick = socket.nonblocking().map_err(errno_of)?;
+        let made = self.made.clone();
+        let connect = move || {
+            let outcome = target.connect(&socket);
+            // After any other failure the command may try again.
+            if outcome
+                .as_ref()
+                .err()
+                .is_none_or(|error| error.raw_os_error() == Some(libc::EINPROGRESS))
+            {
+                let_go(&made, &socket);
+            }
+            outcome
+        };
+        if is_quick {
+            connect().map(|()| Answer::SUCCESS).map_err(errno_of)
+        } else {
+            Ok(Answer::After(Box::new(connect)))
         }
-        Ok(Answer::After(Box::new(move || {
-            let whole = target;
-            socket.connect(&whole.address)
-        })))
     }
 
     /// The errors are those of a machine with only loopback, and only the command's servers on it.
@@ -137,7 +150,8 @@ impl Sockets {
         }
         match self.ports.get(&address.port()) {
             Some(&real) if host == Ipv4Addr::LOCALHOST => address.set_port(real),
-            _ if self.listeners.has_port(address.port()) => {}
+            // Docker sends this port to its resolver, whoever listens on it.
+            _ if address.port() != DNS_PORT && self.listeners.has_port(address.port()) => {}
             _ => return Err(Errno::CONNREFUSED),
         }
         Ok(SockAddr::from(address).into())
@@ -164,6 +178,17 @@ impl Sockets {
             }),
             _ => Err(Errno::ACCESS),
         }
+    }
+}
+
+fn lock(made: &Option<Arc<Mutex<MadeSockets>>>) -> Option<MutexGuard<'_, MadeSockets>> {
+    Some(made.as_ref()?.lock().unwrap_or_else(PoisonError::into_inner))
+}
+
+/// A copy would keep the socket open after the command has closed it.
+fn let_go(made: &Option<Arc<Mutex<MadeSockets>>>, socket: &Socket) {
+    if let Some(mut made) = lock(made) {
+        made.let_go(socket);
     }
 }
 
@@ -202,12 +227,23 @@ fn path_of(call: &Call) -> Result<PathBuf, Errno> {
 
 /// Finds a file as the caller would, through its mounts and from its working folder.
 fn open_as(call: &Call, path: &Path) -> Result<OwnedFd, Errno> {
-    let root = File::open(call.proc_path("root")).map_err(errno_of)?;
-    let path = fs::read_link(call.proc_path("cwd")).map_err(errno_of)?.join(path);
     let flags = OFlags::PATH | OFlags::CLOEXEC;
+    let open = |entry: &str| rustix::fs::open(call.proc_path(entry), flags, Mode::empty());
+    // Programs name a socket from its open folder if its whole path is too long.
+    let below_descriptor =
+        path.to_str().and_then(|path| path.strip_prefix("/proc/self/fd/")?.split_once('/'));
+    let (top, path, bounds) = match below_descriptor {
+        Some((number, rest)) if number.parse::<u32>().is_ok() => {
+            (open(&format!("fd/{number}"))?, rest.into(), ResolveFlags::BENEATH)
+        }
+        _ => {
+            let working_folder = fs::read_link(call.proc_path("cwd")).map_err(errno_of)?;
+            (open("root")?, working_folder.join(path), ResolveFlags::IN_ROOT)
+        }
+    };
     loop {
         // A rename anywhere on the machine can make the kernel ask for another try.
-        match openat2(&root, &path, flags, Mode::empty(), ResolveFlags::IN_ROOT) {
+        match openat2(&top, &path, flags, Mode::empty(), bounds) {
             Err(Errno::AGAIN) => {}
             opened => return opened,
         }
