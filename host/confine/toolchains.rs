@@ -129,10 +129,14 @@ impl Toolchains {
         }
     }
 
-    /// A Python environment, wherever its link leads, and the Python that it was made from.
+    /// What a lent Python environment needs from outside the project: the folder that it is a link to,
+    /// and the Python that it was made from. Commands have their own view of the rest.
     pub fn add_environment(&mut self, environment: &Path) {
         self.readable.push(environment.into());
         self.add_base_of_environment(environment);
+        if !environment.is_symlink() {
+            self.readable.retain(|path| !path.starts_with(environment));
+        }
     }
 
     fn add_base_of_environment(&mut self, environment: &Path) {

@@ -10,7 +10,8 @@ use super::context::RunContext;
 use super::executor::{Executor, Script};
 use super::sandbox::Sandbox;
 use crate::base::error::Result;
-use crate::disk::files;
+use crate::confine;
+use crate::disk::{files, relocation};
 use crate::model::{Authority, Change, Ending, EventType, ShellCommand, Snapshot};
 use crate::workspace::{Changes, Found, InstalledCopy, Workspace};
 
@@ -64,7 +65,8 @@ impl Check<'_> {
                 }
                 Verdict::Disturbed(_) | Verdict::DisturbedOutside(_) => was_disturbed = true,
                 Verdict::Overruled(ending) => {
-                    return self.explain(executor, ending).await.map(Some);
+                    let ending = self.explain(executor, ending).await?;
+                    return Ok(Some(self.explain_lack_of_mounts(ending)));
                 }
             }
         }
@@ -95,6 +97,26 @@ impl Check<'_> {
             Verdict::Overruled(_) => {}
         }
         Ok(ending)
+    }
+
+    /// Says so if the check may have failed only because its workspace is not at the project's path.
+    fn explain_lack_of_mounts(&self, mut ending: Ending) -> Ending {
+        let launch = &self.run.launch;
+        if let Ending::CheckFailed { why: why @ None, output, .. } = &mut ending
+            && self.snapshot.is_some()
+            && confine::namespaces().is_err()
+        {
+            if relocation::mentions(output.as_bytes(), &launch.project) {
+                *why = Some(format!(
+                    "something in it names your own tree, {}, and without user namespaces it runs in \
+                     a copy at another path. Use a relative path, or have `--setup` make that file again",
+                    launch.project.display()
+                ));
+            } else if let Some(folder) = launch.lend.first() {
+                *why = Some(format!("without user namespaces, {} is not lent", folder.display()));
+            }
+        }
+        ending
     }
 
     async fn attempt(

@@ -10,6 +10,7 @@ use super::context::RunContext;
 use super::executor::{CommandEnd, Executor, Script};
 use super::sandbox::Sandbox;
 use crate::base::error::Result;
+use crate::confine;
 use crate::disk::private;
 use crate::model::{Ending, Exit, ShellCommand, Snapshot};
 use crate::plugin;
@@ -35,9 +36,9 @@ pub async fn try_check(
     let has_started = started_mark(run, &check)?;
     let patience = match (has_started.exists(), &launch.setup) {
         (false, _) => FIRST_TRIAL,
-        (true, None) => LATER_TRIAL,
-        // That would cost a whole set-up each time.
-        (true, Some(_)) => return Ok(Continue(())),
+        (true, None) if confine::namespaces().is_ok() => LATER_TRIAL,
+        // That would cost a whole set-up, or a copy of all that is lent, each time.
+        (true, _) => return Ok(Continue(())),
     };
     let mut sandbox = Sandbox::throwaway(run, snapshot.clone(), &[]).await?;
     let trial = async {

@@ -7,6 +7,7 @@ use bstr::BString;
 
 use super::context::RunContext;
 use super::policy::Env;
+use super::repointed_variables;
 use crate::base::error::{Code, Result};
 use crate::base::logging::OrLog;
 use crate::config::ProjectFile;
@@ -24,6 +25,8 @@ pub struct Sandbox {
     pub home: PathBuf,
     pub tmp: PathBuf,
     project: PathBuf,
+    /// The run's own folder on `PATH`.
+    channel: PathBuf,
     /// Takes what commands write to the package stores and the neighbours.
     writes: PathBuf,
     /// For the overlays' own use.
@@ -87,6 +90,7 @@ impl Sandbox {
             stores,
             open_stores,
             project,
+            channel: run.folder.channel(),
         };
         if !is_target_lent {
             sandbox.keep_cargo_target_apart();
@@ -156,8 +160,9 @@ impl Sandbox {
         for store in &self.stores {
             if can_mount {
                 store.lend(&self.writes, &self.work, &self.home, &mut loan)?;
-            } else if is_offline {
-                store.lend_read_only(&self.home, &mut loan);
+            } else {
+                let tracks = |name: &str| self.workspace.iter().any(|own| own.tracks_any(name));
+                store.lend_unmounted(&self.writes, &self.home, is_offline, tracks, &mut loan)?;
             }
         }
         for store in self
@@ -176,8 +181,11 @@ impl Sandbox {
         view.readable.extend(self.workspace.iter().flat_map(Workspace::linked_packages));
         view.mounts.append(&mut loan.mounts);
         view.readable.append(&mut loan.readable);
+        view.writable.append(&mut loan.writable);
         view.writable.extend([self.home.clone(), self.tmp.clone()]);
         if let Some(workspace) = &self.workspace {
+            loan.moved.iter().try_for_each(|store| workspace.follow_store(store))?;
+            loan.env.extend(repointed_variables::of(workspace, &self.channel));
             loan.env.extend(
                 workspace.identity().variables().map(|(name, value)| (name.into(), value.into())),
             );

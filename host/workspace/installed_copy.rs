@@ -17,15 +17,22 @@ pub struct Install {
     pub is_editable: bool,
 }
 
+pub fn activated_environments() -> impl Iterator<Item = PathBuf> {
+    ["VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().filter_map(std::env::var_os).map(PathBuf::from)
+}
+
+/// What is at the top of an environment's `site-packages`.
+pub fn packages_in(environment: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let entries = |folder: PathBuf| files::entries_in(&folder).map(|entry| entry.path());
+    entries(environment.join("lib")).flat_map(move |python| entries(python.join("site-packages")))
+}
+
 pub fn installs_in<'a>(
     environment: &Path,
     project: &'a Path,
 ) -> impl Iterator<Item = Install> + use<'a> {
-    let entries = |folder: PathBuf| files::entries_in(&folder).map(|entry| entry.path());
-    let packages = entries(environment.join("lib"))
-        .flat_map(move |python| entries(python.join("site-packages")));
-    let descriptions =
-        packages.filter(|path| path.extension().is_some_and(|ending| ending == "dist-info"));
+    let descriptions = packages_in(environment)
+        .filter(|path| path.extension().is_some_and(|ending| ending == "dist-info"));
     descriptions.filter_map(move |description| Install::described_in(description, project))
 }
 
@@ -53,8 +60,7 @@ pub struct InstalledCopy {
 impl InstalledCopy {
     /// Looks in `lent` environments, and in the one that the user has activated.
     pub fn find(project: &Path, lent: Vec<PathBuf>) -> Vec<Self> {
-        let activated = ["VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().filter_map(std::env::var_os);
-        let mut environments: Vec<_> = activated.map(PathBuf::from).chain(lent).collect();
+        let mut environments: Vec<_> = activated_environments().chain(lent).collect();
         environments.sort();
         environments.dedup();
         let mut copies = Vec::new();

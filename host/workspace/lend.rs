@@ -1,19 +1,18 @@
 //! Lends a workspace what the user's git ignores: dependencies, build outputs and generated files.
 //!
 //! What is small is copied. What is large shows through from the user's tree, under an overlay that
-//! takes every write.
+//! takes every write. Without mounts, all of it is copied.
 
-use std::io;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
 
 use bstr::{BString, ByteSlice};
 use serde::{Deserialize, Serialize};
 
 use super::Project;
 use super::checkout::Checkout;
-use super::conceal::{is_concealed, walk};
-use crate::base::error::{IoContext, Result};
+use super::conceal::{Item, is_concealed, walk};
+use crate::base::error::Result;
+use crate::disk::copy::copy_entries;
 use crate::disk::files::{self, Moment};
 
 /// The most that is copied of one file or folder, and of all together.
@@ -29,7 +28,6 @@ struct Size {
 #[derive(Default, Serialize, Deserialize)]
 pub struct Lent {
     copied: Vec<BString>,
-    /// Without mounts these are absent.
     pub overlaid: Vec<BString>,
     pub withheld: Vec<BString>,
 }
@@ -52,7 +50,10 @@ impl Lent {
             if is_concealed(&project.root, &project.hidden, path, found.is_dir()) {
                 lent.withheld.push(path.clone());
             } else if has_a_folder && !is_taken {
-                if to_copy.contains(path) || is_better_copied(project, path, &mut used) {
+                if !project.can_mount
+                    || to_copy.contains(path)
+                    || is_better_copied(project, path, &mut used)
+                {
                     copy(project, checkout, path)?;
                     lent.copied.push(path.clone());
                 } else {
@@ -88,9 +89,6 @@ impl Lent {
     }
 
     pub fn changed_since(&self, project: &Project, moment: Moment) -> Vec<BString> {
-        if !project.can_mount {
-            return Vec::new();
-        }
         let has_changed = |path: &&BString| {
             walk(&project.root, &project.hidden, path, false)
                 .any(|item| item.has_changed_since(moment))
@@ -113,7 +111,7 @@ fn is_better_copied(project: &Project, path: &[u8], used: &mut Size) -> bool {
     for item in walk(&project.root, &project.hidden, path, true) {
         let Ok(found) = item.entry.metadata() else { continue };
         // An overlay in a user namespace cannot take a write to a file of another owner or group.
-        if project.can_mount && (found.uid(), found.gid()) != owner {
+        if (found.uid(), found.gid()) != owner {
             return true;
         }
         size.files += 1;
@@ -133,34 +131,21 @@ fn is_better_copied(project: &Project, path: &[u8], used: &mut Size) -> bool {
 
 fn copy(project: &Project, checkout: &Checkout, path: &[u8]) -> Result<()> {
     let root = checkout.files();
-    for item in walk(&project.root, &project.hidden, path, true).filter(|item| !item.is_concealed) {
+    let is_wanted = |item: &Item| {
         // A tracked file may not have been written yet, and then must still keep its path.
         let mut places = files::folders_of(&item.path).chain([&item.path[..]]);
         let is_tracked =
             places.any(|place| place.len() > path.len() && checkout.entry(place).is_some());
-        if !is_tracked && files::obstacle(&root, &item.path).is_none() {
-            copy_item(&item.entry, &files::at(&root, &item.path))
-                .cannot_at("copy", item.entry.path())?;
-        }
-    }
-    Ok(())
+        !item.is_concealed && !is_tracked && (project.can_mount || !is_bound_to_path(&item.path))
+    };
+    // Only what was in the checkout before can stand in the way, and looking costs a call for each folder.
+    let is_new = files::look(&root, path).is_none();
+    let items = walk(&project.root, &project.hidden, path, true)
+        .filter(|item| is_wanted(item) && (is_new || files::obstacle(&root, &item.path).is_none()));
+    copy_entries(items.map(|item| (item.entry, files::at(&root, &item.path))))
 }
 
-/// What has gone meanwhile, cannot be read or is there already is passed over.
-fn copy_item(entry: &walkdir::DirEntry, to: &Path) -> io::Result<()> {
-    let copied = entry.path().symlink_metadata().and_then(|found| match found.file_type() {
-        kind if kind.is_dir() => std::fs::create_dir(to),
-        kind if kind.is_file() || kind.is_symlink() => {
-            files::copy(entry.path(), &found, to).map(drop)
-        }
-        _ => Ok(()),
-    });
-    match copied.as_ref().map_err(io::Error::kind) {
-        Err(
-            io::ErrorKind::NotFound
-            | io::ErrorKind::PermissionDenied
-            | io::ErrorKind::AlreadyExists,
-        ) => Ok(()),
-        _ => copied,
-    }
+/// rustc's incremental cache is often most of `target`, and is of no use at another path.
+fn is_bound_to_path(path: &[u8]) -> bool {
+    path.contains_str("target/debug/incremental/")
 }

@@ -20,11 +20,13 @@ mod mask;
 mod mirror;
 mod neighbour;
 mod originals;
+mod outside_environment;
 mod overwrite;
 mod park;
 mod pool;
 mod preview;
 mod private_repository;
+mod repoint;
 mod risky;
 mod runs_by_itself;
 mod save;
@@ -73,7 +75,7 @@ use crate::model::{Saved, Snapshot};
 pub struct Project {
     pub root: PathBuf,
     pub hidden: Hidden,
-    /// Without mounts, a workspace lies at a path of its own, and large folders cannot be lent.
+    /// Without mounts, a workspace lies at a path of its own, and all that is lent is copied.
     pub can_mount: bool,
     pub pool: Pool,
 }
@@ -156,6 +158,7 @@ impl Workspace {
         };
         let mut workspace = Self::new(project, folder, sources, checkout, record);
         workspace.differences = differences;
+        workspace.repoint_lent()?;
         workspace.add_repositories().await?;
         workspace.carry_over_uv_installs();
         Ok(workspace)
@@ -265,9 +268,7 @@ impl Workspace {
 
     /// The user's Python environments among what is lent.
     pub fn environments(&self) -> Vec<PathBuf> {
-        let lent = &self.record.lent;
-        let present = lent.all().filter(|path| self.project.can_mount || !lent.overlays(path));
-        let lent = present.map(|path| files::at(&self.project.root, path));
+        let lent = self.record.lent.all().map(|path| files::at(&self.project.root, path));
         lent.filter(|path| path.join("pyvenv.cfg").is_file()).collect()
     }
 }

@@ -8,6 +8,7 @@ use super::originals::Originals;
 use super::transfer::copy_all;
 use super::{Changes, Folder, Workspace};
 use crate::base::error::{IoContext, Result};
+use crate::disk::relocation::Relocation;
 use crate::disk::{files, private};
 use crate::git::index::{Entry, stat_of};
 
@@ -44,7 +45,11 @@ impl Workspace {
 
     /// Copies in what the agent left at `paths`, of those files that are parked in `agents`.
     pub fn add_parked(&self, agents: &Folder, paths: &[BString]) -> Result<()> {
-        copy_all(paths, &agents.parked(), &self.checkout.files())
+        copy_all(paths, &agents.parked(), &self.checkout.files())?;
+        if self.project.can_mount {
+            return Ok(());
+        }
+        self.repoint(&Relocation::new(&agents.files(), &self.root()), paths.iter())
     }
 
     /// Gives filtered files the very bytes that the working tree is to get, with what a filter drops.

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use super::Workspace;
 use super::mask::Mask;
 use crate::base::error::{IoContext, Result};
-use crate::base::logging::OrLog;
 use crate::confine::Mount;
 use crate::disk::private;
 
@@ -40,13 +39,11 @@ impl Workspace {
             }
         }
         if !self.project.can_mount {
-            // Node looks in the folders above, so this serves until the agent installs its own.
-            let packages = project.join("node_modules");
-            let link = self.folder.0.join("node_modules");
-            if !link.is_symlink() {
-                std::os::unix::fs::symlink(&packages, link).or_log("lend node_modules");
+            // The task may have begun where there were mounts.
+            if !self.record.lent.overlaid.is_empty() {
+                self.do_without_overlay()?;
+                self.repoint_lent()?;
             }
-            view.readable.push(packages);
             view.writable.push(files);
         } else if self.record.lent.overlaid.is_empty() {
             view.mounts.push(Mount::writable(files, project));

@@ -39,4 +39,5 @@ mod support;
 mod task_files;
 mod tasks;
 mod watching;
+mod without_mounts;
 mod workspace;

@@ -236,18 +236,6 @@ fn what_no_overlay_can_lend_is_copied() {
 }
 
 #[test]
-fn without_namespaces_it_lies_at_a_path_of_its_own() {
-    let mut world = World::with_user();
-    world.user_commits("echo v.gen > .gitignore; echo made > v.gen; large node_modules; echo node_modules >> .gitignore");
-    world.env.push(("ERRAND_NO_NAMESPACES".into(), "1".into()));
-    let check = "--check 'grep made v.gen && grep two a && test -e ../../node_modules/7'";
-    assert_eq!(
-        world.delivered(world.implement("echo two > a; git commit -qam a", check), "a"),
-        "two"
-    );
-}
-
-#[test]
 fn only_set_up_reaches_the_hosts_that_its_project_is_granted() {
     let world = World::with_user();
     let registry = Peer::start(|call| call.respond(200, "", "hello\n"));

@@ -29,6 +29,8 @@ class Project:
     """What `command` prints when it builds `source`."""
     reused: tuple[str, ...] = ()
     """What it prints when it builds something that a change to `source` leaves as it was."""
+    bound_to_path: tuple[str, ...] = ()
+    """Those of `reused` that hold the project's path, and so are built again at another."""
 
 
 def sh(world, script):
@@ -90,15 +92,22 @@ def uv_with_hatchling(world):
     return uv_project(world, "hatchling.build", "hatchling")
 
 
-def pip(world):
+def pip(world, source="src/shop/__init__.py"):
     extra = '\n[project.optional-dependencies]\ntest = ["pytest"]\n'
-    write(world.project, python_files("setuptools.build_meta", "setuptools", extra))
+    files = python_files("setuptools.build_meta", "setuptools", extra)
+    files[source] = files.pop("src/shop/__init__.py")
+    write(world.project, files)
     with pypi() as url:
         sh(world, f"python3 -m venv .venv; .venv/bin/pip install -i {url} -e '.[test]'")
     # What `source .venv/bin/activate` does.
     world.env["VIRTUAL_ENV"] = str(world.project / ".venv")
     put_on_path(world, world.project / ".venv/bin")
-    return Project("pytest", "src/shop/__init__.py")
+    return Project("pytest", source)
+
+
+def pip_flat(world):
+    """Without `src`, setuptools installs an import hook in place of a path."""
+    return pip(world, "shop/__init__.py")
 
 
 def node_packages(sibling_version):
@@ -206,7 +215,8 @@ itoa = "1"
     sh(world, "cargo fetch --offline")
     command = "cargo test -- --nocapture"
     reused = ("Compiling itoa", "Compiling money")
-    return Project(command, "src/lib.rs", f"cargo clean && {command}", "Compiling shop", reused)
+    afresh = f"cargo clean && {command}"
+    return Project(command, "src/lib.rs", afresh, "Compiling shop", reused, reused[-1:])
 
 
 def go(world):
@@ -257,7 +267,7 @@ func TestTotal(t *testing.T) {
     command = "go build -v ./... && go test -v ./..."
     reused = ("\nstrconv\n", "\nexample.com/digits\n", "\nexample.com/shop/money\n")
     afresh = f"go clean -testcache && {command}"
-    return Project(command, "till/till.go", afresh, "example.com/shop/till\n", reused)
+    return Project(command, "till/till.go", afresh, "example.com/shop/till\n", reused, reused[-1:])
 
 
 def debian_version(artifact):
@@ -327,13 +337,13 @@ public class TillTest {
     return Project("mvn -B test", source, "mvn -B clean test")
 
 
-def cmake(world):
+def cmake(world, targets="add_executable(check check.c till.c)"):
     files = {
         ".gitignore": "/build\n",
-        "CMakeLists.txt": """cmake_minimum_required(VERSION 3.20)
+        "CMakeLists.txt": f"""cmake_minimum_required(VERSION 3.20)
 project(shop C)
 enable_testing()
-add_executable(check check.c till.c)
+{targets}
 add_test(NAME total COMMAND check)
 """,
         "till.h": "int total(int a, int b);\n",
@@ -352,6 +362,15 @@ int main(void) {
     command = "cmake --build build && ctest --test-dir build -V"
     afresh = f"rm -rf build && cmake -B build && {command}"
     return Project(command, "till.c", afresh, "till.c.o", ("check.c.o", "Configuring done"))
+
+
+def cmake_library(world):
+    """The program finds its library by an absolute path, which is compiled in."""
+    targets = """add_library(till SHARED till.c)
+set(CMAKE_LINK_DEPENDS_NO_SHARED ON)
+add_executable(check check.c)
+target_link_libraries(check till)"""
+    return cmake(world, targets)
 
 
 def shell_test(*before):

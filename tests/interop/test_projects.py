@@ -17,9 +17,9 @@ from conftest import PATIENCE, World, write
 from projects import BROKEN, RIGHT, SECRET, WRONG, sh
 
 AS_ORDINARY_USER = ["unshare", "--map-user=1000", "--map-group=1000"]
-BUILT = ["cargo", "go", "cmake"]
+BUILT = ["cargo", "go", "cmake", "cmake_library"]
 CLEANABLE = ["uv", "uv_with_hatchling", "npm", "pnpm", "maven", *BUILT]
-KINDS = [*CLEANABLE, "pip", "submodule", "lfs", "git_crypt"]
+KINDS = [*CLEANABLE, "pip", "pip_flat", "submodule", "lfs", "git_crypt"]
 
 ERRANDS_OWN = (".local/share/errand", ".cache/errand")
 TOOLCHAINS = (".rustup/toolchains/", "sdk/")
@@ -41,6 +41,10 @@ class User:
         self.outputs = [sh(world, f"! ({command})") for command in commands]
         assert all(totals(output) == [-1] for output in self.outputs), self.outputs
         assert world.git("status --porcelain") == ""
+
+    def on_machine(self, has_mounts):
+        self.world.env["ERRAND_NO_NAMESPACES"] = "" if has_mounts else "1"
+        return self
 
     def change(self, formula):
         """A shell command that puts `formula` in place of the broken one."""
@@ -129,13 +133,23 @@ def totals(output):
 
 
 @pytest.fixture(scope="module")
-def user_of(tmp_path_factory):
+def shared_user(tmp_path_factory):
     """Sets each project up once. Tests can share it, as each checks that it is left unchanged."""
     return functools.cache(lambda kind: User(World(tmp_path_factory.mktemp(kind)), kind))
 
 
+@pytest.fixture(params=[True, False], ids=["mounts", "no_namespaces"])
+def has_mounts(request):
+    return request.param
+
+
+@pytest.fixture
+def user_of(shared_user, has_mounts):
+    return lambda kind: shared_user(kind).on_machine(has_mounts)
+
+
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_right_fix_reaches_a_branch_and_only_what_changed_is_built(user_of, kind):
+def test_a_right_fix_reaches_a_branch_and_only_what_changed_is_built(user_of, has_mounts, kind):
     user = user_of(kind)
     project = user.project
     user.add_bot(f"! ({project.command}) && {user.change(RIGHT)} && {project.command}")
@@ -148,7 +162,7 @@ def test_a_right_fix_reaches_a_branch_and_only_what_changed_is_built(user_of, ki
         assert project.rebuilt in log
         for step in project.reused:
             assert step in user.outputs[0], "a cold build must print it"
-            assert step not in log
+            assert step not in log or (step in project.bound_to_path and not has_mounts)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -172,8 +186,8 @@ def test_what_was_lent_can_be_removed_and_made_again(user_of, kind):
 
 
 @pytest.mark.parametrize("kind", ["cargo", "cmake"])
-def test_the_user_s_newer_build_does_not_pass_for_a_wrong_fix(world, kind):
-    user = User(world, kind)
+def test_the_user_s_newer_build_does_not_pass_for_a_wrong_fix(world, has_mounts, kind):
+    user = User(world, kind).on_machine(has_mounts)
     command, signals = user.project.command, world.root / "signals"
     signals.mkdir()
     pause = f"touch {signals}/edited && until test -e {signals}/built; do sleep 0.05; done"

@@ -1,14 +1,19 @@
 //! The user's package stores, lent copy-on-write at their own paths, which build caches hold.
 
+mod unmounted;
+
 use std::ffi::OsString;
 use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
+use unmounted::Unmounted;
+
 use super::Mount;
 use crate::base::error::{IoContext, Result};
 use crate::base::logging::OrLog;
 use crate::base::secrets::is_secret_name;
+use crate::disk::relocation::Relocation;
 use crate::disk::{home, private};
 
 struct Kind {
@@ -18,26 +23,109 @@ struct Kind {
     usual: &'static str,
     /// What is lent of a folder that also holds settings and credentials. With none, it all is.
     parts: &'static [&'static str],
+    /// It is copied only for a project that has a file with one of these names.
+    signs: &'static [&'static str],
+    unmounted: Unmounted,
 }
 
 const KINDS: &[Kind] = &[
-    Kind { variable: "CARGO_HOME", usual: ".cargo", parts: &["registry", "git", "bin"] },
-    Kind { variable: "npm_config_cache", usual: ".npm", parts: &["_cacache", "_npx"] },
-    Kind { variable: "pnpm_config_store_dir", usual: ".local/share/pnpm/store", parts: &[] },
-    Kind { variable: "pnpm_config_cache_dir", usual: ".cache/pnpm", parts: &[] },
-    Kind { variable: "COREPACK_HOME", usual: ".cache/node/corepack", parts: &[] },
-    Kind { variable: "YARN_GLOBAL_FOLDER", usual: ".yarn/berry", parts: &["cache"] },
-    Kind { variable: "PLAYWRIGHT_BROWSERS_PATH", usual: ".cache/ms-playwright", parts: &[] },
-    Kind { variable: "UV_CACHE_DIR", usual: ".cache/uv", parts: &[] },
-    Kind { variable: "PIP_CACHE_DIR", usual: ".cache/pip", parts: &[] },
-    Kind { variable: "POETRY_CACHE_DIR", usual: ".cache/pypoetry", parts: &[] },
-    Kind { variable: "GOMODCACHE", usual: "go/pkg/mod", parts: &[] },
-    Kind { variable: "GOCACHE", usual: ".cache/go-build", parts: &[] },
-    Kind { variable: "MAVEN_USER_HOME", usual: ".m2", parts: &["repository", "wrapper"] },
+    Kind {
+        variable: "CARGO_HOME",
+        usual: ".cargo",
+        parts: &["registry", "git", "bin"],
+        signs: &["Cargo.toml"],
+        unmounted: Unmounted::ReadOrCopy(&["registry/index", "registry/cache", "git/db"]),
+    },
+    Kind {
+        variable: "npm_config_cache",
+        usual: ".npm",
+        parts: &["_cacache", "_npx"],
+        signs: &["package-lock.json", "npm-shrinkwrap.json"],
+        unmounted: Unmounted::CopyIfSmall,
+    },
+    Kind {
+        variable: "pnpm_config_store_dir",
+        usual: ".local/share/pnpm/store",
+        parts: &[],
+        signs: &["pnpm-lock.yaml"],
+        unmounted: Unmounted::CopyIfSmall,
+    },
+    Kind {
+        variable: "pnpm_config_cache_dir",
+        usual: ".cache/pnpm",
+        parts: &[],
+        signs: &["pnpm-lock.yaml"],
+        unmounted: Unmounted::CopyIfSmall,
+    },
+    Kind {
+        variable: "COREPACK_HOME",
+        usual: ".cache/node/corepack",
+        parts: &[],
+        signs: &["package.json"],
+        unmounted: Unmounted::CopyIfSmall,
+    },
+    Kind {
+        variable: "YARN_GLOBAL_FOLDER",
+        usual: ".yarn/berry",
+        parts: &["cache"],
+        signs: &[".yarnrc.yml"],
+        unmounted: Unmounted::Copy,
+    },
+    Kind {
+        variable: "PLAYWRIGHT_BROWSERS_PATH",
+        usual: ".cache/ms-playwright",
+        parts: &[],
+        signs: &[],
+        unmounted: Unmounted::Read,
+    },
+    Kind {
+        variable: "UV_CACHE_DIR",
+        usual: ".cache/uv",
+        parts: &[],
+        signs: &["uv.lock"],
+        unmounted: Unmounted::CopyIfSmall,
+    },
+    Kind {
+        variable: "PIP_CACHE_DIR",
+        usual: ".cache/pip",
+        parts: &[],
+        signs: &["requirements.txt", "setup.py", "pyproject.toml"],
+        unmounted: Unmounted::CopyIfSmall,
+    },
+    Kind {
+        variable: "POETRY_CACHE_DIR",
+        usual: ".cache/pypoetry",
+        parts: &[],
+        signs: &["poetry.lock"],
+        unmounted: Unmounted::CopyIfSmall,
+    },
+    Kind {
+        variable: "GOMODCACHE",
+        usual: "go/pkg/mod",
+        parts: &[],
+        signs: &["go.mod"],
+        unmounted: Unmounted::ReadOrCopy(&["cache/download"]),
+    },
+    Kind {
+        variable: "GOCACHE",
+        usual: ".cache/go-build",
+        parts: &[],
+        signs: &["go.mod"],
+        unmounted: Unmounted::CopyIfSmall,
+    },
+    Kind {
+        variable: "MAVEN_USER_HOME",
+        usual: ".m2",
+        parts: &["repository", "wrapper"],
+        signs: &["pom.xml"],
+        unmounted: Unmounted::Copy,
+    },
     Kind {
         variable: "GRADLE_USER_HOME",
         usual: ".gradle",
         parts: &["caches", "wrapper", "jdks", "native"],
+        signs: &["gradlew", "build.gradle", "build.gradle.kts"],
+        unmounted: Unmounted::Copy,
     },
 ];
 
@@ -52,8 +140,7 @@ const MOVED_BY: &[(&str, &str)] = &[
 /// One that the user has.
 #[derive(Clone)]
 pub struct Store {
-    variable: &'static str,
-    parts: &'static [&'static str],
+    kind: &'static Kind,
     /// As the user's tools know it, and with its links resolved.
     named: PathBuf,
     pub path: PathBuf,
@@ -64,6 +151,9 @@ pub struct Store {
 pub struct Loan {
     pub mounts: Vec<Mount>,
     pub readable: Vec<PathBuf>,
+    pub writable: Vec<PathBuf>,
+    /// From each store that was just copied, to its copy.
+    pub moved: Vec<Relocation>,
     pub env: Vec<(OsString, OsString)>,
 }
 
@@ -72,10 +162,10 @@ pub fn find() -> Vec<Store> {
 }
 
 impl Kind {
-    fn find(&self) -> Option<Store> {
+    fn find(&'static self) -> Option<Store> {
         let named = self.folder();
         let path = named.canonicalize().ok().filter(|path| path.is_dir())?;
-        Some(Store { variable: self.variable, parts: self.parts, named, path })
+        Some(Store { kind: self, named, path })
     }
 
     fn folder(&self) -> PathBuf {
@@ -96,7 +186,8 @@ impl Kind {
 /// Where the user has Cargo build every project, if that is not in each one's own `target`.
 pub fn cargo_target(stores: &[Store]) -> Option<PathBuf> {
     let configured = || {
-        let config = stores.iter().find(|store| store.variable == "CARGO_HOME")?.cargo_config()?;
+        let config =
+            stores.iter().find(|store| store.kind.variable == "CARGO_HOME")?.cargo_config()?;
         Some(PathBuf::from(config.get("build")?.get("target-dir")?.as_str()?))
             .filter(|path| path.is_absolute())
     };
@@ -110,56 +201,41 @@ fn folder_named_by(variable: &str) -> Option<PathBuf> {
 impl Store {
     /// For one that the command can reach anyway.
     pub fn name_in(&self, loan: &mut Loan) {
-        loan.env.push((self.variable.into(), self.named.clone().into()));
+        loan.env.push((self.kind.variable.into(), self.named.clone().into()));
     }
 
     /// What the command writes goes to `writes`. `work` is for the overlays, and `home` the
     /// command's own.
     pub fn lend(&self, writes: &Path, work: &Path, home: &Path, loan: &mut Loan) -> Result<()> {
-        let own = writes.join(self.variable);
+        let own = writes.join(self.kind.variable);
         let overlay = |part: &str, users: PathBuf| {
             Mount::overlay(
                 vec![users.clone()],
                 own.join(format!("upper-{part}")),
-                work.join(format!("{}-{part}", self.variable)),
+                work.join(format!("{}-{part}", self.kind.variable)),
                 users,
             )
         };
         if !own.exists() {
             private::create_dir(&own.join("top"))?;
-            self.write_settings(&own.join("top"), home).cannot_at("lend", &self.path)?;
+            self.write_settings(&own.join("top"), &self.named, home)
+                .cannot_at("lend", &self.path)?;
         }
-        if self.parts.is_empty() {
+        if self.kind.parts.is_empty() {
             loan.mounts.push(overlay("", self.path.clone())?);
         } else {
             loan.mounts.push(Mount::writable(own.join("top"), self.path.clone()));
         }
-        for part in self.parts.iter().filter(|part| self.path.join(part).is_dir()) {
+        for part in self.kind.parts.iter().filter(|part| self.path.join(part).is_dir()) {
             loan.mounts.push(overlay(part, self.path.join(part))?);
         }
         // Go keeps its clones there, whose remotes may hold a token.
         let clones = self.path.join("cache/vcs");
-        if self.variable == "GOMODCACHE" && clones.is_dir() {
+        if self.kind.variable == "GOMODCACHE" && clones.is_dir() {
             loan.mounts.push(Mount::writable(own.join("top"), clones));
         }
         self.name_in(loan);
         Ok(())
-    }
-
-    /// Without mounts, only Cargo can use a store that it cannot write to.
-    pub fn lend_read_only(&self, home: &Path, loan: &mut Loan) {
-        if self.variable != "CARGO_HOME" {
-            return;
-        }
-        // Made only with the folder, so that nothing is ever written through a link of the agent's.
-        let own = home.join(".cargo");
-        let is_new = fs::create_dir(&own).is_ok();
-        for part in ["registry", "git"] {
-            if is_new {
-                symlink(self.path.join(part), own.join(part)).or_log("link to Cargo's packages");
-            }
-            loan.readable.push(self.path.join(part));
-        }
     }
 
     fn read(&self, name: &str) -> Option<String> {
@@ -171,8 +247,9 @@ impl Store {
     }
 
     /// What a tool must know to find its packages again, without the credentials beside it.
-    fn write_settings(&self, top: &Path, home: &Path) -> std::io::Result<()> {
-        match self.variable {
+    /// They go in `top`, which commands find at `seen_at`.
+    fn write_settings(&self, top: &Path, seen_at: &Path, home: &Path) -> std::io::Result<()> {
+        match self.kind.variable {
             "CARGO_HOME" => {
                 if let Some(mut config) = self.cargo_config() {
                     remove_credentials(&mut config);
@@ -182,7 +259,7 @@ impl Store {
             "MAVEN_USER_HOME" => {
                 // An earlier command of the task may have made the link.
                 if !home.join(".m2").is_symlink() {
-                    symlink(&self.path, home.join(".m2")).or_log("link to Maven's packages");
+                    symlink(seen_at, home.join(".m2")).or_log("link to Maven's packages");
                 }
                 // Maven uses a package only if the mirror that it came from is still named.
                 if let Some(mirrors) = self.read("settings.xml").as_deref().and_then(mirrors_of) {
@@ -196,7 +273,7 @@ impl Store {
                 // Before version 11 pnpm does not read that variable.
                 let home = cap_std::fs::Dir::open_ambient_dir(home, cap_std::ambient_authority())?;
                 home.create_dir_all(".config/pnpm")?;
-                home.write(".config/pnpm/rc", format!("store-dir={}\n", self.named.display()))?;
+                home.write(".config/pnpm/rc", format!("store-dir={}\n", seen_at.display()))?;
             }
             _ => {}
         }

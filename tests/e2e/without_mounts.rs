@@ -1,0 +1,162 @@
+//! Without user namespaces, what is lent is copied, and made to name the workspace.
+
+use std::path::Path;
+
+use crate::support::*;
+
+/// Shell that makes the package `shop`, and an environment at `$1` with an editable install of it.
+const EDITABLE: &str = "editable() { mkdir -p src/shop; echo 'total = 1' > src/shop/__init__.py
+    python3 -m venv --without-pip $1; site=$(echo $1/lib/python3*/site-packages); echo $PWD/src > $site/shop.pth; }";
+
+fn world() -> World {
+    let mut world = World::with_user();
+    world.sh("printf 'node_modules\\n.venv\\n' >> .git/info/exclude");
+    world.env.push(("ERRAND_NO_NAMESPACES".into(), "1".into()));
+    world
+}
+
+/// What `source bin/activate` does.
+fn activate(world: &mut World, environment: &Path) {
+    let path = format!("{}/bin:{}", environment.display(), world.sh("echo $PATH"));
+    world.env.push(("PATH".into(), path));
+    world.env.push(("VIRTUAL_ENV".into(), environment.display().to_string()));
+}
+
+/// The user's tree has a total of 1, so a check that reads it passes for any change.
+fn assert_checks_the_agent_s_total(world: &World, program: &str) {
+    for flags in ["", "--unconfined"] {
+        let run = |wanted| {
+            let check = format!("{flags} --check '{program} | grep -x {wanted}'");
+            world.implement("echo 'total = 22' > src/shop/__init__.py", &check)
+        };
+        assert_eq!(world.delivered_paths(run(22)), "src/shop/__init__.py");
+        run(1).fails(80, "the check exited");
+    }
+}
+
+#[test]
+fn large_folders_are_copied_without_their_secrets_and_the_user_s_stay_as_they_are() {
+    let world = world();
+    world.user_commits("echo deps > .gitignore; echo 'hide = [\"*.db\"]' > errand.toml; large deps; large pkg/node_modules
+        touch pkg/f deps/.env deps/own.db; echo users > deps/1");
+    let has_all =
+        "test $(ls -A deps | wc -l) = 300 && test -e pkg/node_modules/7 && grep users deps/1";
+    let script =
+        format!("{has_all} || exit; echo agents > deps/1; rm -r pkg/node_modules; touch b");
+    let outcome = world.implement(&script, &format!("--check '{has_all}'"));
+    assert_eq!(world.delivered_paths(outcome), "b");
+    assert_eq!(
+        world.sh("cat deps/1; stat -c %h deps/2; ls pkg/node_modules/7"),
+        "users\n1\npkg/node_modules/7"
+    );
+}
+
+#[test]
+fn an_activated_environment_and_its_scripts_run_the_workspace_s_code() {
+    let mut world = world();
+    world.user_commits(&format!("{EDITABLE}; editable .venv
+        printf '#!%s\\nimport shop; print(shop.total)' $PWD/.venv/bin/python > .venv/bin/total; chmod 555 .venv/bin/total"));
+    assert_checks_the_agent_s_total(&world, ". .venv/bin/activate; total");
+    let environment = world.project.join(".venv");
+    activate(&mut world, &environment);
+    assert_checks_the_agent_s_total(&world, "total");
+}
+
+#[test]
+fn an_environment_outside_the_project_imports_the_workspace_s_code() {
+    let mut world = world();
+    world.user_commits(&format!(
+        "{EDITABLE}; editable ../env; echo 'import shop; print(shop.total)' > t.py"
+    ));
+    let environment = world.outside("env");
+    activate(&mut world, &environment);
+    assert_checks_the_agent_s_total(&world, "python t.py");
+    world.sh("cd ../env/lib/*/site-packages; echo \"MAPPING = {'shop': '$(cat shop.pth)/shop'}\" > __editable___shop_finder.py; rm shop.pth");
+    assert_checks_the_agent_s_total(&world, "python t.py");
+}
+
+#[test]
+fn links_lead_to_the_workspace_or_to_where_they_did() {
+    let world = world();
+    world.user_commits("mkdir -p node_modules pkg ../packages; touch pkg/f; echo outside > ../packages/p; ln -s $PWD ../alias
+        ln -s ../../packages pkg/node_modules; cd node_modules; ln -s ../a near; ln -s $OLDPWD/a absolute
+        ln -s ../../$(basename $OLDPWD)/a around; ln -s $(dirname $OLDPWD)/alias/a aliased");
+    let script = "echo two > a; cat node_modules/* pkg/node_modules/p; git checkout -q a";
+    assert_eq!(world.seen("commit", script), "two\ntwo\ntwo\ntwo\noutside");
+}
+
+#[test]
+fn only_files_that_hold_paths_are_rewritten_and_none_counts_as_work() {
+    let world = world();
+    world.user_commits(
+        "printf 'out\\n' > .gitignore; mkdir -p out node_modules/.bin node_modules/p",
+    );
+    world.sh("git init -q own; for f in out/data out/x.pc node_modules/.bin/p node_modules/p/i.js own/Makefile; do pwd > $f; done");
+    let rewritten = world.seen("edit", "grep -rlF $PWD out node_modules own/Makefile | sort");
+    assert_eq!(rewritten, "node_modules/.bin/p\nout/x.pc");
+    let outcome = world.edit("true").ok();
+    assert_lacks(&outcome.stdout, "x.pc");
+    let task = text(&outcome.task()["id"]);
+    assert!(!world.stored(&format!("tasks/{task}/ignored")).exists());
+    assert_eq!(world.errand(&format!("task diff {task}")).stdout, "");
+}
+
+#[test]
+fn a_build_output_with_the_project_s_path_compiled_in_is_left_out() {
+    let world = world();
+    world.user_commits("printf 'build\\ntarget\\n' > .gitignore; mkdir -p build target/debug/build/p/out
+        pwd > build/CMakeCache.txt; touch target/.rustc_info.json; printf '\\0' > build/free.o
+        for f in build/bound.o target/debug/bound target/debug/build/p/out/kept.a; do printf '\\0x%sx' $PWD > $f; done");
+    assert_eq!(
+        world.seen(
+            "commit",
+            "grep -lx $PWD build/CMakeCache.txt; find build target/debug -type f ! -name '*.txt'"
+        ),
+        "build/CMakeCache.txt\nbuild/free.o\ntarget/debug/build/p/out/kept.a"
+    );
+}
+
+#[test]
+fn a_check_that_reaches_for_the_user_s_tree_fails_and_says_why() {
+    let world = world();
+    world.user_commits(
+        "echo local.sh > .gitignore; echo \"grep one $PWD/a\" > local.sh; mkdir ../sibling",
+    );
+    world.implement("echo two > a", "--check 'sh local.sh'").fails(80, "names your own tree");
+    world.config(&format!("[projects.'{}']\nlend = ['../sibling']", world.project.display()));
+    world
+        .implement("echo two > a", "--check 'test -d ../sibling'")
+        .fails(80, "sibling is not lent");
+}
+
+#[test]
+fn the_user_s_own_environment_is_shut() {
+    let world = world();
+    world.user_commits(&format!("{EDITABLE}; editable .venv"));
+    let script = format!("cat {}/.venv/pyvenv.cfg; ls .venv/pyvenv.cfg", world.project.display());
+    assert_eq!(world.seen("commit", &script), ".venv/pyvenv.cfg");
+}
+
+#[test]
+fn a_store_is_copied_for_a_project_that_uses_it_and_a_check_gets_its_own() {
+    let world = world();
+    world.sh("mkdir -p ~/.m2/repository; echo users > ~/.m2/repository/p; echo secret > ~/.m2/settings-security.xml");
+    assert_eq!(world.seen("commit", "cat ~/.m2/repository/p"), "");
+    world.user_commits("touch pom.xml");
+    assert_eq!(world.seen("commit", "ls ~/.m2/"), "repository");
+    let check = "--check 'grep users ~/.m2/repository/p'";
+    world.implement("echo agents > ~/.m2/repository/p; touch b", check).ok();
+    assert_eq!(world.sh("cat ~/.m2/repository/p"), "users");
+}
+
+#[test]
+fn cargo_s_store_is_read_in_place_unless_its_settings_hold_a_credential() {
+    let world = world();
+    world.user_commits("touch Cargo.toml; mkdir -p ~/.cargo/registry/cache; cd ~/.cargo; echo crate > registry/cache/c
+        echo secret > credentials.toml; cd -");
+    let script = "cd $CARGO_HOME; cat registry/cache/c credentials.toml; grep -c secret config.toml; echo x > registry/cache/c && echo wrote";
+    assert_eq!(world.seen("commit", script), "crate");
+    world.sh("printf '[registry]\\ntoken = \"secret\"' > ~/.cargo/config.toml");
+    assert_eq!(world.seen("commit", script), "crate\n0\nwrote");
+    assert_eq!(world.sh("cat ~/.cargo/registry/cache/c"), "crate");
+}
