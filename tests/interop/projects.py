@@ -172,6 +172,7 @@ def install_rust(world):
     for name in ["cargo", "rustc", "rustdoc"]:
         (programs / name).symlink_to("rustup")
     put_on_path(world, programs)
+    write(world.home, {".cargo/config.toml": "[net]\noffline = true\n"})
     for part in ["registry/index", "registry/cache"]:
         shutil.copytree(TOOLS / "interop-crates" / part, world.home / ".cargo" / part)
 

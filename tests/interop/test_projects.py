@@ -206,6 +206,21 @@ def test_the_user_s_newer_build_does_not_pass_for_a_wrong_fix(world, has_mounts,
     assert totals(user.log(task))[-1] == 6
 
 
+@pytest.mark.parametrize(
+    ("kind", "before"),
+    [
+        ("cargo", "cargo fetch"),
+        ("go", "go mod download"),
+        ("pnpm", "pnpm add -w --offline ms@2.1.3"),
+    ],
+)
+def test_a_copy_of_a_store_serves_a_run_that_can_download(shared_user, kind, before):
+    user = shared_user(kind).on_machine(has_mounts=False)
+    work = f"{before} && git checkout -q . && {user.change(RIGHT)}"
+    user.add_bot(work, "--host 127.0.0.1:9")
+    user.assert_has_exactly_the_fix(user.fix_ci())
+
+
 def deliver(user, committer):
     """A task whose fix is committed by errand, or by the agent with the git of its run."""
     if committer == "errand":

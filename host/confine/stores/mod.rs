@@ -4,6 +4,7 @@ mod unmounted;
 
 use std::ffi::OsString;
 use std::fs;
+use std::io::Write;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
@@ -129,6 +130,8 @@ const KINDS: &[Kind] = &[
     },
 ];
 
+const CARGO_CONFIGS: &[&str] = &["config.toml", "config"];
+
 /// Folders that hold the package stores of others, by the variables that move them.
 const MOVED_BY: &[(&str, &str)] = &[
     (".local/share/pnpm", "PNPM_HOME"),
@@ -243,7 +246,7 @@ impl Store {
     }
 
     fn cargo_config(&self) -> Option<toml::Table> {
-        self.read("config.toml").or_else(|| self.read("config"))?.parse().ok()
+        CARGO_CONFIGS.iter().find_map(|name| self.read(name))?.parse().ok()
     }
 
     /// What a tool must know to find its packages again, without the credentials beside it.
@@ -269,16 +272,21 @@ impl Store {
                     )?;
                 }
             }
-            "pnpm_config_store_dir" => {
-                // Before version 11 pnpm does not read that variable.
-                let home = cap_std::fs::Dir::open_ambient_dir(home, cap_std::ambient_authority())?;
-                home.create_dir_all(".config/pnpm")?;
-                home.write(".config/pnpm/rc", format!("store-dir={}\n", seen_at.display()))?;
-            }
+            "pnpm_config_store_dir" => tell_pnpm(home, "store-dir", seen_at)?,
+            "pnpm_config_cache_dir" => tell_pnpm(home, "cache-dir", seen_at)?,
             _ => {}
         }
         Ok(())
     }
+}
+
+/// Before version 11 pnpm does not read its variables.
+fn tell_pnpm(home: &Path, setting: &str, folder: &Path) -> std::io::Result<()> {
+    let home = cap_std::fs::Dir::open_ambient_dir(home, cap_std::ambient_authority())?;
+    home.create_dir_all(".config/pnpm")?;
+    let mut file = home
+        .open_with(".config/pnpm/rc", cap_std::fs::OpenOptions::new().append(true).create(true))?;
+    writeln!(file, "{setting}={}", folder.display())
 }
 
 fn remove_credentials(table: &mut toml::Table) {

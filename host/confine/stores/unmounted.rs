@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use walkdir::DirEntry;
 
-use super::{Loan, Store, remove_credentials};
+use super::{CARGO_CONFIGS, Loan, Store, remove_credentials};
 use crate::base::error::{IoContext, Result};
 use crate::disk::copy::copy_entries;
 use crate::disk::relocation::Relocation;
@@ -41,11 +41,14 @@ impl Store {
         loan: &mut Loan,
     ) -> Result<()> {
         let own = writes.join(self.kind.variable).join("copy");
+        let settings = self.readable_settings();
         let is_read = match self.kind.unmounted {
             Unmounted::Read => true,
-            Unmounted::ReadOrCopy(_) => is_offline && !own.exists() && !self.has_credentials(),
+            Unmounted::ReadOrCopy(_) => is_offline && !own.exists() && settings.is_some(),
             Unmounted::Copy | Unmounted::CopyIfSmall => false,
         };
+        // Cargo finds them even with another home, in a folder above the workspace.
+        loan.readable.extend(settings.unwrap_or_default());
         if is_read {
             loan.readable.extend(self.readable());
             self.name_in(loan);
@@ -60,26 +63,26 @@ impl Store {
         Ok(())
     }
 
-    /// Cargo stops at settings that it may not read.
-    fn has_credentials(&self) -> bool {
-        self.kind.variable == "CARGO_HOME"
-            && self.cargo_config().is_some_and(|config| {
-                let mut public = config.clone();
-                remove_credentials(&mut public);
-                public != config
-            })
+    /// `None` if they hold a credential. Cargo stops at settings that it may not read.
+    fn readable_settings(&self) -> Option<Vec<PathBuf>> {
+        let config = (self.kind.variable == "CARGO_HOME").then(|| self.cargo_config()).flatten();
+        let Some(config) = config else { return Some(Vec::new()) };
+        let mut public = config.clone();
+        remove_credentials(&mut public);
+        // Only the file that was looked at.
+        let file = CARGO_CONFIGS.iter().find(|name| self.read(name).is_some())?;
+        (public == config).then(|| vec![self.path.join(file)])
     }
 
     fn readable(&self) -> Vec<PathBuf> {
-        match self.kind.variable {
-            "CARGO_HOME" => self.below(&[self.kind.parts, &["config.toml", "config"]].concat()),
-            // Go's clones are in `cache/vcs`.
-            "GOMODCACHE" => files::entries_in(&self.path)
-                .map(|entry| entry.path())
-                .map(|path| if path.ends_with("cache") { path.join("download") } else { path })
-                .collect(),
-            _ => self.below(self.kind.parts),
+        if self.kind.variable != "GOMODCACHE" {
+            return self.below(self.kind.parts);
         }
+        // Go's clones, whose remotes may hold a token, are in `cache/vcs`.
+        let paths = files::entries_in(&self.path).map(|entry| entry.path());
+        paths
+            .map(|path| if path.ends_with("cache") { path.join("download") } else { path })
+            .collect()
     }
 
     /// With no `names`, the whole store.
