@@ -38,7 +38,11 @@ enum Builder {
 
 impl Builder {
     fn of(folder: &Path) -> Option<Self> {
-        let signs = [(".rustc_info.json", Self::Cargo), ("CMakeCache.txt", Self::CMake)];
+        let signs = [
+            (".rustc_info.json", Self::Cargo),
+            (".fingerprint", Self::Cargo),
+            ("CMakeCache.txt", Self::CMake),
+        ];
         signs.into_iter().find(|(sign, _)| folder.join(sign).exists()).map(|(_, builder)| builder)
     }
 
@@ -81,6 +85,7 @@ impl Workspace {
                 builders.truncate(entry.depth());
                 let builder = builders.last().copied().flatten();
                 if entry.file_type().is_dir() {
+                    let builder = builder.filter(|_| !is_download(entry.path()));
                     builders.push(builder.or_else(|| Builder::of(entry.path())));
                 } else if !self.is_tracked(entry.path()) {
                     found.push((entry, builder));
@@ -112,6 +117,13 @@ impl Workspace {
         let path = files::relative(&self.checkout.files(), file);
         path.is_some_and(|path| self.checkout.entry(&path).is_some())
     }
+}
+
+/// Packages that lie in a build folder, but that no build makes again.
+fn is_download(folder: &Path) -> bool {
+    let is_fetched = folder.parent().is_some_and(|parent| parent.ends_with("_deps"))
+        && folder.as_os_str().as_encoded_bytes().ends_with(b"-src");
+    is_fetched || folder.ends_with("vcpkg_installed")
 }
 
 fn repoint_entry(

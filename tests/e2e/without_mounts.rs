@@ -104,15 +104,15 @@ fn only_files_that_hold_paths_are_rewritten_and_none_counts_as_work() {
 #[test]
 fn a_build_output_with_the_project_s_path_compiled_in_is_left_out() {
     let world = world();
-    world.user_commits("printf 'build\\ntarget\\n' > .gitignore; mkdir -p build target/debug/build/p/out
+    world.user_commits("printf 'build\\ntarget\\n' > .gitignore; mkdir -p build/_deps/p-src target/debug/build/p/out
         pwd > build/CMakeCache.txt; touch target/.rustc_info.json; printf '\\0' > build/free.o
-        for f in build/bound.o target/debug/bound target/debug/build/p/out/kept.a; do printf '\\0x%sx' $PWD > $f; done");
+        for f in build/bound.o build/_deps/p-src/data target/debug/bound target/debug/build/p/out/kept.a; do printf '\\0x%sx' $PWD > $f; done");
     assert_eq!(
         world.seen(
             "commit",
-            "grep -lx $PWD build/CMakeCache.txt; find build target/debug -type f ! -name '*.txt'"
+            "grep -lx $PWD build/CMakeCache.txt; find build target/debug -type f ! -name '*.txt' | sort"
         ),
-        "build/CMakeCache.txt\nbuild/free.o\ntarget/debug/build/p/out/kept.a"
+        "build/CMakeCache.txt\nbuild/_deps/p-src/data\nbuild/free.o\ntarget/debug/build/p/out/kept.a"
     );
 }
 
