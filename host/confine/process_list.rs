@@ -14,13 +14,14 @@ use rustix::process::{self, Pid, Resource, Rlimit, Signal, WaitOptions};
 /// never return.
 pub fn enter(inherited: i32) -> io::Result<bool> {
     let (mut from_first, to_helper) = io::pipe()?;
+    let (terminal_is_free, holding_terminal) = io::pipe()?;
     // Keys and the supervisor signal every process, and those signals are meant for the command.
     let usual_signals = block_signals();
     let first = match fork(libc::CLONE_NEWPID) {
         Ok(Some(first)) => first,
         Ok(None) => {
-            drop(from_first);
-            be_first_process(to_helper, inherited)?;
+            drop((from_first, holding_terminal));
+            be_first_process(to_helper, terminal_is_free, inherited)?;
             lead_the_terminal()?;
             set_blocked(&usual_signals);
             return Ok(true);
@@ -32,6 +33,9 @@ pub fn enter(inherited: i32) -> io::Result<bool> {
     };
     drop(to_helper);
     if from_first.read_exact(&mut [0]).is_ok() {
+        // SAFETY: the request takes no argument. It fails only where there is no terminal.
+        unsafe { libc::ioctl(libc::STDOUT_FILENO, libc::TIOCNOTTY) };
+        drop(holding_terminal);
         close(inherited);
         exit_as_reported(from_first);
     }
@@ -41,7 +45,11 @@ pub fn enter(inherited: i32) -> io::Result<bool> {
 }
 
 /// Returns only in its child.
-fn be_first_process(mut to_helper: PipeWriter, inherited: i32) -> io::Result<()> {
+fn be_first_process(
+    mut to_helper: PipeWriter,
+    mut terminal_is_free: PipeReader,
+    inherited: i32,
+) -> io::Result<()> {
     process::set_parent_process_death_signal(Some(Signal::KILL))?;
     let flags = MountFlags::NOSUID
         | MountFlags::NODEV
@@ -54,6 +62,7 @@ fn be_first_process(mut to_helper: PipeWriter, inherited: i32) -> io::Result<()>
     {
         exit(1);
     }
+    terminal_is_free.read_to_end(&mut Vec::new())?;
     let Some(command) = fork(0)? else { return Ok(()) };
     close(inherited);
     loop {
@@ -79,10 +88,10 @@ fn access_time_flags() -> io::Result<MountFlags> {
     Ok(flags)
 }
 
-/// The helper's process group has no number in here, and shells need one.
+/// In the helper's place. Its session has no number in here, and Ctrl-Z would stop any other group for good.
 fn lead_the_terminal() -> io::Result<()> {
-    process::setpgid(None, None)?;
-    match rustix::termios::tcsetpgrp(io::stdout(), process::getpid()) {
+    process::setsid()?;
+    match process::ioctl_tiocsctty(io::stdout()) {
         Err(Errno::NOTTY) => Ok(()),
         set => Ok(set?),
     }

@@ -54,6 +54,10 @@ pub fn restrict(
     let referee = confinement.referee;
     let mut calls = Calls::default();
     calls.shut_side_doors();
+    if !has_own_process_list {
+        // Lowering another process's limits can kill it.
+        calls.refused.when(libc::SYS_prlimit64, [other_than(0, 0)]);
+    }
     if abi < TRUNCATION_ABI {
         calls.hold_truncation();
     }
@@ -102,8 +106,6 @@ impl Calls {
             libc::SYS_request_key,
         ]);
         self.refused.when(libc::SYS_socket, [equal(0, libc::AF_VSOCK)]);
-        // Lowering another process's limits can kill it.
-        self.refused.when(libc::SYS_prlimit64, [other_than(0, 0)]);
     }
 
     fn hold_truncation(&mut self) {

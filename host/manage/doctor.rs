@@ -124,7 +124,7 @@ fn examine_confinement(problems: &mut Vec<Problem>) -> Findings {
     if confine::namespaces().is_err() {
         problems.push(Problem {
             what: "without user namespaces, dependencies are copied for each task, and an agent has \
-                   no UDP, can list your processes, and can change the modes and times of your files"
+                   no UDP or /tmp, can list your processes, and can change the modes and times of your files"
                 .into(),
             fix: confine::namespace_fix(),
         });

@@ -14,7 +14,6 @@ mod outputs;
 mod policy;
 mod prepare;
 mod recover;
-mod repointed_variables;
 mod reports;
 mod sandbox;
 pub mod saving;

@@ -1,6 +1,7 @@
 //! What a run's commands may read, write and reach, and the environment that they get.
 
 use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
 use super::context::RunContext;
@@ -15,7 +16,7 @@ use crate::disk::home;
 use crate::model::{HostPattern, Launch, Network, Recipe};
 use crate::queue::RUN_VARIABLE;
 use crate::report::channel;
-use crate::workspace::{View, concealed_in};
+use crate::workspace::{View, Workspace, concealed_in};
 use crate::{agent, git};
 
 /// What every command gets. Anything else, and so every credential, must be named by the agent's recipe.
@@ -144,7 +145,8 @@ impl Policy {
             short_tmp = Some(short);
         }
 
-        let mut env = [self.env.clone(), lent, proxy_variables(hosts.is_some())].concat();
+        let usual = repointed(self.env.clone(), sandbox.workspace.as_ref());
+        let mut env = [usual, lent, proxy_variables(hosts.is_some())].concat();
         if is_offline {
             env.extend(OFFLINE_VARIABLES.iter().map(|(name, value)| (name.into(), value.into())));
         }
@@ -152,7 +154,8 @@ impl Policy {
             "JAVA_TOOL_OPTIONS".into(),
             java_options(&sandbox.home, &tmp, hosts.is_some()).into(),
         ));
-        env.extend([("HOME".into(), sandbox.home.clone().into()), ("TMPDIR".into(), tmp.into())]);
+        env.push(("HOME".into(), sandbox.home.clone().into()));
+        env.extend(["TMPDIR", "TMUX_TMPDIR"].map(|name| (name.into(), tmp.clone().into())));
         let is_needed = self.is_confined || !confinement.mounts.is_empty();
         Ok(Terms { confinement: is_needed.then_some(confinement), hosts, env, short_tmp })
     }
@@ -164,12 +167,19 @@ impl Policy {
         let channel = run.folder.channel();
         writable.push(run.folder.output());
         writable.extend(channel::fifos(&channel));
-        writable.extend(recipe.writable.clone());
+        // With nothing mounted over it, the project's path leads to the user's own tree.
+        let shuts_the_project =
+            !self.can_mount && sandbox.is_for_a_check && sandbox.workspace.is_some();
+        let may_grant =
+            |path: &PathBuf| !shuts_the_project || !home::resolve(path).starts_with(project);
+        writable.extend(recipe.writable.iter().cloned().filter(may_grant));
         let mut environments = Toolchains::default();
         for environment in sandbox.workspace.iter().flat_map(|workspace| workspace.environments()) {
             environments.add_environment(&environment);
         }
-        readable.extend(self.toolchains.readable.iter().chain(&recipe.readable).cloned());
+        readable.extend(
+            self.toolchains.readable.iter().chain(&recipe.readable).cloned().filter(may_grant),
+        );
         readable.extend(environments.readable.into_iter().chain([channel]));
         // `sh /opt/bot.sh` must be able to read its script.
         readable.extend(
@@ -177,7 +187,7 @@ impl Policy {
                 .command
                 .iter()
                 .map(PathBuf::from)
-                .filter(|path| path.is_absolute() && path.is_file()),
+                .filter(|path| path.is_absolute() && path.is_file() && may_grant(path)),
         );
 
         // These can lie below something granted, such as /opt or a folder on PATH.
@@ -198,7 +208,9 @@ impl Policy {
             readable
                 .extend(repository.iter().flat_map(git::Layout::folders).chain([project.clone()]));
         }
-        if sandbox.workspace.is_none() || (!self.can_mount && is_granted(project)) {
+        if sandbox.workspace.is_none()
+            || (!self.can_mount && !shuts_the_project && is_granted(project))
+        {
             closed.extend(concealed_in(project, &Hidden::new(&run.launch.hide)?));
             closed.extend(repository.and_then(|layout| layout.config_with_credentials()));
         } else {
@@ -246,10 +258,32 @@ fn environment(run: &RunContext, search_path: &[PathBuf], toolchains: Env) -> Re
     Ok(env)
 }
 
+/// Where a workspace lies at a path of its own, no variable may lead to the user's tree instead.
+fn repointed(mut env: Env, workspace: Option<&Workspace>) -> Env {
+    let Some((workspace, relocation)) = workspace.zip(workspace.and_then(Workspace::relocation))
+    else {
+        return env;
+    };
+    let imported = workspace.imported_from_outside();
+    if !imported.is_empty() {
+        let users = std::env::var_os("PYTHONPATH");
+        let folders = users.iter().flat_map(std::env::split_paths).chain(imported);
+        env.extend(std::env::join_paths(folders).map(|joined| ("PYTHONPATH".into(), joined)));
+    }
+    for (_, value) in &mut env {
+        if let Some(moved) = relocation.in_text(value.as_encoded_bytes()) {
+            *value = OsString::from_vec(moved);
+        }
+    }
+    env
+}
+
 /// The JVM reads none of `HOME`, `TMPDIR` and the proxy variables.
 fn java_options(home: &Path, tmp: &Path, is_proxied: bool) -> String {
+    let folders =
+        [("user.home", home), ("java.io.tmpdir", tmp), ("jdk.net.unixdomain.tmpdir", tmp)];
     let mut options =
-        format!("-Duser.home=\"{}\" -Djava.io.tmpdir=\"{}\"", home.display(), tmp.display());
+        folders.map(|(name, folder)| format!("-D{name}=\"{}\"", folder.display())).join(" ");
     if is_proxied {
         for scheme in ["http", "https"] {
             options +=
@@ -274,7 +308,8 @@ fn proxy_variables(is_proxied: bool) -> Env {
     let proxy = PROXY_VARIABLES
         .iter()
         .map(|name| (name.into(), format!("http://127.0.0.1:{PROXY_PORT}").into()));
-    let direct =
-        NO_PROXY_VARIABLES.iter().map(|name| (name.into(), "localhost,127.0.0.1,::1".into()));
+    let direct = NO_PROXY_VARIABLES
+        .iter()
+        .map(|name| (name.into(), "localhost,127.0.0.1,::1,0.0.0.0".into()));
     proxy.chain(direct).chain([("NODE_USE_ENV_PROXY".into(), "1".into())]).collect()
 }

@@ -7,7 +7,6 @@ use bstr::BString;
 
 use super::context::RunContext;
 use super::policy::Env;
-use super::repointed_variables;
 use crate::base::error::{Code, Result};
 use crate::base::logging::OrLog;
 use crate::config::ProjectFile;
@@ -24,9 +23,8 @@ pub struct Sandbox {
     pub workspace: Option<Workspace>,
     pub home: PathBuf,
     pub tmp: PathBuf,
+    pub is_for_a_check: bool,
     project: PathBuf,
-    /// The run's own folder on `PATH`.
-    channel: PathBuf,
     /// Takes what commands write to the package stores and the neighbours.
     writes: PathBuf,
     /// For the overlays' own use.
@@ -90,7 +88,7 @@ impl Sandbox {
             stores,
             open_stores,
             project,
-            channel: run.folder.channel(),
+            is_for_a_check: false,
         };
         if !is_target_lent {
             sandbox.keep_cargo_target_apart();
@@ -129,7 +127,7 @@ impl Sandbox {
                 .await?,
             );
         }
-        Self::new(run, folder.path(), workspace)
+        Ok(Self { is_for_a_check: true, ..Self::new(run, folder.path(), workspace)? })
     }
 
     /// `changes` are its workspace's, if they are known. A failure here costs only a spare checkout.
@@ -185,7 +183,7 @@ impl Sandbox {
         view.writable.extend([self.home.clone(), self.tmp.clone()]);
         if let Some(workspace) = &self.workspace {
             loan.moved.iter().try_for_each(|store| workspace.follow_store(store))?;
-            loan.env.extend(repointed_variables::of(workspace, &self.channel));
+
             loan.env.extend(
                 workspace.identity().variables().map(|(name, value)| (name.into(), value.into())),
             );

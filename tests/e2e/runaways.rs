@@ -71,3 +71,13 @@ fn a_temporary_folder_outside_the_store_is_removed_even_after_a_kill() {
     world.errand(&format!("task wait {task}")).fails(80, "was lost");
     assert!(!Path::new(&finished).exists() && !Path::new(&lost).exists());
 }
+
+#[test]
+fn in_its_own_process_list_it_leads_its_terminal_and_its_exit_is_told() {
+    let world = World::new();
+    // The kernel ignores Ctrl-Z's signal only for the group that leads a session.
+    let script = "kill -TSTP 0; echo said > /dev/tty; errand report done $$/$PPID";
+    assert_eq!(world.ask(script).ok().task()["summary"], "2/1");
+    world.ask("exit 7").fails(80, "exited with code 7");
+    world.ask("kill -USR1 $$").fails(80, "killed by signal 10");
+}

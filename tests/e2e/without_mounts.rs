@@ -160,3 +160,19 @@ fn cargo_s_store_is_read_in_place_unless_its_settings_hold_a_credential() {
     assert_eq!(world.seen("commit", script), "crate\n0\nwrote");
     assert_eq!(world.sh("cat ~/.cargo/registry/cache/c"), "crate");
 }
+
+#[test]
+fn no_grant_shows_a_check_the_user_s_tree() {
+    let mut world = World::with_user();
+    world.user_commits("mkdir bin; echo true > bin/tool");
+    let project = world.project.display().to_string();
+    let path = format!("{project}/bin:{}", std::env::var("PATH").unwrap());
+    world.env.extend([("ERRAND_NO_NAMESPACES".into(), "1".into()), ("PATH".into(), path)]);
+    world.config(&format!(
+        "[agents.reader]\nreadable = ['{project}']\n\
+         command = ['sh', '-c', 'cp {project}/a copy && errand report done ok']"
+    ));
+    let check = format!("! cat {project}/a && ! cat {project}/bin/tool");
+    let outcome = world.errand(&format!("run implement x --agent reader --check '{check}' --json"));
+    assert_eq!(world.delivered_paths(outcome), "copy");
+}

@@ -14,9 +14,9 @@ import projects
 import pytest
 from clis import connect, done
 from conftest import PATIENCE, World, write
+from machines import AS_ORDINARY_USER, MATRIX, UBUNTU, Machine, on
 from projects import BROKEN, RIGHT, SECRET, WRONG, sh
 
-AS_ORDINARY_USER = ["unshare", "--map-user=1000", "--map-group=1000"]
 BUILT = ["cargo", "go", "cmake", "cmake_library"]
 CLEANABLE = ["uv", "uv_with_hatchling", "npm", "pnpm", "maven", *BUILT]
 KINDS = [*CLEANABLE, "pip", "pip_flat", "submodule", "lfs", "git_crypt"]
@@ -42,8 +42,8 @@ class User:
         assert all(totals(output) == [-1] for output in self.outputs), self.outputs
         assert world.git("status --porcelain") == ""
 
-    def on_machine(self, has_mounts):
-        self.world.env["ERRAND_NO_NAMESPACES"] = "" if has_mounts else "1"
+    def on_machine(self, machine):
+        machine.set_up(self.world)
         return self
 
     def change(self, formula):
@@ -56,8 +56,9 @@ class User:
 
     def errand(self, *argv, code=0):
         """Runs errand without root's powers, and returns the task."""
+        launcher = self.world.launcher or AS_ORDINARY_USER
         try:
-            ran = self.world.run([*AS_ORDINARY_USER, os.environ["ERRAND"], "--json", *argv], code)
+            ran = self.world.run([*launcher, os.environ["ERRAND"], "--json", *argv], code)
         except AssertionError:
             print(sh(self.world, f"{os.environ['ERRAND']} task logs last || true"))
             raise
@@ -145,7 +146,7 @@ def has_mounts(request):
 
 @pytest.fixture
 def user_of(shared_user, has_mounts):
-    return lambda kind: shared_user(kind).on_machine(has_mounts)
+    return lambda kind: shared_user(kind).on_machine(Machine("9") if has_mounts else UBUNTU)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -163,6 +164,16 @@ def test_a_right_fix_reaches_a_branch_and_only_what_changed_is_built(user_of, ha
         for step in project.reused:
             assert step in user.outputs[0], "a cold build must print it"
             assert step not in log or (step in project.bound_to_path and not has_mounts)
+
+
+@on(MATRIX)
+@pytest.mark.parametrize("kind", ["uv", "npm"])
+def test_a_fix_is_checked_on_every_machine(shared_user, kind, machine):
+    user = shared_user(kind).on_machine(machine)
+    user.add_bot(user.change(RIGHT))
+    task = user.fix_ci()
+    user.assert_has_exactly_the_fix(task)
+    assert totals(user.log(task))[-1] == 5
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -187,7 +198,7 @@ def test_what_was_lent_can_be_removed_and_made_again(user_of, kind):
 
 @pytest.mark.parametrize("kind", ["cargo", "cmake"])
 def test_the_user_s_newer_build_does_not_pass_for_a_wrong_fix(world, has_mounts, kind):
-    user = User(world, kind).on_machine(has_mounts)
+    user = User(world, kind).on_machine(Machine("9") if has_mounts else UBUNTU)
     command, signals = user.project.command, world.root / "signals"
     signals.mkdir()
     pause = f"touch {signals}/edited && until test -e {signals}/built; do sleep 0.05; done"

@@ -45,6 +45,13 @@ pub fn errno_of(error: io::Error) -> Errno {
     Errno::from_io_error(&error).unwrap_or(Errno::IO)
 }
 
+/// A signal can interrupt a call until it is received. From Linux 6.6, this makes that time shorter.
+pub fn wake_at_once(listener: &OwnedFd) {
+    const SYNC_WAKE_UP: libc::c_ulong = 1;
+    // SAFETY: this request takes a number.
+    unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, SYNC_WAKE_UP) };
+}
+
 impl Call {
     /// `None` once no process is left to make one.
     pub fn next(listener: &Arc<OwnedFd>) -> Option<Self> {

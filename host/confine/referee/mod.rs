@@ -40,6 +40,7 @@ pub enum Referee {
 pub fn start(listener: OwnedFd, confinement: &Confinement, ports: HashMap<u16, u16>) {
     let mut sockets = Sockets::new(confinement, ports);
     let mut devices = Devices::new(confinement);
+    call::wake_at_once(&listener);
     let mut objects = system_v::Objects::default();
     let listener = Arc::new(listener);
     std::thread::spawn(move || {
