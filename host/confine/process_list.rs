@@ -4,10 +4,13 @@
 
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::mem::MaybeUninit;
+use std::time::{Duration, Instant};
 
 use rustix::io::Errno;
 use rustix::mount::{self, MountFlags};
 use rustix::process::{self, Pid, Resource, Rlimit, Signal, WaitOptions};
+
+const TIME_FOR_THE_REST: Duration = Duration::from_secs(5);
 
 /// Returns whether the calling code now runs in a new process list. That is not possible where a
 /// container hides parts of `/proc`. The processes that it leaves behind close `inherited`, and
@@ -68,14 +71,28 @@ fn be_first_process(
     loop {
         match process::wait(WaitOptions::empty()) {
             Ok(Some((pid, status))) if pid == command => {
-                // What the command left running is given time to end, after the helper has gone.
+                // What the command left running may outlast the helper.
                 let _ = process::set_parent_process_death_signal(None);
                 let _ = to_helper.write_all(&status.as_raw().to_ne_bytes());
+                exit_after_the_rest();
             }
             Ok(_) | Err(Errno::INTR) => {}
             Err(_) => exit(0),
         }
     }
+}
+
+/// The supervisor ends them sooner, unless it has died.
+fn exit_after_the_rest() -> ! {
+    let deadline = Instant::now() + TIME_FOR_THE_REST;
+    while let Ok(ended) = process::wait(WaitOptions::NOHANG)
+        && Instant::now() < deadline
+    {
+        if ended.is_none() {
+            std::thread::sleep(Duration::from_millis(2));
+        }
+    }
+    exit(0)
 }
 
 /// The kernel refuses a new `/proc` whose flags for access times differ from the old one's.

@@ -129,7 +129,7 @@ fn in_shared_files() -> u64 {
                 (space.f_blocks - space.f_bfree) * space.f_frsize,
             );
         }
-        let open = files::entries_in(&folder.join("fd")).into_iter().map(|entry| entry.path());
+        let open = files::entries_in(&folder.join("fd")).map(|entry| entry.path());
         let is_in_memory = |path: &PathBuf| {
             path.read_link().is_ok_and(|file| file.to_string_lossy().starts_with("/memfd:"))
         };

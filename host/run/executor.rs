@@ -13,7 +13,6 @@ use tokio::time::{Instant, sleep_until};
 use super::context::RunContext;
 use super::policy::{Env, Policy, Terms};
 use super::sandbox::Sandbox;
-use super::short_tmp::ShortTmp;
 use crate::base::error::{IoContext, Result};
 use crate::base::secrets::Secrets;
 use crate::confine::{self, Entered, Handoff, Proxy, Watch};
@@ -85,7 +84,6 @@ pub struct Executor<'a> {
     refusals: Option<mpsc::Receiver<HostPattern>>,
     servers: JoinSet<()>,
     watch: Option<Watch>,
-    short_tmp: Option<ShortTmp>,
     terminal: Option<Terminal>,
     size: (u16, u16),
 }
@@ -110,7 +108,7 @@ impl<'a> Executor<'a> {
             refusals: None,
             servers: JoinSet::new(),
             watch: None,
-            short_tmp: None,
+
             terminal: None,
             size: USUAL_SIZE,
         })
@@ -136,7 +134,7 @@ impl<'a> Executor<'a> {
         program: Program,
         terminal: &Terminal,
     ) -> Result<()> {
-        let Terms { mut confinement, hosts, env, short_tmp } =
+        let Terms { mut confinement, hosts, env } =
             self.policy.terms(self.run, sandbox, program.hosts)?;
         let (proxy, refusals) = hosts.map(Proxy::new).unzip();
         self.refusals = refusals;
@@ -161,8 +159,7 @@ impl<'a> Executor<'a> {
             Entered::Yes(listeners) => {
                 let mut folders =
                     vec![self.run.task_folder.path().into(), self.run.folder.output()];
-                folders.extend(short_tmp.as_ref().map(|tmp| tmp.path().into()));
-                self.short_tmp = short_tmp;
+                folders.extend(sandbox.short_tmp().map(Into::into));
                 self.watch = Some(Watch::start(self.run.spec.settings.run_limits, folders));
                 if let Some(proxy) = proxy {
                     self.servers = proxy.serve(listeners).cannot("start the proxy")?;
@@ -172,7 +169,7 @@ impl<'a> Executor<'a> {
             Entered::NoOverlay(path) => {
                 // It must have left the terminal before another command can lead a session on it.
                 let _ = child.wait();
-                drop(short_tmp);
+
                 let warning = sandbox.do_without_overlay(&path)?;
                 if let Some(warning) = warning
                     && !self.warnings.contains(&warning)
@@ -238,7 +235,7 @@ impl<'a> Executor<'a> {
             self.warnings.push(error.to_string());
         }
         self.watch = None;
-        self.short_tmp = None;
+
         self.servers.abort_all();
         while let Some(host) = self.refusals.as_mut().and_then(|refusals| refusals.try_recv().ok())
         {

@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 
 use super::context::RunContext;
 use super::sandbox::Sandbox;
-use super::short_tmp::ShortTmp;
 use crate::base::error::{Code, Result};
 use crate::base::text::matches_name;
 use crate::confine::toolchains::Toolchains;
@@ -68,8 +67,6 @@ pub struct Terms {
     /// All that its proxy lets through, or `None` if it has the machine's network.
     pub hosts: Option<Vec<HostPattern>>,
     pub env: Env,
-    /// To be kept while the command runs.
-    pub short_tmp: Option<ShortTmp>,
 }
 
 impl Policy {
@@ -135,14 +132,13 @@ impl Policy {
             .chain(&confinement.writable)
             .any(|path| Path::new("/tmp").starts_with(path));
         let mut tmp = sandbox.tmp.clone();
-        let mut short_tmp = None;
+
         if self.is_confined && self.can_mount && !is_tmp_granted {
             confinement.mounts.push(sandbox.private_tmp());
             tmp = "/tmp".into();
-        } else if let Some(short) = ShortTmp::create(&run.id) {
-            tmp = short.path().into();
+        } else if let Some(short) = sandbox.make_short_tmp(&run.id) {
+            tmp = short.into();
             confinement.writable.push(tmp.clone());
-            short_tmp = Some(short);
         }
 
         let usual = repointed(self.env.clone(), sandbox.workspace.as_ref());
@@ -157,7 +153,7 @@ impl Policy {
         env.push(("HOME".into(), sandbox.home.clone().into()));
         env.extend(["TMPDIR", "TMUX_TMPDIR"].map(|name| (name.into(), tmp.clone().into())));
         let is_needed = self.is_confined || !confinement.mounts.is_empty();
-        Ok(Terms { confinement: is_needed.then_some(confinement), hosts, env, short_tmp })
+        Ok(Terms { confinement: is_needed.then_some(confinement), hosts, env })
     }
 
     fn confinement(&self, run: &RunContext, sandbox: &Sandbox, view: View) -> Result<Confinement> {
@@ -172,13 +168,18 @@ impl Policy {
             !self.can_mount && sandbox.is_for_a_check && sandbox.workspace.is_some();
         let may_grant =
             |path: &PathBuf| !shuts_the_project || !home::resolve(path).starts_with(project);
-        writable.extend(recipe.writable.iter().cloned().filter(may_grant));
+        writable.extend(recipe.writable.iter().filter(|path| may_grant(path)).cloned());
         let mut environments = Toolchains::default();
         for environment in sandbox.workspace.iter().flat_map(|workspace| workspace.environments()) {
             environments.add_environment(&environment);
         }
         readable.extend(
-            self.toolchains.readable.iter().chain(&recipe.readable).cloned().filter(may_grant),
+            self.toolchains
+                .readable
+                .iter()
+                .chain(&recipe.readable)
+                .filter(|path| may_grant(path))
+                .cloned(),
         );
         readable.extend(environments.readable.into_iter().chain([channel]));
         // `sh /opt/bot.sh` must be able to read its script.

@@ -7,6 +7,7 @@ use bstr::BString;
 
 use super::context::RunContext;
 use super::policy::Env;
+use super::short_tmp::ShortTmp;
 use crate::base::error::{Code, Result};
 use crate::base::logging::OrLog;
 use crate::config::ProjectFile;
@@ -24,6 +25,7 @@ pub struct Sandbox {
     pub home: PathBuf,
     pub tmp: PathBuf,
     pub is_for_a_check: bool,
+    short_tmp: Option<ShortTmp>,
     project: PathBuf,
     /// Takes what commands write to the package stores and the neighbours.
     writes: PathBuf,
@@ -89,6 +91,7 @@ impl Sandbox {
             open_stores,
             project,
             is_for_a_check: false,
+            short_tmp: None,
         };
         if !is_target_lent {
             sandbox.keep_cargo_target_apart();
@@ -205,6 +208,16 @@ impl Sandbox {
     pub fn into_workspace(self) -> Option<Workspace> {
         private::remove_tree(&self.work).or_log("remove the overlays' folder");
         self.workspace
+    }
+
+    /// It lasts as long as the sandbox.
+    pub fn make_short_tmp(&mut self, run_id: &str) -> Option<&Path> {
+        self.short_tmp = self.short_tmp.take().or_else(|| ShortTmp::create(run_id));
+        self.short_tmp()
+    }
+
+    pub fn short_tmp(&self) -> Option<&Path> {
+        self.short_tmp.as_ref().map(ShortTmp::path)
     }
 
     pub fn private_tmp(&self) -> Mount {

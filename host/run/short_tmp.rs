@@ -1,4 +1,4 @@
-//! A temporary folder in the machine's `/tmp`, for a command that cannot have one mounted there.
+//! A temporary folder in the machine's `/tmp`, for a sandbox that cannot have one mounted there.
 //!
 //! A Unix socket's whole path must fit in 107 bytes, and the path of a task's folder takes most of them.
 

@@ -131,6 +131,10 @@ fn is_better_copied(project: &Project, path: &[u8], used: &mut Size) -> bool {
 
 fn copy(project: &Project, checkout: &Checkout, path: &[u8]) -> Result<()> {
     let root = checkout.files();
+    // The agent may have put a link on the way, which could lead anywhere.
+    if files::obstacle(&root, path).is_some() {
+        return Ok(());
+    }
     let is_wanted = |item: &Item| {
         // A tracked file may not have been written yet, and then must still keep its path.
         let mut places = files::folders_of(&item.path).chain([&item.path[..]]);

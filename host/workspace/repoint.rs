@@ -25,9 +25,26 @@ const NAMES: &[&str] = &[
     ".pnpm-workspace-state-v1.json",
     "compile_commands.json",
     "config.status",
+    "CMakeCache.txt",
     "Makefile",
+    "makefile",
+    "GNUmakefile",
+    ".depend",
 ];
-const ENDINGS: &[&str] = &[".pth", ".egg-link", ".cmake", ".d", ".la", ".pc"];
+const ENDINGS: &[&str] = &[
+    ".pth",
+    ".egg-link",
+    ".cmake",
+    ".d",
+    ".la",
+    ".pc",
+    ".mk",
+    ".mak",
+    ".make",
+    ".ninja",
+    ".Po",
+    ".Plo",
+];
 
 /// What made a folder. Such a tool notes paths all over it, and makes again what is missing.
 #[derive(Clone, Copy, PartialEq)]
@@ -79,11 +96,14 @@ impl Workspace {
         let root = self.checkout.files();
         let mut found = Vec::new();
         for path in paths.filter(|path| files::look(&root, path).is_some()) {
+            // A build folder that also holds a tracked file is lent entry by entry.
+            let outer =
+                files::folders_of(path).find_map(|folder| Builder::of(&files::at(&root, folder)));
             // The builder of each folder that leads to the entry.
             let mut builders: Vec<Option<Builder>> = Vec::new();
             for entry in files::walk(&root, path) {
                 builders.truncate(entry.depth());
-                let builder = builders.last().copied().flatten();
+                let builder = builders.last().copied().unwrap_or(outer);
                 if entry.file_type().is_dir() {
                     let builder = builder.filter(|_| !is_download(entry.path()));
                     builders.push(builder.or_else(|| Builder::of(entry.path())));
@@ -145,7 +165,7 @@ fn repoint_entry(
         return compiled_from(path).iter().try_for_each(fs::remove_file);
     }
     // A path that is compiled in cannot be rewritten: a library's folder, say, or that of test data.
-    if builder.is_some_and(|builder| builder.makes_again(path))
+    if (builder.is_some_and(|builder| builder.makes_again(path)) || name == b".ninja_deps")
         && relocation::read_text(path)?.is_none()
         && relocation.is_named_in(path)?
     {

@@ -176,3 +176,44 @@ fn no_grant_shows_a_check_the_user_s_tree() {
     let outcome = world.errand(&format!("run implement x --agent reader --check '{check}' --json"));
     assert_eq!(world.delivered_paths(outcome), "copy");
 }
+
+#[test]
+fn nothing_is_copied_through_a_link_that_the_agent_made() {
+    let mut world = World::with_user();
+    world.user_commits("echo node_modules > .gitignore; mkdir other; touch other/a; large pkg/node_modules; touch pkg/a");
+    let script = format!(
+        "rm -rf pkg; ln -s {}/other pkg; errand report blocked Well; exit",
+        world.project.display()
+    );
+    world.implement(&script, "").exits(83);
+    world.env.push(("ERRAND_NO_NAMESPACES".into(), "1".into()));
+    world.bot("errand report blocked Still").errand("task reply last More").exits(83);
+    assert_eq!(world.sh("ls other"), "a");
+}
+
+#[test]
+fn an_ignored_makefile_builds_the_agent_s_source() {
+    let world = world();
+    world.user_commits(
+        "printf 'build/*\\n!build/.gitkeep\\n' > .gitignore; mkdir build; touch build/.gitkeep; echo true > source
+         echo \"$PWD\" | tee build/CMakeCache.txt > build/note.txt
+         printf 'out: %s/source\\n\\tcp $< out\\n' \"$PWD\" > rules.mk; echo 'rules.mk\nout' >> .gitignore; make -f rules.mk",
+    );
+    let check = "--check 'make -f rules.mk && sh out'";
+    world.implement("echo false > source", check).fails(80, "the check exited with code 1");
+    world.implement("grep -x $PWD build/note.txt; echo : > source", check).ok();
+}
+
+#[test]
+fn a_token_in_a_comment_of_cargo_s_settings_stays_shut() {
+    let world = world();
+    world.sh("mkdir -p ~/.cargo/registry; echo '# token = \"old\"' > ~/.cargo/config.toml");
+    let settings = world.outside("user/.cargo/config.toml");
+    assert_eq!(world.seen("research", &format!("cat {} 2>/dev/null", settings.display())), "");
+}
+
+#[test]
+fn what_set_up_leaves_in_the_temporary_folder_stays() {
+    let flags = "--setup 'echo 1 > $TMPDIR/made' --check 'cat $TMPDIR/made'";
+    world().implement("cp $TMPDIR/made copy", flags).ok();
+}

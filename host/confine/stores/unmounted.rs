@@ -71,7 +71,9 @@ impl Store {
         remove_credentials(&mut public);
         // Only the file that was looked at.
         let file = CARGO_CONFIGS.iter().find(|name| self.read(name).is_some())?;
-        (public == config).then(|| vec![self.path.join(file)])
+        let text = std::fs::read_to_string(self.path.join(file)).ok()?;
+        (public == config && !text.lines().any(has_credential_in_comment))
+            .then(|| vec![self.path.join(file)])
     }
 
     fn readable(&self) -> Vec<PathBuf> {
@@ -139,4 +141,13 @@ impl Store {
         }
         entries
     }
+}
+
+/// People keep an old token or address as a comment.
+fn has_credential_in_comment(line: &str) -> bool {
+    let comment = line.split_once('#').unwrap_or_default().1.to_ascii_lowercase();
+    let is_setting = comment.contains('=');
+    let has_login = comment.contains("://") && comment.contains('@');
+    has_login
+        || (is_setting && ["token", "secret", "password"].iter().any(|name| comment.contains(name)))
 }
