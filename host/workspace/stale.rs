@@ -17,11 +17,13 @@ impl Workspace {
     }
 
     /// The same for what the check may or may not use: other modules near such a source, and the `dist`
-    /// folders of a monorepo's packages.
+    /// folders of packages.
     pub fn doubtful_outputs(&self, changed: &[BString]) -> Vec<BString> {
         self.stale(changed, |output, source| {
             let (package, name) = files::split(output);
-            let is_package = name == b"dist" && !package.is_empty();
+            // At the top of any other project, that folder holds releases.
+            let is_node = || self.checkout.entry(b"package.json").is_some();
+            let is_package = name == b"dist" && (!package.is_empty() || is_node());
             (is_package && files::is_within(source, &files::join(package, b"src")))
                 || is_module_near(output, source)
         })

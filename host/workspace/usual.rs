@@ -8,7 +8,7 @@ const CACHES: &[&str] = &["__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_
 const PACKAGES: &[&str] = &["node_modules", ".venv"];
 /// These can also be folders of source code, so they count only with an environment in them.
 const ENVIRONMENTS: &[&str] = &["venv", "env"];
-const OUTPUTS: &[&str] = &["build", "dist", "target", "coverage"];
+const OUTPUTS: &[&str] = &["build", "dist", "target", "coverage", ".nyc_output"];
 const OUTPUT_ENDINGS: &[&str] = &[".egg-info", ".o", ".so", ".a", ".node", ".tsbuildinfo"];
 
 /// The patterns that always count as ignored in the repository at `root`.

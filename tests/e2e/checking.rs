@@ -193,13 +193,14 @@ fn under_edit_the_check_has_what_a_filter_would_drop() {
 fn a_pass_on_the_user_s_compiled_files_is_not_taken_on_trust() {
     let world = World::with_user();
     world.user_commits(
-        "printf '*.so\\ndist\\n' > .gitignore; mkdir -p m core/src core/dist
-        touch m/fast.c m/fast.so m/plain.py core/package.json core/src/i.ts core/dist/i.js",
+        "printf '*.so\\ndist\\n' > .gitignore; mkdir -p m core/src core/dist src dist
+        touch package.json src/i.ts dist/i.js m/fast.c m/fast.so m/plain.py core/package.json core/src/i.ts core/dist/i.js",
     );
     for (source, output, code) in [
         ("m/fast.c", "m/fast.so", 83),
         ("m/other.c", "m/fast.so", 0),
         ("core/src/i.ts", "core/dist/i.js", 0),
+        ("src/i.ts", "dist/i.js", 0),
     ] {
         let script = format!("echo broken > {source}");
         world.implement(&script, "--check true").exits(code).prints("did not build these again");
