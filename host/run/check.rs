@@ -11,7 +11,7 @@ use super::executor::{Executor, Script};
 use super::sandbox::Sandbox;
 use crate::base::error::Result;
 use crate::confine;
-use crate::disk::{files, relocation};
+use crate::disk::files;
 use crate::model::{Authority, Change, Ending, EventType, ShellCommand, Snapshot};
 use crate::workspace::{Changes, Found, InstalledCopy, Workspace};
 
@@ -106,15 +106,11 @@ impl Check<'_> {
             && self.snapshot.is_some()
             && confine::namespaces().is_err()
         {
-            if relocation::mentions(output.as_bytes(), &launch.project) {
-                *why = Some(format!(
-                    "something in it names your own tree, {}, and without user namespaces it runs in \
-                     a copy at another path. Use a relative path, or have `--setup` make that file again",
-                    launch.project.display()
-                ));
-            } else if let Some(folder) = launch.lend.first() {
-                *why = Some(format!("without user namespaces, {} is not lent", folder.display()));
-            }
+            let not_lent = |folder: &PathBuf| {
+                format!("without user namespaces, {} is not lent", folder.display())
+            };
+            *why = check_trial::names_the_users_tree(launch, output)
+                .or_else(|| launch.lend.first().map(not_lent));
         }
         ending
     }

@@ -10,9 +10,10 @@ use super::context::RunContext;
 use super::executor::{CommandEnd, Executor, Script};
 use super::sandbox::Sandbox;
 use crate::base::error::Result;
+use crate::base::text::one_line;
 use crate::confine;
-use crate::disk::private;
-use crate::model::{Ending, Exit, ShellCommand, Snapshot};
+use crate::disk::{private, relocation};
+use crate::model::{Ending, Exit, Launch, ShellCommand, Snapshot};
 use crate::plugin;
 
 /// How long a check is watched for failing to start: the first time, and once it has started before.
@@ -48,7 +49,8 @@ pub async fn try_check(
         let limit = deadline.min(Instant::now() + patience);
         match executor.run_script(&mut sandbox, Script::Trial, &check, limit).await? {
             (CommandEnd::Exited(exit), output) if cannot_start(exit) => {
-                private::remove_tree(&has_started).map(|()| Break(unstartable(exit, &output)))
+                private::remove_tree(&has_started)
+                    .map(|()| Break(unstartable(launch, exit, &output)))
             }
             (CommandEnd::Exited(_) | CommandEnd::TimedOut, _) => {
                 private::write(&has_started, b"").map(Continue)
@@ -83,10 +85,27 @@ pub fn cannot_start(exit: Exit) -> bool {
     matches!(exit.exit_code, Some(126 | 127))
 }
 
-pub fn unstartable(exit: Exit, output: &str) -> Ending {
-    let said = output
-        .lines()
-        .rfind(|line| line.contains(|c: char| c.is_ascii_alphabetic()))
-        .unwrap_or_default();
-    Ending::CheckCannotStart { exit, said: crate::base::text::one_line(said, 300) }
+pub fn unstartable(launch: &Launch, exit: Exit, output: &str) -> Ending {
+    let last_line = output.lines().rfind(|line| line.contains(|c: char| c.is_ascii_alphabetic()));
+    let mut said = one_line(last_line.unwrap_or_default(), 300);
+    if let Some(why) = names_the_users_tree(launch, &said) {
+        said += &format!("; {why}");
+    } else if said.contains(": /") && !relocation::mentions(said.as_bytes(), &launch.project) {
+        said += "; a run sees a program outside the project only if its folder is on PATH, so \
+                 activate its environment first";
+    }
+    Ending::CheckCannotStart { exit, said }
+}
+
+/// What to say if a command's `output` shows that it looked for the project at the project's own path.
+pub fn names_the_users_tree(launch: &Launch, output: &str) -> Option<String> {
+    let is_cause =
+        confine::namespaces().is_err() && relocation::mentions(output.as_bytes(), &launch.project);
+    is_cause.then(|| {
+        format!(
+            "something in it names your own tree, {}, and without user namespaces it runs in \
+             a copy at another path. Use a relative path, or have `--setup` make that file again",
+            launch.project.display()
+        )
+    })
 }

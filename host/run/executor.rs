@@ -159,7 +159,7 @@ impl<'a> Executor<'a> {
             Entered::Yes(listeners) => {
                 let mut folders =
                     vec![self.run.task_folder.path().into(), self.run.folder.output()];
-                folders.extend(sandbox.short_tmp().map(Into::into));
+                folders.extend(sandbox.folders_elsewhere(self.run));
                 self.watch = Some(Watch::start(self.run.spec.settings.run_limits, folders));
                 if let Some(proxy) = proxy {
                     self.servers = proxy.serve(listeners).cannot("start the proxy")?;

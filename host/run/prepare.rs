@@ -149,7 +149,7 @@ async fn reproduce(
     let (end, output) = executor.run_script(sandbox, Script::Failing, &script, patience).await?;
     let outcome = match end {
         CommandEnd::Exited(exit) if cannot_start(exit) => {
-            return Ok(Break(unstartable(exit, &output)));
+            return Ok(Break(unstartable(&run.launch, exit, &output)));
         }
         _ if end.is_success() && !failing.has_other_evidence => {
             return Ok(Break(Ending::NothingToFix));

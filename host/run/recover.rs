@@ -8,6 +8,7 @@ use super::settle::settle;
 use super::short_tmp::ShortTmp;
 use crate::agent::AgentHome;
 use crate::base::error::Result;
+use crate::base::logging::OrLog;
 use crate::model::{Ending, RunTrigger, Settled};
 use crate::queue;
 use crate::store::{RunFolder, Store, Survives};
@@ -28,6 +29,9 @@ pub async fn recover(store: &Store, id: &str) -> Result<()> {
         Err(error) => return settle_unreadable(store, id, Ending::Lost(error.to_string())),
     };
     run.end(ending)?;
+    for folder in [run.task_folder.workspace(), run.task_folder.check().workspace()] {
+        folder.bring_files_back().or_log("move a checkout back");
+    }
     AgentHome::clear(&run.task_folder.home(), &run.spec.recipe);
     let mut reaper = Reaper::new()?;
     let settlement = finish(&run, Finisher::Recovery).await?;

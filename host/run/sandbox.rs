@@ -213,11 +213,18 @@ impl Sandbox {
     /// It lasts as long as the sandbox.
     pub fn make_short_tmp(&mut self, run_id: &str) -> Option<&Path> {
         self.short_tmp = self.short_tmp.take().or_else(|| ShortTmp::create(run_id));
-        self.short_tmp()
+        self.short_tmp.as_ref().map(ShortTmp::path)
     }
 
-    pub fn short_tmp(&self) -> Option<&Path> {
-        self.short_tmp.as_ref().map(ShortTmp::path)
+    /// What its commands can fill besides the task's own folder.
+    pub fn folders_elsewhere(&self, run: &RunContext) -> Vec<PathBuf> {
+        let tmp = self.short_tmp.as_ref().map(|tmp| tmp.path().into());
+        let files = self.workspace.as_ref().map(Workspace::files);
+        files
+            .filter(|files| !files.starts_with(run.task_folder.path()))
+            .into_iter()
+            .chain(tmp)
+            .collect()
     }
 
     pub fn private_tmp(&self) -> Mount {

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use bstr::BString;
 
+use super::moved_out::{self, MovedOut};
 use super::{read_json, write_json};
 use crate::base::error::{IoContext, Result};
 use crate::disk::{files, private};
@@ -18,6 +19,7 @@ pub struct Checkout {
     folder: PathBuf,
     /// Sorted, with those of submodules among them. One whose `stat` is zero has no file yet.
     pub entries: Vec<Entry>,
+    moved_out: Option<MovedOut>,
 }
 
 pub fn files_in(checkout: &Path) -> PathBuf {
@@ -45,12 +47,13 @@ impl Checkout {
     pub fn create(folder: &Path) -> Result<Self> {
         private::create_dir(folder)?;
         fs::create_dir(files_in(folder)).cannot_at("create", folder)?;
-        Ok(Self { folder: folder.into(), entries: Vec::new() })
+        Ok(Self { folder: folder.into(), entries: Vec::new(), moved_out: None })
     }
 
     pub fn open(folder: &Path) -> Result<Self> {
         let hash = read_json(&folder.join("hash.json"))?;
-        Ok(Self { folder: folder.into(), entries: index::read(&folder.join("index"), hash)? })
+        let entries = index::read(&folder.join("index"), hash)?;
+        Ok(Self { folder: folder.into(), entries, moved_out: None })
     }
 
     /// One that [`Self::close`] left.
@@ -68,12 +71,20 @@ impl Checkout {
             // A command can set them, and an overlay does. The next task must not inherit them.
             overlay::remove_attributes(&files::at(&self.files(), folder));
         }
+        if self.moved_out.is_some() {
+            moved_out::bring_back(&files_in(&self.folder))?;
+        }
         write_json(&self.folder.join("gone.json"), &gone)?;
         Ok(self.folder)
     }
 
     pub fn files(&self) -> PathBuf {
-        files_in(&self.folder)
+        self.moved_out.as_ref().map_or_else(|| files_in(&self.folder), |moved| moved.path.clone())
+    }
+
+    /// For commands that cannot have it mounted at the project's path.
+    pub fn move_out(&mut self) {
+        self.moved_out = MovedOut::from(&files_in(&self.folder));
     }
 
     pub fn entry(&self, path: &[u8]) -> Option<&Entry> {

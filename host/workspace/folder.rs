@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::{Record, checkout, read_json};
+use super::{Record, checkout, moved_out, read_json};
 use crate::base::error::Result;
 use crate::disk::private;
 use crate::model::Snapshot;
@@ -44,7 +44,12 @@ impl Folder {
 
     /// The checkout's files.
     pub fn files(&self) -> PathBuf {
-        checkout::files_in(&self.checkout())
+        moved_out::locate(checkout::files_in(&self.checkout()))
+    }
+
+    /// Takes them in again, if a process died while it had them elsewhere.
+    pub fn bring_files_back(&self) -> Result<()> {
+        moved_out::bring_back(&checkout::files_in(&self.checkout()))
     }
 
     /// What the workspace there was made from.

@@ -18,6 +18,7 @@ mod installed_copy;
 mod lend;
 mod mask;
 mod mirror;
+mod moved_out;
 mod neighbour;
 mod originals;
 mod outside_environment;
@@ -173,7 +174,12 @@ impl Workspace {
         let record: Record = read_json(&folder.record())?;
         let commit = &record.snapshot.commit;
         let (sources, checkout) = if is_in_use {
-            (source::load(project, commit).await?.0, Checkout::open(&folder.checkout())?)
+            folder.bring_files_back()?;
+            let mut checkout = Checkout::open(&folder.checkout())?;
+            if !project.can_mount {
+                checkout.move_out();
+            }
+            (source::load(project, commit).await?.0, checkout)
         } else {
             let (sources, mut checkout) = arrange_checkout(project, folder, commit).await?;
             checkout.fill(&project.root, &sources).await?;
@@ -281,9 +287,12 @@ async fn arrange_checkout(
 ) -> Result<(Vec<Source>, Checkout)> {
     private::remove_tree(&folder.checkout())?;
     // The spare's index is read while git works.
-    let take = async { project.pool.take(&project.root, &folder.checkout()) };
+    let take = async { project.pool.take(project, &folder.checkout()) };
     let ((sources, wanted), mut checkout) =
         tokio::try_join!(biased; source::load(project, commit), take)?;
+    if !project.can_mount {
+        checkout.move_out();
+    }
     checkout.arrange(wanted)?;
     Ok((sources, checkout))
 }

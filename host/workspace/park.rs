@@ -37,7 +37,7 @@ impl Workspace {
         let parked = Parked::from(changes);
         move_all(&parked.moved, &self.checkout.files(), &folder.parked())?;
         write_json(&folder.parked_list(), &parked)?;
-        self.project.pool.give_back(&self.project.root, &self.checkout.close(&gone)?)
+        self.project.pool.give_back(&self.project, &self.checkout.close(&gone)?)
     }
 
     /// Gives the checkout back, and throws away all that commands did.

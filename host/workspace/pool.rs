@@ -3,9 +3,10 @@
 use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use super::checkout::Checkout;
-use super::key_of;
+use super::{Project, key_of};
 use crate::base::error::{IoContext, Result};
 use crate::base::logging::OrLog;
 use crate::disk::{files, private};
@@ -14,6 +15,10 @@ use crate::sys::boot;
 
 /// For how many projects a checkout stays once no task is running.
 const MAX_PROJECTS: usize = 8;
+const WEEK_SECONDS: i64 = 7 * 24 * 3600;
+
+/// It stays the same for a process, so that an old checkout is not given back as a new one.
+static WEEK: LazyLock<i64> = LazyLock::new(|| jiff::Timestamp::now().as_second() / WEEK_SECONDS);
 
 /// A checkout is taken and given back by renaming it, so no two runs ever have the same one.
 #[derive(Clone)]
@@ -25,7 +30,7 @@ impl Pool {
     }
 
     /// Moves a spare checkout of `project` to `to`, or makes an empty one there.
-    pub(super) fn take(&self, project: &Path, to: &Path) -> Result<Checkout> {
+    pub(super) fn take(&self, project: &Project, to: &Path) -> Result<Checkout> {
         let start = name_start(project);
         for (name, spare) in self.spares() {
             if name.starts_with(&start) && fs::rename(spare, to).is_ok() {
@@ -38,7 +43,7 @@ impl Pool {
         Checkout::create(to)
     }
 
-    pub(super) fn give_back(&self, project: &Path, checkout: &Path) -> Result<()> {
+    pub(super) fn give_back(&self, project: &Project, checkout: &Path) -> Result<()> {
         private::create_dir(&self.0)?;
         let spare = self.0.join(name_start(project) + &model::new_id());
         fs::rename(checkout, spare).cannot_at("put away", checkout)
@@ -91,6 +96,9 @@ fn project_key(project: &Path) -> String {
 }
 
 /// A checkout is never synced, so one from before a restart may have lost writes, and is not used.
-fn name_start(project: &Path) -> String {
-    format!("{}-{}-", project_key(project), key_of(&boot::id()))
+/// Without mounts, neither is one from an earlier week: after a crash it would lie unguarded in
+/// `/var/tmp`, where systems remove files that are a month old.
+fn name_start(project: &Project) -> String {
+    let week = if project.can_mount { 0 } else { *WEEK };
+    format!("{}-{}-{week}-", project_key(&project.root), key_of(&boot::id()))
 }

@@ -22,6 +22,11 @@ impl Workspace {
         if self.project.can_mount { self.project.root.clone() } else { self.checkout.files() }
     }
 
+    /// Where its files really are.
+    pub fn files(&self) -> PathBuf {
+        self.checkout.files()
+    }
+
     /// Call this for each command, since an overlay can be mounted only once. `work` is for its own use.
     pub fn view(&mut self, work: &Path) -> Result<View> {
         let files = self.checkout.files();

@@ -217,3 +217,51 @@ fn what_set_up_leaves_in_the_temporary_folder_stays() {
     let flags = "--setup 'echo 1 > $TMPDIR/made' --check 'cat $TMPDIR/made'";
     world().implement("cp $TMPDIR/made copy", flags).ok();
 }
+
+/// errand's state is in the user's home, and on the same file system as `/var/tmp`.
+fn world_at_home() -> World {
+    let mut world = World::below("/var/tmp".as_ref());
+    let home = world.outside("user/.local/share/errand");
+    std::fs::create_dir_all(home.parent().unwrap()).unwrap();
+    std::fs::rename(&world.home, &home).unwrap();
+    world.home = home;
+    world.env.push(("ERRAND_NO_NAMESPACES".into(), "1".into()));
+    world
+}
+
+#[test]
+fn the_workspace_s_path_is_short_plain_and_below_none_of_the_user_s_files() {
+    let world = world_at_home();
+    world.sh("touch ~/pyproject.toml");
+    let check = "pwd | grep -qv /[.] && test $(pwd | wc -c) -lt 50 && \
+                 (until test $PWD = /; do ! test -e pyproject.toml || exit; cd ..; done)";
+    let outcome = world.implement(&format!("{check}; pwd > b"), &format!("--check '{check}'"));
+    let place = world.delivered(outcome, "b");
+    assert!(!Path::new(&place).parent().unwrap().exists(), "{place} is left");
+}
+
+#[test]
+fn work_at_that_path_outlasts_its_supervisor_and_a_reply_finds_it_there_again() {
+    let world = world_at_home();
+    world.implement("pwd > first; errand report blocked Well; exit", "").exits(83);
+    world.bot(&format!("grep -x $PWD first > second; errand report note written; {HANG}"));
+    let task = world.start("task reply last More");
+    world.await_event(&task, "run.progress");
+    assert_has(&world.errand("task diff last").ok().stdout, "+++ b/second");
+    let supervisor = world.processes_with("supervise")[0];
+    kill(supervisor, rustix::process::Signal::KILL);
+    world.errand("task wait last").exits(80);
+    let place = world.git(&format!("show {}:second", text(&world.task(&task)["saved_ref"])));
+    assert!(place.starts_with("/var/tmp/errand-"), "{place}");
+    assert!(!Path::new(&place).parent().unwrap().exists(), "{place} is left");
+}
+
+#[test]
+fn a_check_whose_program_is_out_of_reach_says_what_to_do() {
+    let world = world();
+    world.user_commits("mkdir ~/bin; echo true | tee tool > ~/bin/tool; chmod +x tool ~/bin/tool");
+    let inside = format!("--check {}/tool", world.project.display());
+    world.implement("touch b", &inside).fails(80, "Use a relative path");
+    let outside = format!("--check {}", world.outside("user/bin/tool").display());
+    world.implement("touch b", &outside).fails(80, "activate its environment");
+}

@@ -35,7 +35,11 @@ pub struct World {
 
 impl World {
     pub fn new() -> Self {
-        let root = tempfile::tempdir().unwrap();
+        Self::below(&std::env::temp_dir())
+    }
+
+    pub fn below(folder: &Path) -> Self {
+        let root = tempfile::tempdir_in(folder).unwrap();
         let (home, project) = (root.path().join("errand"), root.path().join("project"));
         // One compile cache for all tests.
         let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache");
