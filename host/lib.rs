@@ -14,6 +14,7 @@ pub mod cli;
 pub mod config;
 mod confine;
 pub mod disk;
+mod gateway;
 mod git;
 mod http;
 mod manage;

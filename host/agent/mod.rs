@@ -1,24 +1,34 @@
 //! The agents that errand knows: the built-in recipes, and the user's own.
 
+mod account_call;
+mod aws;
+mod claude;
+mod codex;
+mod gemini;
 mod home;
+mod instructions;
+mod keyring;
+mod opencode;
 mod placeholders;
 mod program;
 mod renewal;
 mod settings;
+mod setup;
 pub mod transcript;
+mod users_program;
+mod vertex;
 
 use std::time::Duration;
 
-pub use home::AgentHome;
+pub use home::{clear_home, fill_home};
 pub use placeholders::Placeholders;
-pub use program::{joined_search_path, locate, search_path, version};
+pub use program::{joined_search_path, locate, locate_program, search_path, version};
 use serde::{Deserialize, Serialize};
+pub use setup::{Setup, Situation};
 
 use crate::base::error::{Code, Result};
-use crate::base::secrets::is_secret_name;
-use crate::base::text::matches_name;
 use crate::config::{AgentConfig, Config};
-use crate::model::{HomeFile, Recipe};
+use crate::model::Recipe;
 
 const COMMAND_LINGER: Duration = Duration::from_secs(2);
 
@@ -42,11 +52,6 @@ fn builtin(name: &str) -> Option<Recipe> {
     }
     let (_, source) = Recipe::builtin_sources().find(|(known, _)| *known == name)?;
     Some(toml::from_str::<One>(&format!("[agent]\n{source}")).expect("valid at build").agent)
-}
-
-/// Whether the user has given the agent hosts besides those of a built-in agent's model.
-pub fn has_added_hosts(recipe: &Recipe) -> bool {
-    !recipe.hosts.is_empty() && builtin(&recipe.name).is_none_or(|own| own.hosts != recipe.hosts)
 }
 
 /// A command or a URL replaces a built-in agent of the same name; other keys only add to it.
@@ -73,6 +78,14 @@ pub fn find(config: &Config, name: &str) -> Result<Recipe> {
     if let Some(agent) = added {
         recipe.env.extend(agent.env.clone());
         recipe.hosts.extend(agent.hosts.clone());
+        recipe.users_args.clone_from(&agent.args);
+        recipe.mcp_servers.clone_from(&agent.mcp_servers);
+        for server in recipe.mcp_servers.values_mut() {
+            for word in server.command.iter_mut().filter(|word| word.starts_with("~/")) {
+                *word = crate::disk::home::expand(word.as_ref()).to_string_lossy().into();
+            }
+            recipe.env.extend(server.env.iter().chain(&server.bearer_token_env).cloned());
+        }
         recipe.readable.extend(agent.readable.iter().map(|path| crate::disk::home::expand(path)));
         recipe.writable.extend(agent.writable.iter().map(|path| crate::disk::home::expand(path)));
     }
@@ -133,26 +146,6 @@ pub fn list(config: &Config) -> Vec<AgentInfo> {
         }
     };
     recipes.map(info).collect()
-}
-
-/// Whether a login file or a key is in sight. A keyring is not.
-pub fn has_credentials(recipe: &Recipe) -> bool {
-    let mut found = settings::Found::default();
-    for file in &recipe.files {
-        let (_, original) = settings::read(file).unwrap_or_default();
-        // `set` has placeholders that only a run can fill.
-        let file = HomeFile { set: None, ..file.clone() };
-        if let Some(copy) = settings::for_the_agent(&file, &original) {
-            found.add(&copy, file.login);
-        }
-    }
-    let is_key = |name: &str| {
-        found.variables.iter().any(|known| known == name)
-            || (is_secret_name(name)
-                && recipe.env.iter().any(|pattern| matches_name(pattern, name)))
-    };
-    !found.secrets.is_empty()
-        || std::env::vars_os().any(|(name, _)| name.to_str().is_some_and(is_key))
 }
 
 /// Whether it is errand's own stand-in, which needs no network.

@@ -23,7 +23,10 @@ pub fn joined_search_path() -> OsString {
 }
 
 pub fn locate(recipe: &Recipe) -> Option<PathBuf> {
-    let program = recipe.command.first()?;
+    locate_program(recipe.command.first()?)
+}
+
+pub fn locate_program(program: &str) -> Option<PathBuf> {
     if program == "{{errand}}" {
         return crate::sys::process::own_program().ok();
     }

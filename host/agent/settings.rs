@@ -1,131 +1,143 @@
-//! Reads the user's settings for an agent CLI, and picks out what a run needs from them.
+//! Reads the settings that a user has given an agent CLI, and picks out parts of them.
 
-use std::path::PathBuf;
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
 use crate::base::error::{Code, Result};
-use crate::base::secrets::is_secret_name;
 use crate::base::text;
 use crate::disk::home;
-use crate::model::{HomeFile, HostPattern};
 
-/// What the carried settings point to.
-#[derive(Default)]
-pub struct Found {
-    pub hosts: Vec<HostPattern>,
-    /// Variables that hold a provider's key.
-    pub variables: Vec<String>,
-    pub secrets: Vec<String>,
-}
+/// The variables that a CLI would have: the user's, and those that its own files add.
+#[derive(Clone)]
+pub struct Variables(pub HashMap<String, String>);
 
-impl Found {
-    pub fn add(&mut self, settings: &Value, is_login: bool) {
-        for (name, value) in settings.as_object().into_iter().flatten() {
-            let Some(text) = value.as_str() else {
-                self.add(value, is_login);
-                continue;
-            };
-            let name = name.to_lowercase().replace('_', "");
-            if name.ends_with("baseurl")
-                && let Ok(url) = text.parse()
-                && let Some(host) = HostPattern::of_url(&url)
-            {
-                self.hosts.push(host);
-            }
-            let is_token = is_login && ["key", "access", "refresh"].contains(&name.as_str());
-            if let Some(variable) = variable_named_by(&name, text) {
-                self.variables.push(variable.into());
-            } else if is_token || is_secret_name(&name) {
-                self.secrets.push(text.into());
-            }
-        }
+impl Variables {
+    pub fn of_the_user() -> Self {
+        let all = std::env::vars_os();
+        Self(
+            all.filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()))
+                .collect(),
+        )
+    }
+
+    /// An empty one counts as unset.
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(|value| value.trim()).filter(|value| !value.is_empty())
+    }
+
+    pub fn first(&self, names: &[&str]) -> Option<&str> {
+        names.iter().find_map(|name| self.get(name))
+    }
+
+    pub fn is_on(&self, name: &str) -> bool {
+        self.get(name).is_some_and(|value| {
+            ["1", "true", "yes", "on"].contains(&value.to_lowercase().as_str())
+        })
+    }
+
+    /// The folder that a variable names, or else `usual`, which may start with `~`.
+    pub fn folder(&self, name: &str, usual: &str) -> PathBuf {
+        home::expand(self.get(name).unwrap_or(usual).as_ref())
     }
 }
 
-/// OpenCode names a variable as `{env:NAME}`, and Codex with the setting `env_key`.
-fn variable_named_by<'a>(setting: &str, text: &'a str) -> Option<&'a str> {
-    let in_braces = text.strip_prefix("{env:").and_then(|rest| rest.strip_suffix('}'));
-    in_braces.or((setting == "envkey").then_some(text))
-}
-
-/// Where the user's file is, and what it holds. It is null if there is none.
-pub fn read(file: &HomeFile) -> Result<(Option<PathBuf>, Value)> {
-    for place in &file.from {
-        let path = if let Some(rest) = place.strip_prefix('$') {
-            let (variable, below) = rest.split_once('/').unwrap_or((rest, ""));
-            match std::env::var(variable).unwrap_or_default() {
-                json if json.trim_start().starts_with('{') => {
-                    return Ok((None, parse(&json, false, variable)?));
-                }
-                unset if unset.is_empty() => continue,
-                path if below.is_empty() => path.into(),
-                folder => PathBuf::from(folder).join(below),
-            }
-        } else {
-            home::expand(place.as_ref())
-        };
-        if path.is_file() {
-            let is_toml = path.extension().is_some_and(|extension| extension == "toml");
-            let value = parse(&text::read_document(&path)?, is_toml, &path.to_string_lossy())?;
-            return Ok((Some(path), value));
-        }
+/// JSON, with comments or without, or TOML if that is its extension. It is null if there is no such file.
+pub fn read(path: &Path) -> Result<Value> {
+    let Some(text) = read_text(path)? else { return Ok(Value::Null) };
+    if path.extension().is_some_and(|extension| extension == "toml") {
+        return toml::from_str(&text).map_err(|_| unparsable(path.display()));
     }
-    Ok((None, Value::Null))
+    parse(&text, path.display())
 }
 
-/// The error does not quote the text, which may be a credential.
-fn parse(text: &str, is_toml: bool, name: &str) -> Result<Value> {
-    if text.trim().is_empty() {
+pub fn read_text(path: &Path) -> Result<Option<String>> {
+    path.is_file().then(|| text::read_document(path)).transpose()
+}
+
+pub fn parse(json: &str, name: impl std::fmt::Display) -> Result<Value> {
+    if json.trim().is_empty() {
         return Ok(json!({}));
     }
-    let parsed = if is_toml { toml::from_str(text).ok() } else { json5::from_str(text).ok() };
-    parsed.ok_or_else(|| Code::Config.error(format!("{name} cannot be parsed")))
+    // The strict parser is far quicker, and some of these files are megabytes long.
+    serde_json::from_str(json).or_else(|_| json5::from_str(json)).map_err(|_| unparsable(name))
 }
 
-/// The agent's copy, or `None` if it needs none.
-pub fn for_the_agent(file: &HomeFile, original: &Value) -> Option<Value> {
-    let fixed = |json: &Option<String>| {
-        json.as_ref()
-            .map_or(Value::Null, |json| serde_json::from_str(json).expect("valid in the recipe"))
-    };
-    let mut copy = fixed(&file.default);
-    if file.keep.is_empty() {
-        merge(&mut copy, original.clone());
-    }
-    for pointer in &file.keep {
-        merge(&mut copy, pick(original, &pointer.split('/').skip(1).collect::<Vec<_>>()));
-    }
-    merge(&mut copy, fixed(&file.set));
-    for pointer in &file.blank {
-        if let Some(token) = copy.pointer_mut(pointer) {
-            *token = "".into();
-        }
-    }
-    (!copy.is_null()).then_some(copy)
+/// It does not quote the text, which may be a credential.
+fn unparsable(name: impl std::fmt::Display) -> crate::base::error::Error {
+    Code::Config.error(format!("{name} cannot be parsed"))
 }
 
-/// What lies along `keys`, inside the objects that lead to it.
-fn pick(value: &Value, keys: &[&str]) -> Value {
+/// The variables of a `.env` file. Like the CLIs, it passes over a line that it cannot read.
+pub fn read_dotenv(path: &Path) -> Result<Vec<(String, String)>> {
+    let text = read_text(path)?.unwrap_or_default().replace("\r\n", "\n");
+    Ok(dotenvy::from_read_iter(text.as_bytes()).flatten().collect())
+}
+
+/// The text at a JSON pointer, unless it is empty.
+pub fn text_at<'a>(value: &'a Value, pointer: &str) -> Option<&'a str> {
+    value.pointer(pointer)?.as_str().filter(|text| !text.trim().is_empty())
+}
+
+/// The texts at a JSON pointer, where one may stand in place of a list.
+pub fn texts_at(value: &Value, pointer: &str) -> Vec<String> {
+    let found = value.pointer(pointer).unwrap_or(&Value::Null);
+    let items = found.as_array().map_or(std::slice::from_ref(found), Vec::as_slice);
+    items.iter().filter_map(|item| item.as_str().map(String::from)).collect()
+}
+
+/// The fields of an object, each with its value as text.
+pub fn pairs(object: &Value) -> Vec<(String, String)> {
+    let fields = object.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
+    fields
+        .map(|(name, value)| {
+            (name.clone(), value.as_str().map_or_else(|| value.to_string(), String::from))
+        })
+        .collect()
+}
+
+/// Only what lies at these JSON pointers. A trailing `*` matches a prefix.
+pub fn pick(value: &Value, pointers: &[&str]) -> Value {
+    let mut picked = json!({});
+    for pointer in pointers {
+        merge(&mut picked, along(value, &pointer.split('/').skip(1).collect::<Vec<_>>()));
+    }
+    picked
+}
+
+fn along(value: &Value, keys: &[&str]) -> Value {
     let Some((key, rest)) = keys.split_first() else { return value.clone() };
     let fields =
         value.as_object().into_iter().flatten().filter(|(name, _)| text::matches_name(key, name));
     let picked: serde_json::Map<_, _> = fields
-        .map(|(name, field)| (name.clone(), pick(field, rest)))
+        .map(|(name, field)| (name.clone(), along(field, rest)))
         .filter(|(_, field)| !field.is_null())
         .collect();
     if picked.is_empty() { Value::Null } else { picked.into() }
 }
 
-fn merge(under: &mut Value, over: Value) {
+/// A null in `over` changes nothing.
+pub fn merge(under: &mut Value, over: Value) {
     match (under, over) {
         (_, Value::Null) => {}
-        (Value::Object(under), Value::Object(over)) => {
-            for (name, field) in over {
-                merge(under.entry(name).or_insert(Value::Null), field);
+        (under, Value::Object(over)) => {
+            if !under.is_object() {
+                *under = json!({});
+            }
+            for (name, field) in over.into_iter().filter(|(_, field)| !field.is_null()) {
+                merge(&mut under[name], field);
             }
         }
         (under, over) => *under = over,
+    }
+}
+
+/// Takes out these fields, at any depth.
+pub fn remove_where(value: &mut Value, is_unwanted: &impl Fn(&str) -> bool) {
+    if let Some(fields) = value.as_object_mut() {
+        fields.retain(|name, _| !is_unwanted(name));
+        fields.values_mut().for_each(|field| remove_where(field, is_unwanted));
     }
 }
 
@@ -134,29 +146,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_what_is_listed_is_carried_over() {
-        let file = HomeFile {
-            keep: vec!["/model".into(), "/env/API_*".into(), "/login".into()],
-            blank: vec!["/login/refresh".into()],
-            set: Some(r#"{"mcp": 1}"#.into()),
-            ..HomeFile::default()
-        };
-        let users = json!({
-            "model": "m",
-            "hooks": [1],
-            "env": {"API_BASE_URL": "http://h:1", "AWS": "x"},
-            "login": {"refresh": "r"},
-        });
-        let copy = for_the_agent(&file, &users).unwrap();
-        let expected = json!({
-            "model": "m",
-            "env": {"API_BASE_URL": "http://h:1"},
-            "login": {"refresh": ""},
-            "mcp": 1,
-        });
-        assert_eq!(copy, expected);
-        let mut found = Found::default();
-        found.add(&copy, false);
-        assert_eq!(found.hosts[0].to_string(), "h:1");
+    fn only_what_is_listed_is_picked() {
+        let users = json!({"model": "m", "model_size": 1, "hooks": [1], "a": {"b": 1, "c": 2}});
+        let expected = json!({"model": "m", "model_size": 1, "a": {"b": 1}});
+        assert_eq!(pick(&users, &["/model*", "/a/b", "/none/x"]), expected);
     }
 }

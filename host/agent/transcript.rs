@@ -67,10 +67,14 @@ fn fill(template: &str, item: &Value) -> Option<String> {
     Some(text)
 }
 
-/// What a run's lines say about the run. `usage` starts as that of the task's earlier runs.
+/// What a run's lines say about the run.
+#[derive(Default)]
 pub struct Tally {
     pub session: Option<String>,
-    pub usage: Usage,
+    /// From the lines that count one step each.
+    steps: Usage,
+    /// From the last line that counts the whole conversation, earlier runs included.
+    pub conversation: Usage,
 }
 
 impl Tally {
@@ -81,17 +85,44 @@ impl Tally {
                     self.session = session_in(rule, &line);
                 }
                 let said = usage_in(rule, &line);
-                self.usage = if rule.cumulative {
-                    Usage {
-                        input_tokens: said.input_tokens.or(self.usage.input_tokens),
-                        output_tokens: said.output_tokens.or(self.usage.output_tokens),
-                        cost_usd: said.cost_usd.or(self.usage.cost_usd),
-                    }
+                if rule.cumulative {
+                    self.conversation = combine(self.conversation, said, |_, new| new);
                 } else {
-                    self.usage.plus(said)
-                };
+                    self.steps = combine(self.steps, said, |sum, more| sum + more);
+                }
             }
         }
+    }
+
+    /// What the run used. `before` is what its conversation had when it began.
+    pub fn usage(&self, before: Usage) -> Usage {
+        let since =
+            |now: Option<u64>, then: Option<u64>| Some(now?.saturating_sub(then.unwrap_or(0)));
+        let Self { steps, conversation, .. } = self;
+        let cost = conversation.cost_usd.map(|now| (now - before.cost_usd.unwrap_or(0.0)).max(0.0));
+        Usage {
+            input_tokens: steps
+                .input_tokens
+                .or(since(conversation.input_tokens, before.input_tokens)),
+            output_tokens: steps
+                .output_tokens
+                .or(since(conversation.output_tokens, before.output_tokens)),
+            cost_usd: steps.cost_usd.or(cost),
+            estimated: false,
+        }
+    }
+}
+
+/// Each figure that only one of them has stays as it is.
+fn combine(old: Usage, new: Usage, both: fn(f64, f64) -> f64) -> Usage {
+    let tokens = |old: Option<u64>, new| {
+        old.into_iter().chain(new).reduce(|old, new| both(old as f64, new as f64) as u64)
+    };
+    Usage {
+        input_tokens: tokens(old.input_tokens, new.input_tokens),
+        output_tokens: tokens(old.output_tokens, new.output_tokens),
+        cost_usd: old.cost_usd.into_iter().chain(new.cost_usd).reduce(both),
+        estimated: false,
     }
 }
 
@@ -111,5 +142,6 @@ fn usage_in(rule: &LineRule, line: &Value) -> Usage {
         output_tokens: sum(&rule.output_tokens).map(|count| count as u64),
         // A CLI that does not know a model's price says that it is free.
         cost_usd: sum(&rule.cost_usd).filter(|cost| *cost > 0.0),
+        estimated: false,
     }
 }

@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
+use jiff::Timestamp;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::app::Errand;
 use crate::base::error::{Code, Result};
 use crate::base::logging::OrLog;
 use crate::disk::private;
-use crate::model::{Ending, RunPhase, RunTrigger, Settings, TaskKey, TaskPhase};
+use crate::model::{Ending, Pause, RunPhase, RunTrigger, Settings, TaskKey, TaskPhase};
 use crate::queue::{self, Inbox};
 use crate::run;
 use crate::store::{Store, Survives, WaiterFolder, Writer};
@@ -22,12 +23,15 @@ const REMOTE_PAUSE: Duration = Duration::from_secs(5);
 /// If it gave up, its runs would be lost. A full disk or a busy store may well pass.
 const PAUSE_AFTER_FAULT: Duration = Duration::from_secs(2);
 
+/// A timer stands still while the machine sleeps, and a usage limit does not.
+const CLOCK_CHECK: Duration = Duration::from_secs(60);
+
 struct Waiter<'a> {
     id: &'a str,
     store: &'a Store,
     settings: Settings,
     inbox: Inbox,
-    /// When each run that is backing off may be queued, by a clock that cannot be set.
+    /// When to look again at each run that is backing off, by a clock that cannot be set.
     back_offs: HashMap<String, Instant>,
 }
 
@@ -106,8 +110,17 @@ impl Waiter<'_> {
     fn end_back_offs(&mut self) -> Result<()> {
         let mut left = HashMap::new();
         for (run, phase) in self.store.runs_backing_off(self.id)? {
-            let RunPhase::BackingOff { delay, .. } = phase else { continue };
-            let due = self.back_offs.get(&run).copied().unwrap_or(Instant::now() + delay);
+            let RunPhase::BackingOff { pause, .. } = phase else { continue };
+            let due = match pause {
+                Pause::For(delay) => {
+                    self.back_offs.get(&run).copied().unwrap_or(Instant::now() + delay)
+                }
+                Pause::UntilReset(time) => {
+                    let left =
+                        Timestamp::now().duration_until(time).try_into().unwrap_or(Duration::ZERO);
+                    Instant::now() + left.min(CLOCK_CHECK)
+                }
+            };
             if due <= Instant::now() {
                 self.advance(Survives::Kill, &run, RunTrigger::EndBackOff)?;
             } else {

@@ -1,6 +1,7 @@
 //! Keeps credentials out of the journal and the logs.
 
 use std::borrow::Cow;
+use std::io::{self, Read, Write};
 
 use memchr::memmem;
 use serde_json::Value;
@@ -9,6 +10,8 @@ pub const HIDDEN: &str = "[redacted]";
 
 /// A shorter value would match ordinary words.
 const MIN_SECRET_BYTES: usize = 8;
+
+const PIECE_BYTES: u64 = 64 << 10;
 
 const SECRET_ENDINGS: &[&str] = &[
     "token",
@@ -67,6 +70,48 @@ impl Secrets {
         let lines = value.lines().map(str::trim).filter(|line| line.len() >= MIN_SECRET_BYTES);
         self.values.extend(lines.map(String::from));
         self.values.sort_by_key(|value| std::cmp::Reverse(value.len()));
+    }
+
+    /// Those that no project would hold by chance, as it might a path or a password such as `postgres`.
+    pub fn distinctive(&self) -> Self {
+        let is_distinctive = |value: &&String| {
+            let is_mixed =
+                value.contains(|c: char| c.is_ascii_digit()) && value.contains(char::is_alphabetic);
+            !value.starts_with(['/', '~', '-']) && (value.len() >= 16 || is_mixed)
+        };
+        Self { values: self.values.iter().filter(is_distinctive).cloned().collect() }
+    }
+
+    pub fn values(&self) -> &[String] {
+        &self.values
+    }
+
+    /// Those that are in a stream.
+    pub fn found_in(&self, mut stream: impl Read) -> io::Result<Self> {
+        let mut found = Self::default();
+        let overlap = self.values.first().map_or(0, String::len);
+        let mut window = Vec::new();
+        while overlap > 0 && stream.by_ref().take(PIECE_BYTES).read_to_end(&mut window)? > 0 {
+            for value in &self.values {
+                if !found.values.contains(value)
+                    && memmem::find(&window, value.as_bytes()).is_some()
+                {
+                    found.add(value);
+                }
+            }
+            window.drain(..window.len().saturating_sub(overlap));
+        }
+        Ok(found)
+    }
+
+    /// Copies a stream without them.
+    pub fn copy_hiding(&self, mut from: impl Read, mut to: impl Write) -> io::Result<()> {
+        let mut pending = Vec::new();
+        while from.by_ref().take(PIECE_BYTES).read_to_end(&mut pending)? > 0 {
+            let ready = self.hide_in_stream(&mut pending);
+            to.write_all(pending.drain(..ready).as_slice())?;
+        }
+        to.write_all(&pending)
     }
 
     pub fn hide<'a>(&self, text: &'a str) -> Cow<'a, str> {

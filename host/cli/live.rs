@@ -101,7 +101,9 @@ fn steps(task: &Task, activity: &str) -> String {
         };
         page.text("\n  ").styled(style, &format!("{mark} {}", one_line(&step.label, 70)));
     }
-    if let Some(note) = progress.and_then(|progress| progress.note.as_deref()).or(task.summary()) {
+    let limit = task.limit_notice();
+    let note = progress.and_then(|progress| progress.note.as_deref());
+    if let Some(note) = limit.as_deref().or(note).or(task.summary()) {
         page.text("\n  ").styled(DIM, &one_line(note, 76));
     }
     if !activity.is_empty() {

@@ -1,5 +1,6 @@
 //! One `[agents.NAME]` table: a command to run here, or the URL of an A2A agent.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -7,7 +8,7 @@ use url::Url;
 
 use crate::base::error::{Code, Result};
 use crate::base::text;
-use crate::model::{HostPattern, Recipe};
+use crate::model::{HostPattern, McpServer, Recipe};
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
@@ -24,6 +25,11 @@ pub struct AgentConfig {
     /// Where its model is, and whatever else it may reach.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub hosts: Vec<HostPattern>,
+    /// These two are for a built-in CLI.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub args: Vec<String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub mcp_servers: BTreeMap<String, McpServer>,
 
     #[serde(skip_serializing_if = "Option::is_none")]
     pub url: Option<String>,
@@ -66,7 +72,8 @@ impl AgentConfig {
     }
 
     fn check_keys(&self, name: &str) -> Result<()> {
-        const LOCAL_KEYS: &[&str] = &["command", "env", "readable", "writable", "hosts"];
+        const LOCAL_KEYS: &[&str] =
+            &["command", "env", "readable", "writable", "hosts", "args", "mcp_servers"];
         if self.command.first().is_some_and(String::is_empty)
             || !(self.stands_alone() || Recipe::is_builtin(name))
         {
@@ -81,6 +88,17 @@ impl AgentConfig {
                 Code::InvalidInput.error(format!("{key} does not apply to an agent with {kind}"))
             );
         }
+        if (self.stands_alone() || name == "echo")
+            && !(self.args.is_empty() && self.mcp_servers.is_empty())
+        {
+            return Err(
+                Code::InvalidInput.error("args and mcp_servers apply only to a built-in CLI")
+            );
+        }
+        for (name, server) in &self.mcp_servers {
+            check_mcp_server(name, server)
+                .map_err(|error| error.about(format_args!("the MCP server {name}")))?;
+        }
         for url in self.url.iter().chain(&self.trusted_origins) {
             web_url(url)?;
         }
@@ -93,13 +111,36 @@ impl AgentConfig {
         let is_name = |name: &str| {
             !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
         };
-        let mut variables = self.env.iter().chain(&self.bearer_token_env).chain(&self.api_key_env);
+        let of_servers = self
+            .mcp_servers
+            .values()
+            .flat_map(|server| server.env.iter().chain(&server.bearer_token_env));
+        let mut variables = self
+            .env
+            .iter()
+            .chain(&self.bearer_token_env)
+            .chain(&self.api_key_env)
+            .chain(of_servers);
         if !variables.all(|variable| is_name(variable.trim_end_matches('*'))) {
             return Err(Code::InvalidInput
                 .error("it takes the names of variables, not their values")
                 .hint("export the variable in your shell, and give only its name"));
         }
         Ok(())
+    }
+}
+
+fn check_mcp_server(name: &str, server: &McpServer) -> Result<()> {
+    let refuse = |why| Err(Code::InvalidInput.error(why));
+    let is_plain =
+        !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+    match &server.url {
+        _ if !is_plain || name == "errand" => {
+            refuse("its name may have letters, digits, - and _, and may not be errand")
+        }
+        Some(url) if server.command.is_empty() && server.env.is_empty() => web_url(url).map(drop),
+        None if !server.command.is_empty() && server.bearer_token_env.is_none() => Ok(()),
+        _ => refuse("it takes either a command with env, or a url with bearer_token_env"),
     }
 }
 

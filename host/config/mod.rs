@@ -16,7 +16,7 @@ use serde::Deserialize;
 use crate::base::error::{Code, Result};
 use crate::base::text;
 use crate::disk::home;
-use crate::model::{HostPattern, RunLimits, Settings};
+use crate::model::{HostPattern, Price, RunLimits, Settings};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -27,6 +27,8 @@ pub struct Config {
     pub agents: BTreeMap<String, AgentConfig>,
     /// By the project's folder.
     projects: BTreeMap<PathBuf, ProjectConfig>,
+    /// By model.
+    pub prices: BTreeMap<String, Price>,
     pub limits: Limits,
     pub remote: RemoteLimits,
 }
@@ -191,6 +193,11 @@ impl Config {
     fn check(&self) -> Result<()> {
         for (name, agent) in &self.agents {
             agent.check(name)?;
+        }
+        if let Some((model, _)) = self.prices.iter().find(|(_, price)| !price.is_valid()) {
+            let problem =
+                format!("the prices of {model} must not be negative, and `long` needs `above`");
+            return Err(Code::Config.error(problem));
         }
         for folder in self.projects.keys() {
             if !home::expand(folder).is_absolute() {

@@ -61,6 +61,20 @@ impl Git {
         super::run(command.args(patch_options(prefix)).stdout(file)).await.map(drop)
     }
 
+    /// Adds to `file` all that the commits after `base` say and change, binary files too.
+    pub async fn write_history(&self, base: &str, result: &str, file: File) -> Result<()> {
+        let mut command = self.without_index().command(&[
+            "log",
+            "--format=raw",
+            "--no-color",
+            "--no-show-signature",
+        ]);
+        command
+            .args(["--text", "--unified=0", "--root", "--diff-merges=first-parent"])
+            .args(patch_options(""));
+        super::run(command.args([result, "--not", base, "--"]).stdout(file)).await.map(drop)
+    }
+
     /// Each commit of `tip` that neither `known` nor any branch has, with its patch.
     pub async fn show_commits(&self, tip: &str, known: &str, prefix: &str) -> Result<Vec<u8>> {
         let format = ["--no-color", "--no-show-signature", "--no-notes", "--format=%n%h %s"];

@@ -25,7 +25,7 @@ pub use diff::{ChangedFile, Diff};
 pub use filters::Filters;
 pub use history::NewCommit;
 pub use layout::{Layout, holds_credentials, operation_in_progress};
-pub use objects::{Edit, Mode, Object};
+pub use objects::{Edit, Item, Mode, Object};
 use queries::no_commit_yet;
 pub use refs::Tip;
 pub use remote::Fetched;

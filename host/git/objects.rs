@@ -71,6 +71,12 @@ impl Edit {
     }
 }
 
+pub enum Item {
+    File(Vec<u8>),
+    /// With the names in it.
+    Folder(Vec<String>),
+}
+
 impl Git {
     /// Every file, link and submodule of a commit, and the folders that they are in.
     pub async fn entries(&self, commit: &str) -> Result<(Vec<Entry>, Folders)> {
@@ -168,6 +174,27 @@ impl Git {
 
     pub async fn blob(&self, id: ObjectId) -> Result<Vec<u8>> {
         self.feed(&["cat-file", "blob", &id.to_string()], b"").await
+    }
+
+    /// What a commit has at a path, through any links that stay inside it. A file over `limit` counts as missing.
+    pub async fn item(&self, commit: &str, path: &str, limit: u64) -> Result<Option<Item>> {
+        if path.contains('\n') || path.starts_with("../") {
+            return Ok(None);
+        }
+        let question = format!("{commit}:{path}\n");
+        let answer = self
+            .feed(&["cat-file", "--batch-check", "--follow-symlinks"], question.as_bytes())
+            .await?;
+        Ok(match answer.to_str_lossy().split_whitespace().collect::<Vec<_>>()[..] {
+            [id, "blob", size] if size.parse().is_ok_and(|size: u64| size <= limit) => {
+                Some(Item::File(self.feed(&["cat-file", "blob", id], b"").await?))
+            }
+            [id, "tree", _] => {
+                let names = self.fields(&["ls-tree", "-z", "--name-only", id], b"").await?;
+                Some(Item::Folder(names.iter().map(ToString::to_string).collect()))
+            }
+            _ => None,
+        })
     }
 
     /// The same as a file, for one that may be large.

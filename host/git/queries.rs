@@ -62,6 +62,19 @@ impl Git {
         self.ask(&["symbolic-ref", "--quiet", "--short", "HEAD"]).await
     }
 
+    /// The paths in the index that lie at or below these, or all of them.
+    pub async fn tracked(&self, paths: &[&str]) -> Result<Vec<String>> {
+        let args = [&["--literal-pathspecs", "ls-files", "-z", "--"], paths].concat();
+        Ok(self.fields(&args, b"").await?.iter().map(ToString::to_string).collect())
+    }
+
+    /// Whether any file of a commit holds this text.
+    pub async fn mentions(&self, commit: &str, text: &str) -> Result<bool> {
+        let mut command =
+            self.command(&["grep", "--quiet", "--fixed-strings", "--file=-", commit, "--"]);
+        Ok(super::command::exchange(&mut command, Some(text.as_bytes())).await?.is_some())
+    }
+
     pub async fn untracked(&self) -> Result<Vec<String>> {
         let listed = self.ask(&["ls-files", "-z", "--others", "--exclude-standard"]).await?;
         Ok(listed.unwrap_or_default().split_terminator('\0').map(String::from).collect())

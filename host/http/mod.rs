@@ -25,6 +25,13 @@ impl Http {
         Self { plain: OnceCell::new(), secure: OnceCell::new(), ca_file, connect_time }
     }
 
+    /// It trusts the certificates that the user has added for their agent CLIs.
+    pub fn for_providers() -> Self {
+        let named = ["CODEX_CA_CERTIFICATE", "NODE_EXTRA_CA_CERTS"].map(std::env::var_os);
+        let mut files = named.into_iter().flatten().map(PathBuf::from);
+        Self::new(files.find(|file| file.is_file()), Duration::from_secs(30))
+    }
+
     pub fn client_for(&self, url: &Url) -> Result<&Client> {
         let proxies = ["http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"].map(std::env::var);
         let secure = url.scheme() == "https"

@@ -2,13 +2,14 @@
 
 use serde::Serialize;
 
-use crate::agent::{self, AgentInfo};
+use crate::agent::{self, AgentInfo, Setup, Situation};
 use crate::app::Errand;
 use crate::base::error::{Error, Result};
 use crate::confine::probe::{self, Findings};
 use crate::confine::{self, Needs};
-use crate::git::Git;
-use crate::model::Recipe;
+use crate::gateway::Address;
+use crate::git::{self, Git};
+use crate::model::{Launch, Recipe};
 
 /// The first with `merge-tree --write-tree`.
 const OLDEST_GIT: [u32; 2] = [2, 38];
@@ -61,12 +62,18 @@ impl Errand {
         let mut agents = Vec::new();
         for info in agent::list(&self.config) {
             let recipe = agent::find(&self.config, &info.name)?;
-            let problem = why_not_ready(&info, &recipe);
+            let found = match why_not_ready(&info, &recipe) {
+                Some(problem) => Err(problem),
+                None if recipe.cli.is_some() => {
+                    find_login(&recipe).await.map_err(|error| error.with_its_hint())
+                }
+                None => Ok(info.description),
+            };
             agents.push(AgentHealth {
                 name: info.name,
-                ready: problem.is_none(),
+                ready: found.is_ok(),
                 version: agent::version(&recipe).await,
-                detail: problem.unwrap_or(info.description),
+                detail: found.unwrap_or_else(|problem| problem),
             });
         }
         if let Some(name) = self.config.default_agent.clone()
@@ -169,11 +176,18 @@ fn why_not_ready(info: &AgentInfo, recipe: &Recipe) -> Option<String> {
     match &recipe.install {
         Some(how) if !info.installed => Some(format!("not installed: {how}")),
         None if !info.installed => Some(format!("{program} was not found")),
-        Some(_) if !agent::has_credentials(recipe) => {
-            Some(format!("no login file or key was found: run `{program}` and log in"))
-        }
         _ => None,
     }
+}
+
+/// Does all that a run in the current folder would do before it starts the CLI, and says what that found.
+async fn find_login(recipe: &Recipe) -> Result<String> {
+    let launch = Launch { project: git::project_root(".".as_ref())?, ..Launch::default() };
+    let situation =
+        Situation { recipe, launch: &launch, home: "/".as_ref(), gateway: &Address::reserve()? };
+    let Setup { host, login, .. } = Setup::work_out(&situation).await?;
+    let at_host = host.map(|host| format!(" at {host}")).unwrap_or_default();
+    Ok(format!("{}{at_host}, with {login}", recipe.description))
 }
 
 #[cfg(test)]

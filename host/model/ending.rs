@@ -3,6 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use strum::{EnumDiscriminants, EnumIter};
@@ -46,6 +47,18 @@ pub enum Ending {
     TimedOut(Duration),
     /// It took too many processes, or too much memory or disk.
     OverLimit(String),
+    /// The task, or its batch, has used all that the user allowed.
+    OverBudget(String),
+    /// The provider takes no more calls from this account.
+    UsageLimit {
+        said: String,
+        /// `None` if waiting will not help, as when the credit is spent.
+        resets_at: Option<Timestamp>,
+    },
+    /// There is no login, or the provider refused it.
+    BadLogin(String),
+    /// The agent gave up after this answer of its provider's.
+    ModelFailed(String),
     /// The supervisor died or was told to stop.
     Lost(String),
 }
@@ -140,7 +153,17 @@ impl Ending {
             Self::TimedOut(limit) => {
                 format!("the run timed out after {}", crate::base::duration::show(*limit))
             }
-            Self::OverLimit(why) => format!("the run was stopped, because {why}"),
+            Self::OverLimit(why) | Self::OverBudget(why) => {
+                format!("the run was stopped, because {why}")
+            }
+            Self::UsageLimit { said, resets_at: Some(time) } => {
+                format!("the agent has reached its usage limit, which resets at {time:.0}: {said}")
+            }
+            Self::UsageLimit { said, resets_at: None } => {
+                format!("the agent has reached a usage limit that does not reset by itself: {said}")
+            }
+            Self::BadLogin(why) => format!("the agent's login does not work: {why}"),
+            Self::ModelFailed(said) => format!("the agent stopped, because {said}"),
             Self::Lost(cause) => format!("the run was lost: {cause}"),
         }
     }

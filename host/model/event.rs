@@ -43,6 +43,9 @@ pub enum EventType {
     RunNamed,
     #[strum(serialize = "run.progress")]
     RunProgress,
+    /// The model has answered a call.
+    #[strum(serialize = "run.usage")]
+    RunUsage,
     /// The run's ending is known, and its processes are being stopped.
     #[strum(serialize = "run.ending")]
     RunEnding,

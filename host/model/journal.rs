@@ -68,6 +68,7 @@ fn of_change(change: &Change) -> Value {
 
         Change::Notes(notes) => json!({"note": notes.join("; ")}),
         Change::RefusedHost(host) => json!({"host": host}),
+        Change::Usage(usage, _) => json!({"usage": usage}),
         Change::RetriedBy(task) => json!({"retried_by": task}),
         Change::Work(change) => of_work(change),
         _ => Value::Null,

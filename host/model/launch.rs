@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Authority, HostPattern, Network, Saved, Start, Step, Usage, Work};
+use super::{Authority, Budget, HostPattern, Network, Saved, Start, Step, Usage, Work};
 
 /// Once its brief is built, it never changes.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -43,6 +43,8 @@ pub struct Launch {
     pub conversation: Option<Conversation>,
     /// The `hide` patterns of `errand.toml`.
     pub hide: Vec<String>,
+    /// The base of its pull request, whose instructions the agent gets in place of the pull request's own.
+    pub instructions_from: Option<String>,
     /// The project's files that the payload names.
     pub named_files: Vec<String>,
     /// Where the user was, relative to the project.
@@ -60,6 +62,8 @@ pub struct Launch {
     pub is_check_the_projects: bool,
     pub failing: Option<Failing>,
     pub options: RunOptions,
+    /// The same for all the tasks that share the budget in `options`.
+    pub budget_id: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -93,7 +97,7 @@ pub struct KeptFile {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Conversation {
     pub session: String,
-    /// What it has cost in earlier tasks. Some agents count from its beginning.
+    /// What the agent last said that it has used. Some agents count from its beginning.
     pub usage: Usage,
 }
 
@@ -147,6 +151,8 @@ pub struct RunOptions {
     pub setup: Option<String>,
     pub check: Option<String>,
     pub retries: u32,
+    #[serde(flatten)]
+    pub budget: Budget,
 }
 
 impl Default for RunOptions {
@@ -160,6 +166,7 @@ impl Default for RunOptions {
             setup: None,
             check: None,
             retries: 0,
+            budget: Budget::default(),
         }
     }
 }

@@ -20,6 +20,7 @@ mod state;
 mod sync_state;
 mod task;
 mod update;
+mod usage;
 mod work;
 
 pub use artifact::{Artifact, Body, Part, PartKind};
@@ -33,13 +34,14 @@ pub use launch::{
 pub use lifecycle::{NewRun, RunTrigger, Trigger};
 pub use message::Message;
 pub use network::{HostPattern, Network};
-pub use recipe::{HomeFile, LineRule, Recipe, Renewal};
-pub use run::{Run, RunLimits, RunPhase, RunSpec, Settings, Settled};
+pub use recipe::{Cli, HomeFile, LineRule, McpServer, Recipe};
+pub use run::{Pause, Run, RunLimits, RunPhase, RunSpec, Settings, Settled};
 pub use snapshot::{Snapshot, Start};
 pub use state::State;
 pub use sync_state::SyncState;
-pub use task::{Details, Naming, Progress, Step, Task, TaskKey, TaskPhase, TaskResult, Usage};
+pub use task::{Details, Naming, Progress, Step, Task, TaskKey, TaskPhase, TaskResult};
 pub use update::{Change, Entries, Update};
+pub use usage::{Budget, Price, Tokens, Usage, UsageGroup, UsageTotal};
 pub use work::{Saved, Work, WorkChange};
 
 /// A new id for a task, run or context: short enough to read, and random enough never to repeat.

@@ -12,7 +12,9 @@ use super::HostPattern;
 pub struct Recipe {
     pub name: String,
     pub description: String,
+    pub cli: Option<Cli>,
     pub command: Vec<String>,
+    pub users_args: Vec<String>,
     pub mode_args: Vec<String>,
     pub research_args: Vec<String>,
     pub model_args: Vec<String>,
@@ -21,7 +23,10 @@ pub struct Recipe {
     pub env: Vec<String>,
     pub set_env: BTreeMap<String, String>,
     pub hosts: Vec<HostPattern>,
-    pub url_env: Vec<String>,
+    pub needless_hosts: Vec<HostPattern>,
+    pub hide: Vec<String>,
+    pub hide_of_pull_requests: Vec<String>,
+    pub mcp_servers: BTreeMap<String, McpServer>,
     pub readable: Vec<PathBuf>,
     pub writable: Vec<PathBuf>,
     pub files: Vec<HomeFile>,
@@ -36,39 +41,38 @@ pub struct Recipe {
     pub linger: Duration,
 }
 
-/// A file in the agent's private home, made from one of the user's. Keys are JSON pointers.
+/// The agent CLIs whose logins, settings and instructions errand knows. Each has a folder in `host/agent`.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Cli {
+    Claude,
+    Codex,
+    Gemini,
+    Opencode,
+}
+
+/// A file of settings in the agent's private home.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct HomeFile {
     pub to: String,
-    /// The first that exists is used. A variable may hold the JSON itself.
-    pub from: Vec<String>,
-    /// Whether having this file means being logged in.
-    pub login: bool,
-    /// All that is carried over, if any is listed. A trailing `*` matches a prefix.
-    pub keep: Vec<String>,
-    /// Emptied in the copy. Spending a single-use refresh token there would log the user out.
-    pub blank: Vec<String>,
-    /// JSON that goes under the user's, and JSON that goes over it.
-    pub default: Option<String>,
+    /// JSON that goes over what is carried over of the user's.
     pub set: Option<String>,
-    /// A folder where the agent keeps copies of this file, removed along with it.
-    pub backups: Option<String>,
-    pub renew: Option<Renewal>,
-    /// The fields of each entry that are copied back to the user's file when the agent changes them.
-    pub give_back: Vec<String>,
 }
 
-/// How the agent's own program renews the user's login, with no call to a model.
+/// One that the user has named for an agent: a command, or a URL.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Renewal {
-    /// Leads to milliseconds since 1970, or to a JWT.
-    pub expiry: String,
+#[serde(default, deny_unknown_fields)]
+pub struct McpServer {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub command: Vec<String>,
-    pub input: String,
-    /// It has finished once it prints this, or else once it exits.
-    pub until: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub url: Option<String>,
+    /// The names of the variables that the command needs.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub env: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bearer_token_env: Option<String>,
 }
 
 /// What one kind of JSON line from the agent means. Keys are JSON pointers.

@@ -1,12 +1,13 @@
 //! One attempt at a local task: its phase, and what it needs to start.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use strum::IntoStaticStr;
 
-use super::{Cause, Ending, Exit, FinalReport, Recipe, Work};
+use super::{Cause, Ending, Exit, FinalReport, Price, Recipe, Work};
 use crate::base::text::one_line;
 use crate::disk::home::Home;
 
@@ -20,6 +21,8 @@ pub struct Run {
     pub work: Work,
     /// The end of what the terminal showed, once it has settled. Lists of tasks leave it out.
     pub tail: Option<String>,
+    /// When the usage limit resets that keeps it from starting.
+    pub waits_until: Option<Timestamp>,
 }
 
 /// Only [`super::lifecycle::decide`] leads from one phase to another.
@@ -27,10 +30,10 @@ pub struct Run {
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum RunPhase {
-    /// It follows a failure. Its waiter lets `delay` pass, and then queues it.
+    /// It follows a failure. Its waiter lets `pause` pass, and then queues it.
     BackingOff {
         waiter: String,
-        delay: Duration,
+        pause: Pause,
     },
     /// Its waiter starts it once a slot is free and the tasks that it waits for have completed.
     Queued {
@@ -54,6 +57,14 @@ pub enum RunPhase {
         is_cancelled: bool,
     },
     Settled(Settled),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Pause {
+    For(Duration),
+    /// The agent's usage limit resets then. Meanwhile none of its other runs starts either.
+    UntilReset(Timestamp),
 }
 
 impl RunPhase {
@@ -138,6 +149,10 @@ pub struct RunSpec {
     pub message: Option<String>,
     pub retries_used: u32,
     pub checks_failed: u32,
+    /// The agent has been told once already that it ended its turn without a report.
+    pub was_reminded: bool,
+    /// Of the timeout, by the runs that this one merely continues.
+    pub time_used: Duration,
 }
 
 /// The user's config as it was at submission, so that a later edit cannot break a run.
@@ -152,6 +167,8 @@ pub struct Settings {
     pub output_files: u32,
     pub run_limits: RunLimits,
     pub on_settled: Option<String>,
+    /// By model.
+    pub prices: BTreeMap<String, Price>,
 }
 
 /// What each command of a run may use. `None` is a share of what the machine has.
@@ -184,6 +201,7 @@ impl Default for Settings {
             output_files: Self::OUTPUT_FILES,
             run_limits: RunLimits::default(),
             on_settled: None,
+            prices: BTreeMap::new(),
         }
     }
 }

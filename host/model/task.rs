@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use strum::IntoStaticStr;
 
-use super::{Artifact, Authority, Network, Run, Settled, State, Work};
+use super::{Artifact, Authority, Network, Run, Settled, State, Usage, Work};
 
 /// A task's row in the store. Ids are only unique for one agent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -113,6 +113,12 @@ impl Task {
         self.runs.last().is_some_and(|run| run.phase.waiter().is_some())
     }
 
+    /// Says so if a usage limit keeps it from starting.
+    pub fn limit_notice(&self) -> Option<String> {
+        let reset = self.runs.last()?.waits_until?;
+        Some(format!("waiting for the usage limit of {} to reset at {reset:.0}", self.agent))
+    }
+
     /// The run that has not settled yet.
     pub fn live_run(&self) -> Option<&Run> {
         self.runs.last().filter(|run| run.phase.settled().is_none())
@@ -162,40 +168,12 @@ pub struct Details {
     pub agent_version: Option<String>,
     /// The agent's own id for its conversation.
     pub session: Option<String>,
+    /// The sum over its runs.
     pub usage: Option<Usage>,
+    /// What the agent last said that this conversation has used, in this task and earlier ones.
+    pub conversation_usage: Usage,
     /// The id of the task that `task retry` made of this one.
     pub retried_by: Option<String>,
-}
-
-/// What is not known is `None`, never zero.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Usage {
-    pub input_tokens: Option<u64>,
-    pub output_tokens: Option<u64>,
-    pub cost_usd: Option<f64>,
-}
-
-impl Usage {
-    #[must_use]
-    pub fn plus(self, more: Self) -> Self {
-        let tokens = |a: Option<u64>, b| a.into_iter().chain(b).reduce(u64::saturating_add);
-        Self {
-            input_tokens: tokens(self.input_tokens, more.input_tokens),
-            output_tokens: tokens(self.output_tokens, more.output_tokens),
-            cost_usd: self.cost_usd.into_iter().chain(more.cost_usd).reduce(|a, b| a + b),
-        }
-    }
-
-    #[must_use]
-    pub fn minus(self, less: Self) -> Self {
-        let tokens = |a: Option<u64>, b: Option<u64>| Some(a?.saturating_sub(b.unwrap_or(0)));
-        Self {
-            input_tokens: tokens(self.input_tokens, less.input_tokens),
-            output_tokens: tokens(self.output_tokens, less.output_tokens),
-            cost_usd: self.cost_usd.map(|cost| (cost - less.cost_usd.unwrap_or(0.0)).max(0.0)),
-        }
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

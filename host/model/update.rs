@@ -61,7 +61,9 @@ pub enum Change {
     AgentVersion(Option<String>),
     /// The agent's own id for its conversation, or `None` if that cannot be resumed.
     Session(Option<String>),
-    Usage(Usage),
+    /// All that the latest run has used so far, and the id of the budget that it counts against.
+    Usage(Usage, Option<String>),
+    ConversationUsage(Usage),
     /// Added to what the user should know.
     Notes(Vec<String>),
     RefusedHost(String),

@@ -31,6 +31,8 @@ pub struct Work {
     pub undoes_the_start: bool,
     /// Git was in the middle of a merge or the like when they were saved.
     pub unfinished: bool,
+    /// They hold one of the user's credentials, and are neither delivered nor shown with it.
+    pub holds_credential: bool,
     /// They are only in the checkout.
     pub unsaved: bool,
     /// The changes of the finished tasks that this one follows up, oldest first.
@@ -57,6 +59,7 @@ pub enum WorkChange {
         kept_refs: Vec<String>,
         unfinished: bool,
         undoes_the_start: bool,
+        holds_credential: bool,
     },
     SaveFailed,
     Checked {
@@ -114,7 +117,15 @@ impl Work {
                 self.start_commit = Some(start);
                 self.base_commit = Some(base);
             }
-            WorkChange::Saved { result, saved_ref, kept_refs, unfinished, undoes_the_start } => {
+            WorkChange::Saved {
+                result,
+                saved_ref,
+                kept_refs,
+                unfinished,
+                undoes_the_start,
+                holds_credential,
+            } => {
+                self.holds_credential = holds_credential;
                 self.last_applied = self.in_working_tree();
                 self.undoes_the_start = undoes_the_start;
                 self.applied = false;

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::context::RunContext;
 use super::policy::{self, Env};
-use crate::agent::{self, AgentHome, Placeholders};
+use crate::agent::{self, Placeholders, Setup};
 use crate::base::error::{Code, IoContext, Result};
 use crate::brief;
 use crate::confine::toolchains::installation;
@@ -37,7 +37,7 @@ pub struct AgentCommand {
 
 impl AgentCommand {
     /// Also writes the brief, and the link through which the agent finds `errand`.
-    pub fn prepare(run: &RunContext, details: &Details, home: &AgentHome) -> Result<Self> {
+    pub fn prepare(run: &RunContext, details: &Details, setup: &Setup) -> Result<Self> {
         let recipe = &run.spec.recipe;
         let launch = &run.launch;
         let channel = run.folder.channel();
@@ -61,29 +61,41 @@ impl AgentCommand {
                 brief::with_conversation(&brief, &run.store.history(run.task_key, None)?)
             }
         };
-        private::write(&run.folder.brief(), prompt.as_bytes())?;
+        // A CLI takes a prompt that starts with `/` for one of its commands, or of the project's.
+        let guard = if recipe.cli.is_some() && prompt.trim_start().starts_with('/') {
+            "Your task:\n\n"
+        } else {
+            ""
+        };
+        private::write(&run.folder.brief(), format!("{guard}{prompt}").as_bytes())?;
 
         let only_flags_hold_it =
             launch.options.unconfined && launch.authority == Authority::Research;
-        let arguments = [
-            (&recipe.command, true),
-            (if only_flags_hold_it { &recipe.research_args } else { &recipe.mode_args }, true),
-            (&recipe.model_args, launch.options.model.is_some()),
-            (&recipe.resume_args, resumes),
-            (&recipe.last_args, true),
-        ];
+
         let placeholders = placeholders(run, details)?;
         let fill = |text: &String| {
             if recipe.placeholders { placeholders.fill(text) } else { text.clone() }
         };
-        let argv = arguments
-            .into_iter()
-            .filter(|(_, applies)| *applies)
-            .flat_map(|(arguments, _)| arguments)
-            .map(fill)
-            .collect();
+        let filled = |arguments: &[String], applies: bool| -> Vec<_> {
+            arguments.iter().filter(|_| applies).map(fill).collect()
+        };
+        let argv = [
+            filled(&recipe.command, true),
+            filled(
+                if only_flags_hold_it { &recipe.research_args } else { &recipe.mode_args },
+                true,
+            ),
+            setup.args.clone(),
+            recipe.users_args.clone(),
+            filled(&recipe.model_args, launch.options.model.is_some()),
+            filled(&recipe.resume_args, resumes),
+            filled(&recipe.last_args, true),
+        ]
+        .concat();
 
-        let mut env = policy::inherited(&[&recipe.env[..], &home.found.variables].concat());
+        let mut env =
+            if recipe.cli.is_none() { policy::inherited(&recipe.env) } else { Env::new() };
+        env.extend(setup.env.iter().map(|(name, value)| (name.into(), value.into())));
         env.extend(recipe.set_env.iter().map(|(name, value)| (name.into(), fill(value).into())));
         if let Some(model) = &launch.options.model {
             env.push(("ERRAND_MODEL".into(), model.into()));

@@ -7,7 +7,8 @@ use crate::base::logging::OrLog;
 use crate::confine;
 use crate::disk::hidden::Hidden;
 use crate::model::{
-    Change, Ending, EventType, Launch, RunPhase, RunSpec, RunTrigger, Task, TaskKey, Trigger,
+    Change, Ending, EventType, Launch, Recipe, RunPhase, RunSpec, RunTrigger, Task, TaskKey,
+    Trigger,
 };
 use crate::store::{RunFolder, Store, Survives};
 use crate::workspace::{Pool, Project};
@@ -23,10 +24,23 @@ pub struct RunContext<'a> {
     pub task_folder: TaskFolder,
 }
 
-pub fn workspace_project(store: &Store, launch: &Launch) -> Result<Project> {
+/// What the workspace of a task's agent is made from.
+pub fn workspace_project(store: &Store, task: &Task, launch: &Launch) -> Result<Project> {
+    let spec = task.runs.last().map(|run| store.run_spec(&run.id)).transpose()?.unwrap_or_default();
+    project_hiding(store, launch, &hidden_from(&spec.recipe, launch))
+}
+
+/// The patterns of the files that the agent does not get.
+pub fn hidden_from(agent: &Recipe, launch: &Launch) -> Vec<String> {
+    let of_pull_request =
+        if launch.instructions_from.is_some() { &agent.hide_of_pull_requests[..] } else { &[] };
+    [&launch.hide, &agent.hide, of_pull_request].concat()
+}
+
+fn project_hiding(store: &Store, launch: &Launch, hidden: &[String]) -> Result<Project> {
     Ok(Project {
         root: launch.project.clone(),
-        hidden: Hidden::new(&launch.hide)?,
+        hidden: Hidden::new(hidden)?,
         can_mount: confine::namespaces().is_ok(),
         pool: Pool::in_store(store.dir()),
     })
@@ -48,7 +62,12 @@ impl<'a> RunContext<'a> {
     }
 
     pub fn workspace_project(&self) -> Result<Project> {
-        workspace_project(self.store, &self.launch)
+        project_hiding(self.store, &self.launch, &hidden_from(&self.spec.recipe, &self.launch))
+    }
+
+    /// A check has the files that are hidden only for its agent's sake.
+    pub fn project_for_a_check(&self) -> Result<Project> {
+        project_hiding(self.store, &self.launch, &self.launch.hide)
     }
 
     /// As it is stored now.

@@ -1,20 +1,16 @@
 //! How an agent is given its brief and seen through to its ending.
 
-use std::time::Duration;
-
-use tokio::time::{Instant, sleep_until};
+use tokio::time::Instant;
 
 use super::command::AgentCommand;
 use super::context::RunContext;
 use super::executor::{Executor, Program};
+use super::model_access::ModelAccess;
 use super::reports::Reports;
 use super::sandbox::Sandbox;
-use crate::agent::{self, AgentHome};
+use crate::agent::{self, Setup};
 use crate::base::error::{Error, Result};
-use crate::base::logging::OrLog;
-use crate::model::{Ending, Recipe};
-
-const LOGIN_SYNC: Duration = Duration::from_secs(1);
+use crate::model::{Ending, HostPattern, Recipe};
 
 pub enum AgentEnd {
     /// The run has its ending: the agent's last report, or the user's cancel.
@@ -30,7 +26,8 @@ pub trait Driver<'a>: Sized {
         run: &'a RunContext<'a>,
         executor: &mut Executor,
         sandbox: &mut Sandbox,
-        home: &AgentHome,
+        setup: &Setup,
+        model: &ModelAccess,
     ) -> Result<Self>;
 
     /// Returns when the agent is through.
@@ -38,7 +35,7 @@ pub trait Driver<'a>: Sized {
         self,
         executor: &mut Executor<'_>,
         reports: Reports<'_>,
-        home: &mut AgentHome,
+        model: &mut ModelAccess<'_>,
         deadline: Instant,
     ) -> Result<AgentEnd>;
 }
@@ -53,13 +50,28 @@ impl<'a> Driver<'a> for CommandDriver<'a> {
         run: &'a RunContext<'a>,
         executor: &mut Executor,
         sandbox: &mut Sandbox,
-        home: &AgentHome,
+        setup: &Setup,
+        model: &ModelAccess,
     ) -> Result<Self> {
-        let AgentCommand { argv, env } = AgentCommand::prepare(run, &run.task()?.details, home)?;
+        let AgentCommand { argv, env } = AgentCommand::prepare(run, &run.task()?.details, setup)?;
+        let urls = run
+            .spec
+            .recipe
+            .mcp_servers
+            .values()
+            .filter_map(|server| server.url.as_ref()?.parse().ok());
+        let servers = urls.filter_map(|url| HostPattern::of_url(&url));
+        let own_hosts = &model.hosts.iter().cloned().chain(servers).collect::<Vec<_>>();
         let dir = sandbox.root().join(run.launch.workdir.as_deref().unwrap_or_default());
         let brief = run.folder.brief();
-        let program =
-            Program { argv: &argv, dir: &dir, env: &env, stdin: Some(&brief), hosts: &[] };
+        let program = Program {
+            argv: &argv,
+            dir: &dir,
+            env: &env,
+            stdin: Some(&brief),
+            hosts: &[],
+            own_hosts,
+        };
         executor
             .start(sandbox, program)
             .map_err(|error| suggest_install(error, &run.spec.recipe))?;
@@ -70,10 +82,9 @@ impl<'a> Driver<'a> for CommandDriver<'a> {
         self,
         executor: &mut Executor<'_>,
         mut reports: Reports<'_>,
-        home: &mut AgentHome,
+        model: &mut ModelAccess<'_>,
         mut deadline: Instant,
     ) -> Result<AgentEnd> {
-        let mut next_sync = Instant::now() + LOGIN_SYNC;
         loop {
             tokio::select! {
                 biased;
@@ -90,19 +101,16 @@ impl<'a> Driver<'a> for CommandDriver<'a> {
                         deadline = Instant::now() + self.run.spec.recipe.linger;
                     }
                 }
-                () = sleep_until(next_sync), if home.has_login() => {
-                    // The agent has the copy from before, which may well still work.
-                    if let Some(synced) = self.run.unless_cancelled(home.sync_logins(true)).await {
-                        synced.or_log("keep the agent's login current");
-                    }
-                    next_sync = Instant::now() + LOGIN_SYNC;
+                ending = model.ending() => {
+                    let ending = ending?;
+                    return Ok(if reports.has_ended { AgentEnd::Stored } else { AgentEnd::Unreported(ending) });
                 }
             }
         }
     }
 }
 
-fn suggest_install(error: Error, recipe: &Recipe) -> Error {
+pub fn suggest_install(error: Error, recipe: &Recipe) -> Error {
     match &recipe.install {
         Some(how) if agent::locate(recipe).is_none() => {
             error.hint(format!("install it with `{how}`"))

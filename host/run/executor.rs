@@ -71,6 +71,8 @@ pub struct Program<'a> {
     pub env: &'a Env,
     pub stdin: Option<&'a Path>,
     pub hosts: &'a [HostPattern],
+    /// The agent's model and MCP servers.
+    pub own_hosts: &'a [HostPattern],
 }
 
 pub struct Executor<'a> {
@@ -135,7 +137,7 @@ impl<'a> Executor<'a> {
         terminal: &Terminal,
     ) -> Result<()> {
         let Terms { mut confinement, hosts, env } =
-            self.policy.terms(self.run, sandbox, program.hosts)?;
+            self.policy.terms(self.run, sandbox, program.hosts, program.own_hosts)?;
         let (proxy, refusals) = hosts.map(Proxy::new).unzip();
         self.refusals = refusals;
         let ports = proxy
@@ -210,6 +212,9 @@ impl<'a> Executor<'a> {
     }
 
     fn record_refusal(&mut self, host: &HostPattern) {
+        if self.run.spec.recipe.needless_hosts.iter().any(|needless| needless.covers(host)) {
+            return;
+        }
         let hosts = self.run.task().map(|task| task.details.refused_hosts).unwrap_or_default();
         // Without the usual ports, so that it can be pasted into `hosts` as it is.
         let host =
@@ -259,6 +264,12 @@ impl<'a> Executor<'a> {
         }
     }
 
+    /// Adds a line of errand's own to the run's log, between two commands.
+    pub fn log(&self, text: &str) -> Result<()> {
+        let line = format!("\n[errand: {}]\n", self.secrets.hide(text));
+        self.open_log()?.append(line.as_bytes()).cannot("write the terminal log")
+    }
+
     /// Runs one of the user's shell commands to its end. Returns the end of its output too.
     pub async fn run_script(
         &mut self,
@@ -267,16 +278,14 @@ impl<'a> Executor<'a> {
         script: &ShellCommand,
         deadline: Instant,
     ) -> Result<(CommandEnd, String)> {
-        let heading = format!("\n[errand: {kind}: {}]\n", script.command);
-        self.open_log()?
-            .append(self.secrets.hide(&heading).as_bytes())
-            .cannot("write the terminal log")?;
+        self.log(&format!("{kind}: {}", script.command))?;
         let (output, _) = LogReader::near_end(self.run.folder.path(), 0);
         let program = Program {
             argv: &["sh", "-c", &script.command].map(String::from),
             dir: &sandbox.root().join(&script.folder),
             env: &Env::new(),
             stdin: None,
+            own_hosts: &[],
             hosts: if kind == Script::Setup { &self.run.launch.setup_hosts } else { &[] },
         };
         let end = match self.start(sandbox, program) {

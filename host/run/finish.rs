@@ -12,6 +12,7 @@ use super::settle::Settlement;
 use crate::base::cancel;
 use crate::base::error::{Code, Error, Result};
 use crate::base::logging::OrLog;
+use crate::base::secrets::Secrets;
 use crate::disk::files;
 use crate::model::{Authority, Change, Ending, RunPhase, RunTrigger, Snapshot, WorkChange};
 use crate::store::Survives;
@@ -35,6 +36,9 @@ pub async fn finish(run: &RunContext<'_>, finisher: Finisher<'_, '_>) -> Result<
         }
         Finisher::Recovery => (None, None),
     };
+    let secrets = executor
+        .as_ref()
+        .map_or_else(Secrets::from_environment, |executor| executor.secrets.clone());
     let phase = run.phase()?;
     let done = match phase.ending() {
         Some(Ending::Done(report)) => Some(report),
@@ -47,17 +51,17 @@ pub async fn finish(run: &RunContext<'_>, finisher: Finisher<'_, '_>) -> Result<
         tokio::time::sleep(SAVE_PATIENCE).await;
     };
     let saved = tokio::select! {
-        saved = put_away(run, workspace, summary) => saved,
+        saved = put_away(run, workspace, summary, &secrets) => saved,
         () = patience => {
             Err(Code::Interrupted.error("it was cancelled while git was slow to save it"))
         }
     };
     let found = match saved {
         Ok(found) => found,
-        Err(error) => return Ok(unsaved(run, done.is_some(), &error)),
+        Err(error) => return Ok(Settlement { secrets, ..unsaved(run, done.is_some(), &error) }),
     };
 
-    let mut settlement = Settlement::default();
+    let mut settlement = Settlement { secrets: secrets.clone(), ..Settlement::default() };
     // A run that was lost while it delivered has passed already.
     if done.is_some() && !matches!(phase, RunPhase::Delivering { .. }) {
         settlement.ruling = match &found {
@@ -71,7 +75,8 @@ pub async fn finish(run: &RunContext<'_>, finisher: Finisher<'_, '_>) -> Result<
         if has_passed { deliver(run, &mut settlement).await } else { Ok(()) }
     };
     // Git writes the patch while the delivery goes on.
-    let (delivered, patch) = tokio::join!(delivery, saving::write_patch(run.store, &task));
+    let (delivered, patch) =
+        tokio::join!(delivery, saving::write_patch(run.store, &task, &secrets));
     delivered?;
     match patch {
         Ok(patch) => settlement.patch = patch,
@@ -103,6 +108,7 @@ async fn put_away(
     run: &RunContext<'_>,
     workspace: Option<Workspace>,
     summary: Option<&str>,
+    secrets: &Secrets,
 ) -> Result<Option<Found>> {
     let folder = &run.task_folder;
     if run.launch.authority == Authority::Research || !folder.may_hold_work() {
@@ -122,7 +128,7 @@ async fn put_away(
         None => folder.reopen(&run.workspace_project()?, task.work()).await?,
     };
     let Some(workspace) = workspace else { return Ok(None) };
-    saving::save(run.store, &task, &run.launch, workspace, summary).await.map(Some)
+    saving::save(run.store, &task, &run.launch, workspace, summary, secrets).await.map(Some)
 }
 
 /// Returns what overrules the agent's "done", if anything does.

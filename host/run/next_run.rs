@@ -3,37 +3,76 @@
 use std::time::Duration;
 
 use crate::brief;
-use crate::model::{Ending, Message, NewRun, RunSpec};
+use crate::model::{Ending, Exit, Message, NewRun, Pause, RunSpec};
 
 /// How many times a failed check goes back to the agent.
 const MAX_CHECK_FEEDBACK: u32 = 2;
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(60);
 
-/// `retries` is the user's `--retries`.
-pub fn after(ending: &Ending, spec: &RunSpec, retries: u32, waiter: &str) -> Option<NewRun> {
-    if let Some(feedback) = feedback(ending)
-        && spec.checks_failed < MAX_CHECK_FEEDBACK
-    {
-        let message = Some(Message::local("user", &feedback).into());
-        let checks_failed = spec.checks_failed + 1;
-        let spec = RunSpec { message: Some(feedback), checks_failed, ..spec.clone() };
-        return Some(NewRun { message, ..NewRun::new(waiter, spec) });
-    } else if !is_worth_retrying(ending) || spec.retries_used >= retries {
-        return None;
-    }
-    let delay = Duration::from_secs(1 << spec.retries_used.min(6)).min(LONGEST_BACK_OFF);
-    let retries_used = spec.retries_used + 1;
-    let spec = RunSpec { message: None, checks_failed: 0, retries_used, ..spec.clone() };
-    Some(NewRun { delay: Some(delay), ..NewRun::new(waiter, spec) })
+/// What the choice depends on.
+pub struct EndedRun<'a> {
+    pub ending: &'a Ending,
+    pub spec: &'a RunSpec,
+    /// The user's `--retries`.
+    pub retries: u32,
+    /// How long its agent had.
+    pub time_used: Duration,
+    /// The model answered it, in a conversation that can be resumed.
+    pub can_resume: bool,
 }
 
-fn feedback(ending: &Ending) -> Option<String> {
-    match ending {
-        Ending::CheckFailed { output, .. } => {
-            Some(brief::check_feedback(&ending.summary(), output))
+impl EndedRun<'_> {
+    pub fn next(&self, waiter: &str) -> Option<NewRun> {
+        let Self { ending, spec, .. } = *self;
+        let continued = RunSpec { time_used: spec.time_used + self.time_used, ..spec.clone() };
+        match ending {
+            Ending::UsageLimit { resets_at, .. } => {
+                let pause = Some(Pause::UntilReset((*resets_at)?));
+                let message = if self.can_resume {
+                    Some(brief::AFTER_LIMIT.into())
+                } else {
+                    spec.message.clone()
+                };
+                Some(NewRun { pause, ..NewRun::new(waiter, RunSpec { message, ..continued }) })
+            }
+            Ending::NoReport(Exit { exit_code: Some(0), .. })
+                if self.can_resume && !spec.was_reminded =>
+            {
+                let message = Some(brief::REPORT_MISSING.into());
+                Some(NewRun::new(waiter, RunSpec { message, was_reminded: true, ..continued }))
+            }
+            _ => self.with_feedback(waiter).or_else(|| self.retry(waiter)),
         }
-        Ending::Unfinished(operation) => Some(brief::unfinished_feedback(operation)),
-        _ => None,
+    }
+
+    fn with_feedback(&self, waiter: &str) -> Option<NewRun> {
+        let feedback = match self.ending {
+            _ if self.spec.checks_failed >= MAX_CHECK_FEEDBACK => return None,
+            Ending::CheckFailed { output, .. } => {
+                brief::check_feedback(&self.ending.summary(), output)
+            }
+            Ending::Unfinished(operation) => brief::unfinished_feedback(operation),
+            _ => return None,
+        };
+        let message = Some(Message::local("user", &feedback).into());
+        let spec = RunSpec {
+            message: Some(feedback),
+            checks_failed: self.spec.checks_failed + 1,
+            time_used: Duration::ZERO,
+            ..self.spec.clone()
+        };
+        Some(NewRun { message, ..NewRun::new(waiter, spec) })
+    }
+
+    fn retry(&self, waiter: &str) -> Option<NewRun> {
+        let RunSpec { recipe, settings, retries_used, .. } = self.spec.clone();
+        if !is_worth_retrying(self.ending) || retries_used >= self.retries {
+            return None;
+        }
+        let delay = Duration::from_secs(1 << retries_used.min(6)).min(LONGEST_BACK_OFF);
+        let spec =
+            RunSpec { recipe, settings, retries_used: retries_used + 1, ..RunSpec::default() };
+        Some(NewRun { pause: Some(Pause::For(delay)), ..NewRun::new(waiter, spec) })
     }
 }
 
@@ -43,6 +82,8 @@ fn is_worth_retrying(ending: &Ending) -> bool {
             ending,
             Ending::Lost(_)
                 | Ending::OverLimit(_)
+                | Ending::OverBudget(_)
+                | Ending::BadLogin(_)
                 | Ending::NothingToFix
                 | Ending::CheckCannotStart { .. }
         )

@@ -6,7 +6,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+use super::credentials;
 use crate::base::error::{IoContext, Result};
+use crate::base::secrets::Secrets;
 use crate::model::{Artifact, Body, Part, PartKind, Settings};
 use crate::store::{MAX_INLINE_BYTES, NewBodies};
 
@@ -61,7 +63,13 @@ impl Room {
 
 /// A file that cannot be taken, or is past a limit, stays where it is. It does not cost the run its
 /// settlement or its other files.
-pub fn collect(bodies: &mut NewBodies, root: &Path, limits: &Settings) -> Outputs {
+pub fn collect(
+    bodies: &mut NewBodies,
+    root: &Path,
+    limits: &Settings,
+    secrets: &Secrets,
+) -> Outputs {
+    let distinctive = secrets.distinctive();
     let mut outputs = Outputs { artifacts: Vec::new(), warnings: Vec::new(), are_all_taken: true };
     let mut room =
         Room { bytes: limits.output_bytes, memory: MEMORY_BUDGET, counted: HashSet::new() };
@@ -70,7 +78,8 @@ pub fn collect(bodies: &mut NewBodies, root: &Path, limits: &Settings) -> Output
     let mut pending = vec![root.to_owned()];
     while let Some(path) = pending.pop() {
         let Ok(found) = fs::symlink_metadata(&path) else { continue };
-        let id = artifact_id(path.strip_prefix(root).unwrap_or(&path));
+        let id =
+            distinctive.hide(&artifact_id(path.strip_prefix(root).unwrap_or(&path))).into_owned();
         if found.is_dir() {
             match entries(&path) {
                 Ok(entries) => pending.extend(entries),
@@ -96,9 +105,23 @@ pub fn collect(bodies: &mut NewBodies, root: &Path, limits: &Settings) -> Output
         } else {
             let identity = (found.dev(), found.ino());
             let known_kind = kinds.get(&identity).copied();
-            match part(bodies, &path, &id, room.take_memory(&found), known_kind) {
-                Ok(part) => {
-                    kinds.insert(identity, part.kind);
+            let was_changed = if known_kind.is_some() {
+                Ok(false)
+            } else {
+                credentials::hide_in_file(&distinctive, &path)
+            };
+            let in_memory = room.take_memory(&found);
+            match was_changed
+                .and_then(|changed| Ok((changed, part(bodies, &path, &id, in_memory, known_kind)?)))
+            {
+                Ok((was_changed, part)) => {
+                    if was_changed {
+                        outputs.warnings.push(format!(
+                            "one of your credentials was taken out of the output {id:?}"
+                        ));
+                    } else {
+                        kinds.insert(identity, part.kind);
+                    }
                     outputs.artifacts.push(Artifact::single(&id, part));
                 }
                 Err(error) => outputs.leave(error.to_string()),

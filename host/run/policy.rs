@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
-use super::context::RunContext;
+use super::context::{RunContext, hidden_from};
 use super::sandbox::Sandbox;
 use crate::base::error::{Code, Result};
 use crate::base::text::matches_name;
@@ -54,8 +54,6 @@ pub struct Policy {
     /// `None` if the network is open.
     pub hosts: Option<Vec<HostPattern>>,
     can_mount: bool,
-    /// Whether the run reaches any host besides its model's.
-    has_more_hosts: bool,
     toolchains: Toolchains,
     env: Env,
 }
@@ -70,15 +68,14 @@ pub struct Terms {
 }
 
 impl Policy {
-    /// `model_hosts` are those that the agent's settings name.
-    pub fn new(run: &RunContext, model_hosts: &[HostPattern]) -> Result<Self> {
+    pub fn new(run: &RunContext) -> Result<Self> {
         let launch = &run.launch;
         let recipe = &run.spec.recipe;
         let search_path = agent::search_path();
         let mut toolchains = Toolchains::find(&home::expand("~".as_ref()), &search_path);
-        for program in
-            agent::locate(recipe).into_iter().chain([crate::sys::process::own_program()?])
-        {
+        let programs =
+            commands_of(recipe).filter_map(|command| agent::locate_program(command.first()?));
+        for program in programs.chain([crate::sys::process::own_program()?]) {
             toolchains.add_program(&program);
         }
 
@@ -87,36 +84,27 @@ impl Policy {
         if is_confined {
             confine::check_can_confine(needs(launch, recipe))?;
         }
-        let from_variables = recipe
-            .url_env
-            .iter()
-            .filter_map(|name| HostPattern::of_url(&std::env::var(name).ok()?.parse().ok()?));
-        let hosts = [&recipe.hosts, model_hosts, launch.network.hosts()]
-            .concat()
-            .into_iter()
-            .chain(from_variables);
+        let hosts = [&recipe.hosts, launch.network.hosts()].concat();
         Ok(Self {
             is_confined,
-            hosts: is_limited.then(|| hosts.collect()),
+            hosts: is_limited.then_some(hosts),
             can_mount: confine::namespaces().is_ok(),
-            has_more_hosts: !is_limited
-                || !launch.network.hosts().is_empty()
-                || agent::has_added_hosts(recipe),
             env: environment(run, &search_path, std::mem::take(&mut toolchains.env))?,
             toolchains,
         })
     }
 
-    /// For the next command at `sandbox`, which may also reach `more_hosts`. Its ports are still to be set.
+    /// For the next command at `sandbox`, which may also reach `more_hosts`, and `own_hosts`, where no package is. Its ports are still to be set.
     pub fn terms(
         &self,
         run: &RunContext,
         sandbox: &mut Sandbox,
         more_hosts: &[HostPattern],
+        own_hosts: &[HostPattern],
     ) -> Result<Terms> {
-        let is_offline = !self.has_more_hosts && more_hosts.is_empty();
+        let is_offline = self.hosts.as_ref().is_some_and(Vec::is_empty) && more_hosts.is_empty();
         let (view, lent) = sandbox.view(self.can_mount, is_offline)?;
-        let hosts = self.hosts.as_ref().map(|hosts| [hosts, more_hosts].concat());
+        let hosts = self.hosts.as_ref().map(|hosts| [hosts, more_hosts, own_hosts].concat());
         let mut confinement = if self.is_confined {
             self.confinement(run, sandbox, view)?
         } else {
@@ -184,9 +172,8 @@ impl Policy {
         readable.extend(environments.readable.into_iter().chain([channel]));
         // `sh /opt/bot.sh` must be able to read its script.
         readable.extend(
-            recipe
-                .command
-                .iter()
+            commands_of(recipe)
+                .flatten()
                 .map(PathBuf::from)
                 .filter(|path| path.is_absolute() && path.is_file() && may_grant(path)),
         );
@@ -212,7 +199,7 @@ impl Policy {
         if sandbox.workspace.is_none()
             || (!self.can_mount && !shuts_the_project && is_granted(project))
         {
-            closed.extend(concealed_in(project, &Hidden::new(&run.launch.hide)?));
+            closed.extend(concealed_in(project, &Hidden::new(&hidden_from(recipe, &run.launch))?));
             closed.extend(repository.and_then(|layout| layout.config_with_credentials()));
         } else {
             closed.push(project.clone());
@@ -230,6 +217,12 @@ impl Policy {
             max_processes: Some(run.spec.settings.run_limits.processes),
         })
     }
+}
+
+/// The agent's own, and those of the MCP servers that the user has given it.
+fn commands_of(recipe: &Recipe) -> impl Iterator<Item = &Vec<String>> {
+    std::iter::once(&recipe.command)
+        .chain(recipe.mcp_servers.values().map(|server| &server.command))
 }
 
 /// What a run needs of the machine, if it is to be confined.
@@ -304,7 +297,11 @@ pub fn inherited(patterns: &[impl AsRef<str>]) -> Env {
 /// errand's proxy, or if there is none, the user's own.
 fn proxy_variables(is_proxied: bool) -> Env {
     if !is_proxied {
-        return inherited(&[PROXY_VARIABLES, NO_PROXY_VARIABLES].concat());
+        // The model gateway is on loopback, which the user's proxy cannot reach.
+        let users = NO_PROXY_VARIABLES.iter().find_map(|name| std::env::var(name).ok());
+        let direct = users.into_iter().chain(["127.0.0.1".into()]).collect::<Vec<_>>().join(",");
+        let direct = NO_PROXY_VARIABLES.iter().map(|name| (name.into(), direct.clone().into()));
+        return inherited(PROXY_VARIABLES).into_iter().chain(direct).collect();
     }
     let proxy = PROXY_VARIABLES
         .iter()

@@ -6,7 +6,7 @@ use super::context::RunContext;
 use super::finish::{Finisher, finish};
 use super::settle::settle;
 use super::short_tmp::ShortTmp;
-use crate::agent::AgentHome;
+use crate::agent;
 use crate::base::error::Result;
 use crate::base::logging::OrLog;
 use crate::model::{Ending, RunTrigger, Settled};
@@ -32,7 +32,7 @@ pub async fn recover(store: &Store, id: &str) -> Result<()> {
     for folder in [run.task_folder.workspace(), run.task_folder.check().workspace()] {
         folder.bring_files_back().or_log("move a checkout back");
     }
-    AgentHome::clear(&run.task_folder.home(), &run.spec.recipe);
+    agent::clear_home(&run.task_folder.home(), &run.spec.recipe);
     let mut reaper = Reaper::new()?;
     let settlement = finish(&run, Finisher::Recovery).await?;
     reaper.end_all().await;

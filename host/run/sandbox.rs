@@ -122,7 +122,7 @@ impl Sandbox {
         if let Some(snapshot) = snapshot {
             workspace = Some(
                 Workspace::create(
-                    &run.workspace_project()?,
+                    &run.project_for_a_check()?,
                     &folder.workspace(),
                     snapshot,
                     to_copy,

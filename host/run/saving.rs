@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 
-use super::{TaskFolder, outputs};
+use super::{TaskFolder, credentials, outputs};
 use crate::base::error::{Code, Result};
 use crate::base::logging::OrLog;
+use crate::base::secrets::Secrets;
 use crate::base::text::printable;
 use crate::disk::private;
 use crate::git::Git;
@@ -19,6 +20,7 @@ pub async fn save(
     launch: &Launch,
     mut workspace: Workspace,
     summary: Option<&str>,
+    secrets: &Secrets,
 ) -> Result<Found> {
     let work = task.work();
     let title = task.title.as_deref().unwrap_or_default();
@@ -35,6 +37,12 @@ pub async fn save(
     };
     let (found, changes) = workspace.save(&saving).await?;
 
+    let holds_credential = match &found.result {
+        Some(result) => {
+            credentials::are_in_history(secrets, &launch.project, saving.base, result).await?
+        }
+        None => false,
+    };
     let mut kept_refs = work.kept_refs.clone();
     kept_refs.retain(|name| !found.dropped_refs.contains(name) && !found.kept_refs.contains(name));
     kept_refs.extend(found.kept_refs.iter().cloned());
@@ -44,6 +52,7 @@ pub async fn save(
         kept_refs,
         unfinished: found.unfinished.is_some(),
         undoes_the_start: found.undoes_the_start,
+        holds_credential,
     };
     let run = task.runs.last().map(|run| run.id.as_str());
     store.write(Survives::PowerLoss, |writer| {
@@ -66,7 +75,11 @@ pub async fn save(
 }
 
 /// Writes a task's changes to a file in its folder, if it has any.
-pub(super) async fn write_patch(store: &Store, task: &Task) -> Result<Option<PathBuf>> {
+pub(super) async fn write_patch(
+    store: &Store,
+    task: &Task,
+    secrets: &Secrets,
+) -> Result<Option<PathBuf>> {
     let Some(project) = &task.project else { return Ok(None) };
     if !task.work().has_patch() {
         return Ok(None);
@@ -76,8 +89,14 @@ pub(super) async fn write_patch(store: &Store, task: &Task) -> Result<Option<Pat
     let path = folder.path().join("changes.patch");
     // The store may share an earlier run's file, so that is replaced and not written over.
     private::remove_tree(&path)?;
-    let file = private::open(&path)?;
+    let mut file = private::open(&path)?;
     Saved::write_patch(project, task.work(), &file).await?;
+    if let Some(base) = &task.work().base_commit {
+        credentials::hide_in_file(
+            &credentials::added_in(&mut file, secrets, project, base).await?,
+            &path,
+        )?;
+    }
     Ok(file.metadata().is_ok_and(|patch| patch.len() > 0).then_some(path))
 }
 
@@ -85,7 +104,7 @@ pub(super) async fn write_patch(store: &Store, task: &Task) -> Result<Option<Pat
 pub async fn store_patch(store: &Store, task: &Task) -> Result<()> {
     let mut bodies = NewBodies::new(store, &model::new_id());
     let mut changes = Vec::new();
-    if let Some(path) = write_patch(store, task).await? {
+    if let Some(path) = write_patch(store, task, &Secrets::from_environment()).await? {
         changes.push(Change::Artifact(outputs::patch_artifact(&mut bodies, &path)?));
     }
     store.write(Survives::Kill, |writer| {

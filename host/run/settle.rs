@@ -1,18 +1,21 @@
 //! Stores how a run came out. It is the last step, for a supervisor and for a recovery alike.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use jiff::Timestamp;
 
 use super::context::RunContext;
-use super::{after_settlement, next_run, outputs};
+use super::next_run::EndedRun;
+use super::{after_settlement, outputs};
 use crate::agent::transcript::Tally;
 use crate::base::error::Result;
 use crate::base::logging::OrLog;
+use crate::base::secrets::Secrets;
 use crate::disk::private;
 use crate::model::{
     Artifact, Change, Ending, Exit, FinalReport, Message, Part, RunTrigger, Settled, Trigger,
-    WorkChange,
+    Usage, WorkChange,
 };
 use crate::queue;
 use crate::store::{NewBodies, Survives};
@@ -29,6 +32,10 @@ pub struct Settlement {
     pub work: Vec<WorkChange>,
     /// A file with the task's changes.
     pub patch: Option<PathBuf>,
+    /// What to take out of the agent's output files.
+    pub secrets: Secrets,
+    /// From the launch to the agent's end.
+    pub time_used: Duration,
     /// Only the run's own supervisor has the environment that another run would need.
     pub may_go_on: bool,
 }
@@ -36,7 +43,8 @@ pub struct Settlement {
 /// Stores a run's outcome, artifacts and last output in one transaction, with the task's next run
 /// if it gets one. The run's processes are gone.
 pub fn settle(run: &RunContext, settlement: Settlement) -> Result<()> {
-    let Settlement { ruling, exit, mut warnings, work, patch, may_go_on } = settlement;
+    let Settlement { ruling, exit, mut warnings, work, patch, secrets, time_used, may_go_on } =
+        settlement;
     let Some(reported) = run.phase()?.ending() else {
         tracing::warn!("the run has settled already");
         return Ok(());
@@ -45,7 +53,7 @@ pub fn settle(run: &RunContext, settlement: Settlement) -> Result<()> {
     let mut settled = Settled { exit, ..Settled::new(ending, Timestamp::now()) };
     let mut summary = ending.summary();
     let mut changes: Vec<_> = work.into_iter().map(Change::Work).collect();
-    changes.extend(read_transcript(run)?);
+    let can_resume = read_transcript(run, &mut changes)?;
     if let Some(report) = reported.report() {
         changes.extend(changes_for(report));
         if ruling.is_some() {
@@ -62,7 +70,7 @@ pub fn settle(run: &RunContext, settlement: Settlement) -> Result<()> {
         Some(Err(error)) => warnings.push(error.to_string()),
         None => {}
     }
-    let outputs = outputs::collect(&mut bodies, &run.folder.output(), &run.spec.settings);
+    let outputs = outputs::collect(&mut bodies, &run.folder.output(), &run.spec.settings, &secrets);
     warnings.extend(outputs.warnings);
     changes.extend(outputs.artifacts.into_iter().map(Change::Artifact));
     changes.push(Change::Tail(plain::tail(run.folder.path(), &run.spec.recipe.lines)));
@@ -71,7 +79,8 @@ pub fn settle(run: &RunContext, settlement: Settlement) -> Result<()> {
     let advanced =
         queue::enqueue(run.store, &run.spec.settings, Survives::PowerLoss, |writer, waiter| {
             let retries = run.launch.options.retries;
-            let next = may_go_on.then(|| next_run::after(ending, &run.spec, retries, waiter));
+            let ended = EndedRun { ending, spec: &run.spec, retries, time_used, can_resume };
+            let next = may_go_on.then(|| ended.next(waiter));
             let trigger = RunTrigger::Settle { settled, summary, next: next.flatten() };
             writer.advance(run.task_key, Trigger::Run(run.id.clone(), trigger), &changes)
         })?;
@@ -95,21 +104,38 @@ fn changes_for(report: &FinalReport) -> Vec<Change> {
     changes
 }
 
-/// The conversation's id and the task's cost so far, from an agent whose output tells them.
-fn read_transcript(run: &RunContext) -> Result<Vec<Change>> {
-    let rules = &run.spec.recipe.lines;
-    if rules.is_empty() {
-        return Ok(Vec::new());
+/// Adds the conversation's id, and what the gateway could not count, from an agent whose output tells them.
+/// Returns whether the model answered in a conversation that can be resumed.
+fn read_transcript(run: &RunContext, changes: &mut Vec<Change>) -> Result<bool> {
+    let recipe = &run.spec.recipe;
+    let used = |usage| Change::Usage(usage, run.launch.budget_id.clone());
+    if recipe.lines.is_empty() {
+        // What a command of the user's own has used is not known, which is not the same as nothing.
+        changes.extend(
+            (recipe.has_model && run.folder.brief().exists()).then(|| used(Usage::default())),
+        );
+        return Ok(false);
     }
     let details = run.task()?.details;
-    let of_earlier_tasks = run.launch.conversation.as_ref().map(|earlier| earlier.usage);
-    let of_earlier_tasks = of_earlier_tasks.unwrap_or_default();
-    let usage = of_earlier_tasks.plus(details.usage.unwrap_or_default());
-    let mut tally = Tally { session: None, usage };
+    let mut tally = Tally::default();
     let mut log = LogReader::from_start(run.folder.path());
-    plain::each_piece(&mut log, |lines| tally.add(rules, lines)).or_log("read the terminal's log");
-    Ok(vec![
-        Change::Session(tally.session.or(details.session)),
-        Change::Usage(tally.usage.minus(of_earlier_tasks)),
-    ])
+    plain::each_piece(&mut log, |lines| tally.add(&recipe.lines, lines))
+        .or_log("read the terminal's log");
+    let is_resumed = tally.session.is_some() && tally.session == details.session;
+    let before = if is_resumed { details.conversation_usage } else { Usage::default() };
+    let said = tally.usage(before);
+    let usage = match run.store.usage_of_run(&run.id)? {
+        Some(counted) => Usage { cost_usd: counted.cost_usd.or(said.cost_usd), ..counted },
+        None if said.tokens() > 0 => said,
+        // Gemini CLI cannot resume a conversation in which the model never answered.
+        None => return Ok(false),
+    };
+    changes.push(used(usage));
+    let has_session = tally.session.is_some();
+    if has_session {
+        let conversation =
+            if tally.conversation == Usage::default() { before } else { tally.conversation };
+        changes.extend([Change::Session(tally.session), Change::ConversationUsage(conversation)]);
+    }
+    Ok(has_session)
 }

@@ -5,18 +5,21 @@ use std::ops::ControlFlow;
 use tokio::time::Instant;
 
 use super::context::RunContext;
-use super::driver::{AgentEnd, CommandDriver, Driver};
+use super::driver::{AgentEnd, CommandDriver, Driver, suggest_install};
 use super::executor::Executor;
 use super::finish::{Finisher, finish};
+use super::model_access::{ModelAccess, exhausted_budget};
 use super::policy::Policy;
 use super::reports::Reports;
 use super::sandbox::Sandbox;
 use super::settle::{Settlement, settle};
 use super::{command, prepare};
-use crate::agent::{self, AgentHome};
+use crate::agent::{self, Setup, Situation};
 use crate::base::error::{Code, Error, Result};
+use crate::base::logging::OrLog;
 use crate::base::secrets::Secrets;
 use crate::disk::{files, private};
+use crate::gateway::Address;
 use crate::model::{Brief, Change, Ending, EventType, Launch, Network, RunTrigger, Task};
 use crate::store::{Store, Survives};
 use crate::terminal::control::Controls;
@@ -40,61 +43,109 @@ pub async fn supervise(
         }
         run.record(EventType::RunBriefed, vec![Change::Launch(run.launch.clone().into())])?;
     }
+    if let Some(ending) = exhausted_budget(&run)? {
+        return settle_unlaunched(&run, ending);
+    }
     match run.unless_cancelled(async { equip(&run, controls?).await }).await {
-        Some(Ok((home, executor))) => see_through(&run, home, executor).await,
+        Some(Ok(equipment)) => see_through(&run, equipment).await,
         Some(Err(error)) => settle_unlaunched(&run, start_failed(&error)),
         None => settle_unlaunched(&run, Ending::Cancelled),
     }
 }
 
 fn start_failed(error: &Error) -> Ending {
-    Ending::StartFailed(error.with_its_hint())
+    match error.code {
+        Code::AuthRequired => Ending::BadLogin(error.with_its_hint()),
+        _ => Ending::StartFailed(error.with_its_hint()),
+    }
 }
 
 fn settle_unlaunched(run: &RunContext, ending: Ending) -> Result<()> {
-    AgentHome::clear(&run.task_folder.home(), &run.spec.recipe);
+    agent::clear_home(&run.task_folder.home(), &run.spec.recipe);
     run.end(ending)?;
     settle(run, Settlement { may_go_on: true, ..Settlement::default() })
 }
 
-/// Makes the run's folders, gives the agent its login, and works out its confinement.
-async fn equip<'a>(
-    run: &'a RunContext<'a>,
-    controls: Controls,
-) -> Result<(AgentHome, Executor<'a>)> {
+struct Equipment<'a> {
+    setup: Setup,
+    model: ModelAccess<'a>,
+    executor: Executor<'a>,
+}
+
+/// Makes the run's folders, finds the agent's login and instructions, and works out its confinement.
+async fn equip<'a>(run: &'a RunContext<'a>, controls: Controls) -> Result<Equipment<'a>> {
     let home = run.task_folder.home();
     for folder in [&run.folder.channel(), &run.folder.output(), &home, &run.task_folder.tmp()] {
         private::create_dir(folder)?;
     }
-    let placeholders = command::placeholders(run, &run.task()?.details)?;
-    let mut home = AgentHome::set_up(&home, &run.spec.recipe, &placeholders)?;
-    home.sync_logins(true).await?;
+    let recipe = &run.spec.recipe;
+    let gateway = recipe.cli.map(|_| Address::reserve()).transpose()?;
+    let mut setup = match &gateway {
+        Some(gateway) => {
+            set_up_cli(run, &Situation { recipe, launch: &run.launch, home: &home, gateway })
+                .await?
+        }
+        None => Setup::default(),
+    };
+    agent::fill_home(&home, recipe, &command::placeholders(run, &run.task()?.details)?, &setup)?;
+    setup.files.clear();
     let mut secrets = Secrets::from_environment();
-    for secret in &home.found.secrets {
+    for secret in &setup.secrets {
         secrets.add(secret);
     }
-    let executor = Executor::new(run, controls, Policy::new(run, &home.found.hosts)?, secrets)?;
-    Ok((home, executor))
+    let executor = Executor::new(run, controls, Policy::new(run)?, secrets)?;
+    Ok(Equipment { model: ModelAccess::new(run, gateway, &mut setup), setup, executor })
+}
+
+async fn set_up_cli(run: &RunContext<'_>, situation: &Situation<'_>) -> Result<Setup> {
+    let recipe = situation.recipe;
+    if agent::locate(recipe).is_none() {
+        return Err(suggest_install(
+            Code::NotFound.error(format!("{} was not found", recipe.name)),
+            recipe,
+        ));
+    }
+    let setup = Setup::work_out(situation).await?;
+    if setup.routes.is_empty() && run.launch.options.budget.is_set() {
+        return Err(
+            Code::NotApplicable.error(format!("no budget can be kept with {}", setup.login))
+        );
+    } else if !setup.notes.is_empty() {
+        run.record(EventType::RunNoted, vec![Change::Notes(setup.notes.clone())])?;
+    }
+    Ok(setup)
 }
 
 /// Whatever goes wrong in the launch, the agent's processes are ended and its work is kept.
-async fn see_through(
-    run: &RunContext<'_>,
-    mut home: AgentHome,
-    mut executor: Executor<'_>,
-) -> Result<()> {
+async fn see_through(run: &RunContext<'_>, mut equipment: Equipment<'_>) -> Result<()> {
+    let launched = Instant::now();
     let mut sandbox = None;
-    let ended = match run_agent(run, &mut executor, &mut home, &mut sandbox).await {
-        Ok(AgentEnd::Stored) => Ok(()),
-        Ok(AgentEnd::Unreported(ending)) => run.end(ending),
-        Err(error) => run.end(start_failed(&error)),
+    let end = run_agent(run, &mut equipment, &mut sandbox).await;
+    let time_used = launched.elapsed();
+    let Equipment { mut model, mut executor, .. } = equipment;
+    // A renewal that is under way has to finish before its program is ended with the rest.
+    let closed = model.close().await;
+    executor.warnings.extend(closed.err().map(|error| error.to_string()));
+    let ending = match end {
+        Ok(AgentEnd::Stored) => None,
+        Ok(AgentEnd::Unreported(ending @ (Ending::NoReport(_) | Ending::TimedOut(_)))) => {
+            Some(model.explain(ending))
+        }
+        Ok(AgentEnd::Unreported(ending)) => Some(ending),
+        Err(error) => Some(start_failed(&error)),
     };
+    executor
+        .warnings
+        .extend(model.warnings.iter().map(|warning| executor.secrets.hide(warning).into()));
+    let ended = ending.clone().map_or(Ok(()), |ending| run.end(ending));
     let exit = executor.end_processes().await;
-    if let Err(error) = home.sync_logins(false).await {
-        executor.warnings.push(error.to_string());
+    if let Some(
+        ending @ (Ending::UsageLimit { .. } | Ending::BadLogin(_) | Ending::OverBudget(_)),
+    ) = ending
+    {
+        executor.log(&ending.summary()).or_log("say in the log why the agent was stopped");
     }
-    executor.warnings.extend(home.take_warnings());
-    AgentHome::clear(&run.task_folder.home(), &run.spec.recipe);
+    agent::clear_home(&run.task_folder.home(), &run.spec.recipe);
     ended?;
 
     let workspace = sandbox.and_then(Sandbox::into_workspace);
@@ -111,17 +162,16 @@ async fn see_through(
     // Git may have left a credential cache or a signing agent running.
     executor.end_processes().await;
     settlement.warnings.splice(..0, executor.warnings);
-    settle(run, Settlement { exit, may_go_on: true, ..settlement })
+    settle(run, Settlement { exit, time_used, may_go_on: true, ..settlement })
 }
 
 /// Launches the run, prepares its sandbox, and stays with the agent until it is through.
 async fn run_agent(
     run: &RunContext<'_>,
-    executor: &mut Executor<'_>,
-    home: &mut AgentHome,
+    Equipment { setup, model, executor }: &mut Equipment<'_>,
     sandbox: &mut Option<Sandbox>,
 ) -> Result<AgentEnd> {
-    let deadline = Instant::now() + run.launch.options.timeout;
+    let deadline = Instant::now() + run.launch.options.timeout.saturating_sub(run.spec.time_used);
     let reports = Reports::open(run)?;
     if !record_launch(run, executor).await? {
         return Ok(AgentEnd::Stored);
@@ -136,8 +186,9 @@ async fn run_agent(
     }
     let sandbox = sandbox.as_mut().ok_or_else(|| Code::Internal.error("the run has no sandbox"))?;
 
-    let driver = CommandDriver::start(run, executor, sandbox, home)?;
-    let ending = driver.drive(executor, reports, home, deadline).await;
+    model.open()?;
+    let driver = CommandDriver::start(run, executor, sandbox, setup, model)?;
+    let ending = driver.drive(executor, reports, model, deadline).await;
     Ok(ending.unwrap_or_else(|error| AgentEnd::Unreported(Ending::Lost(error.to_string()))))
 }
 

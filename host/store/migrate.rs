@@ -8,7 +8,11 @@ use super::RunFolder;
 use crate::base::error::{Code, IoContext, Result};
 use crate::disk::private;
 
-const MIGRATIONS: &[&str] = &[include_str!("001-initial.sql"), include_str!("002-phases.sql")];
+const MIGRATIONS: &[&str] = &[
+    include_str!("001-initial.sql"),
+    include_str!("002-phases.sql"),
+    include_str!("003-usage.sql"),
+];
 
 /// Builds a new database aside, because SQLite does not wait for a lock to change journal mode.
 pub fn create(path: &Path) -> Result<()> {

@@ -16,6 +16,7 @@ mod runs;
 mod served;
 mod sql;
 mod tasks;
+mod usage;
 mod writer;
 
 use std::path::{Path, PathBuf};

@@ -1,5 +1,6 @@
 //! Which runs hold a slot, which wait for one, and what they wait for.
 
+use jiff::Timestamp;
 use rusqlite::params;
 
 use super::sql::{Json, Named};
@@ -9,6 +10,11 @@ use crate::model::{RunPhase, State, Task, TaskKey};
 
 const ADMITTED: &str =
     "runs INDEXED BY admitted_runs WHERE phase_name <> 'settled' AND waiter IS NULL";
+
+/// Each run that waits for its agent's usage limit to reset, as `agent` and `reset`.
+const AT_LIMIT: &str = "(SELECT agent, runs.phase ->> '$.backing_off.pause.until_reset' AS reset
+    FROM runs INDEXED BY runs_backing_off CROSS JOIN tasks ON tasks.key = runs.task
+    WHERE phase_name = 'backing_off' AND reset IS NOT NULL)";
 
 /// A queued run that will never start, since a task that it waits for did not complete.
 pub struct Stranded {
@@ -55,11 +61,21 @@ impl Store {
                  WHERE phase_name = 'queued' AND NOT EXISTS (
                      SELECT 1 FROM dependencies JOIN tasks ON tasks.key = awaited
                      WHERE dependencies.task = runs.task AND state <> 'completed')
+                     AND (SELECT agent FROM tasks WHERE key = runs.task) NOT IN (SELECT agent FROM {AT_LIMIT})
                  ORDER BY key
                  LIMIT max(0, ?2 - (SELECT count(*) FROM {ADMITTED}))
              ) WHERE waiter = ?1"
         );
         self.rows(&sql, params![waiter, max_parallel], |row| row.get(0))
+    }
+
+    /// When the usage limit resets that the task's agent has reached, if a run waits for that.
+    pub(super) fn reset_awaited_by(&self, task: TaskKey) -> Result<Option<Timestamp>> {
+        let sql = format!(
+            "SELECT reset FROM {AT_LIMIT} WHERE agent = (SELECT agent FROM tasks WHERE key = ?)"
+        );
+        let resets = self.rows(&sql, [task.0], |row| row.get::<_, Named<Timestamp>>(0))?;
+        Ok(resets.into_iter().map(|Named(time)| time).max())
     }
 
     pub fn stranded_runs(&self, waiter: &str) -> Result<Vec<Stranded>> {

@@ -13,15 +13,20 @@ impl Store {
     pub(super) fn runs(&self, task: TaskKey, with_tails: bool) -> Result<Vec<Run>> {
         let sql = "SELECT id, started_at, phase, work, iif(?2, tail, NULL)
                    FROM runs WHERE task = ?1 ORDER BY key";
-        self.rows(sql, params![task.0, with_tails], |row| {
+        let mut runs = self.rows(sql, params![task.0, with_tails], |row| {
             Ok(Run {
+                waits_until: None,
                 id: row.get(0)?,
                 started_at: row.get::<_, Time>(1)?.0,
                 phase: row.get::<_, Json<_>>(2)?.0,
                 work: row.get::<_, Json<_>>(3)?.0,
                 tail: row.get(4)?,
             })
-        })
+        })?;
+        if let Some(run) = runs.last_mut().filter(|run| run.phase.waiter().is_some()) {
+            run.waits_until = self.reset_awaited_by(task)?;
+        }
+        Ok(runs)
     }
 
     pub fn task_of_run(&self, run: &str) -> Result<TaskKey> {

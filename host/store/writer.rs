@@ -85,7 +85,10 @@ impl<'a> Writer<'a> {
             Change::Session(session) => {
                 self.edit_details(task, |details| details.session.clone_from(session))
             }
-            Change::Usage(usage) => self.edit_details(task, |details| details.usage = Some(*usage)),
+            Change::Usage(usage, budget) => self.put_usage(task, *usage, budget.as_deref()),
+            Change::ConversationUsage(usage) => {
+                self.edit_details(task, |details| details.conversation_usage = *usage)
+            }
             Change::Notes(notes) => self.edit_details(task, |details| {
                 details.notes.retain(|note| !notes.contains(note));
                 details.notes.extend(notes.iter().cloned());
@@ -129,7 +132,10 @@ impl<'a> Writer<'a> {
             details.icon.clone_from(&launch.icon);
             details.steps.clone_from(&launch.steps);
             details.notes.clone_from(&launch.notes);
-            details.session = launch.conversation.as_ref().map(|earlier| earlier.session.clone());
+            let conversation = launch.conversation.as_ref();
+            details.session = conversation.map(|earlier| earlier.session.clone());
+            details.conversation_usage =
+                conversation.map(|earlier| earlier.usage).unwrap_or_default();
         })
     }
 

@@ -36,6 +36,7 @@ impl Errand {
         // `last` is the newest task here, whatever a line's folder is.
         let mut common = common.clone();
         self.pin_task_names(&mut common)?;
+        common.budget_id = common.options.budget.is_set().then(crate::model::new_id);
         let mut requests = Vec::new();
         let mut problems = Vec::new();
         for (number, line) in (1..).zip(source.lines()).filter(|(_, line)| !line.trim().is_empty())

@@ -35,8 +35,7 @@ impl Errand {
         launch.failing = None;
         go_on_from(task, &mut launch).await?;
 
-        let earlier_usage =
-            launch.conversation.take().map(|earlier| earlier.usage).unwrap_or_default();
+        launch.conversation = None;
         let mut follow_up = NewTask::new(launch, agent, task.context_id.clone());
         // Agents keep a conversation under the path that they worked at, which only mounts keep the same.
         if let Some(session) = task.details.session.clone()
@@ -45,7 +44,7 @@ impl Errand {
                 .or_log("pass the conversation on")
                 .unwrap_or(false)
         {
-            let usage = earlier_usage.plus(task.details.usage.unwrap_or_default());
+            let usage = task.details.conversation_usage;
             follow_up.launch.conversation = Some(Conversation { session, usage });
             follow_up.message = Some(text);
         }

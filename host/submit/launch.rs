@@ -76,6 +76,7 @@ impl Errand {
             links: request.also_from.iter().map(|id| format!("task:{id}")).collect(),
             typed_in: place_in(&project, &request.dir),
             also_from: request.also_from.clone(),
+            budget_id: request.budget_id.clone(),
             project,
             options,
             ..Launch::default()
@@ -99,6 +100,7 @@ impl Errand {
             }
         };
         launch.links.extend(resolved.links.iter().cloned());
+        launch.instructions_from.clone_from(&resolved.pull_request_base);
         launch.named_files.clone_from(&resolved.project_files);
         take_named_commands(&mut launch, spec, &resolved);
         self.start_from_earlier_work(&mut launch, &mut resolved, from, request).await?;

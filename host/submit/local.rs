@@ -72,6 +72,7 @@ impl Errand {
         // Opening the store first takes back any change to the working tree that a crash cut short.
         let store = self.store()?;
         let mut planned = Planned { store, plans };
+        renew_budgets(planned.new_tasks());
         for mut group in group_by_start(planned.new_tasks()) {
             match fix_start(&mut group).await {
                 Err(error) if on_failure == OnFailure::StoreAsFailed => {
@@ -148,7 +149,17 @@ impl Errand {
                 disk_bytes: config.limits.run_disk_mib.map(Mib::bytes),
             },
             on_settled: config.on_settled.as_ref().map(Script::to_shell),
+            prices: config.prices.clone(),
         }
+    }
+}
+
+/// A retry or a follow-up starts on a whole budget again. Tasks that shared one go on sharing.
+fn renew_budgets<'a>(tasks: impl Iterator<Item = &'a mut NewTask>) {
+    let mut renewed = HashMap::new();
+    for task in tasks.filter(|task| task.launch.options.budget.is_set()) {
+        let old = task.launch.budget_id.take().unwrap_or(task.id.clone());
+        task.launch.budget_id = Some(renewed.entry(old).or_insert_with(model::new_id).clone());
     }
 }
 

@@ -126,6 +126,11 @@ impl Errand {
         } else if agent.command.is_empty() {
             return Err(Code::NotApplicable.error(format!("{} is not a local agent", agent.name)));
         }
+        if launch.options.budget.is_set() && agent.cli.is_none() {
+            return Err(Code::Usage
+                .error(format!("errand cannot count what the agent {} uses", agent.name))
+                .hint("--budget and --max-tokens need one of the built-in CLIs"));
+        }
         self.check_state_is_outside(launch)?;
         if launch.options.unconfined {
             return Ok(());

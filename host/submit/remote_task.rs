@@ -27,7 +27,8 @@ impl Errand {
             return Err(Code::Usage
                 .error(format!("{agent} is remote, so errand does not control how it runs"))
                 .hint(
-                    "leave out --model, --network, --unconfined, --setup, --check and --retries",
+                    "leave out --model, --network, --unconfined, --setup, --check, --retries, \
+                     --budget and --max-tokens",
                 ));
         }
         let mut launch = self.build_launch(&request).await?.launch;
@@ -69,4 +70,5 @@ fn controls_how_it_runs(options: &RunOptions) -> bool {
         || options.setup.is_some()
         || options.check.is_some()
         || options.retries > 0
+        || options.budget.is_set()
 }

@@ -21,6 +21,8 @@ pub struct RunRequest {
     pub dir: PathBuf,
     pub agent: Option<String>,
     pub options: RunOptions,
+    /// The same for all the requests that share the budget in `options`.
+    pub budget_id: Option<String>,
     pub context: Option<String>,
     /// The tasks that must complete first.
     pub after: Vec<TaskKey>,
@@ -52,6 +54,7 @@ impl RunRequest {
             dir: launch.project.join(&launch.typed_in),
             agent: Some(task.agent.clone()),
             options: launch.options.clone(),
+            budget_id: launch.budget_id.clone(),
             context: task.context_id.clone(),
             also_from: launch.also_from.clone(),
             head,

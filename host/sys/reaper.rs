@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use rustix::io::Errno;
-use rustix::process::{self, Pid, Signal, WaitOptions, WaitStatus};
+use rustix::process::{self, Pid, Signal, WaitId, WaitIdOptions, WaitOptions, WaitStatus};
 use tokio::signal::unix::{self, SignalKind};
 use tokio::time::timeout;
 
@@ -13,6 +13,7 @@ const TERM_GRACE: Duration = Duration::from_secs(2);
 /// A process may fork between being listed and being killed, so the kill is repeated.
 const KILL_ROUND: Duration = Duration::from_millis(50);
 const KILL_ROUNDS: usize = 200;
+const OWNERS_TURN: Duration = Duration::from_millis(100);
 
 pub struct Reaper {
     child_exits: unix::Signal,
@@ -38,10 +39,16 @@ impl Reaper {
     }
 
     pub async fn agent_exit(&mut self) -> Option<WaitStatus> {
-        while self.reap() && self.exit.is_none() {
+        loop {
+            if has_ended_in_own_group() {
+                // Whoever started it here wants its status.
+                tokio::time::sleep(OWNERS_TURN).await;
+            }
+            if !self.reap() || self.exit.is_some() {
+                return self.exit;
+            }
             self.child_exits.recv().await;
         }
-        self.exit()
     }
 
     /// TERM, a grace period, then KILL. Returns false if something could not be killed.
@@ -88,4 +95,11 @@ impl Reaper {
             }
         }
     }
+}
+
+/// Whether a child has ended that is none of the agent's, such as a program that prints a key.
+fn has_ended_in_own_group() -> bool {
+    let own = WaitId::Pgid(Some(process::getpgrp()));
+    let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+    process::waitid(own, options).is_ok_and(|ended| ended.is_some())
 }

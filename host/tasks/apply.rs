@@ -2,6 +2,7 @@
 
 use crate::app::Errand;
 use crate::base::error::{Code, Error, Result};
+use crate::base::secrets::Secrets;
 use crate::git::Git;
 use crate::model::{Authority, Change, Launch, Saved, Task, TaskKey, Trigger};
 use crate::run::{self, TaskFolder, saving};
@@ -98,12 +99,20 @@ impl Errand {
         let store = self.store()?;
         let task = store.task(key)?;
         let folder = TaskFolder::of(store, &task.id);
-        let project = run::workspace_project(store, launch)?;
+        let project = run::workspace_project(store, &task, launch)?;
         let summary = task.is_held().then(|| self.last_words(key)).transpose()?;
         let save = async {
             let workspace = folder.reopen(&project, task.work()).await?;
             let workspace = workspace.ok_or_else(|| no_changes(&task))?;
-            saving::save(store, &task, launch, workspace, summary.as_deref()).await
+            saving::save(
+                store,
+                &task,
+                launch,
+                workspace,
+                summary.as_deref(),
+                &Secrets::from_environment(),
+            )
+            .await
         };
         save.await.map_err(|error| {
             let place = format!("it is still in {}", folder.unsaved_work().display());

@@ -1,12 +1,13 @@
 //! All that a task has changed, also while it runs.
 
 use std::fs::File;
-use std::io::{Read, Seek};
+use std::io::Seek;
 use std::path::Path;
 
 use super::apply::no_changes;
 use crate::app::Errand;
 use crate::base::error::{IoContext, Result};
+use crate::base::secrets::Secrets;
 use crate::git::Git;
 use crate::model::{Artifact, Authority, Saved, Task, TaskKey};
 use crate::run::{self, TaskFolder};
@@ -49,7 +50,7 @@ impl Errand {
             (None, Some(project)) if !task.is_remote() => {
                 let file = scratch_file()?;
                 Saved::write_patch(project, task.work(), &file).await?;
-                contents(file)
+                contents(file, project, task.work().base_commit.as_deref().unwrap_or("HEAD")).await
             }
             _ => Ok(Vec::new()),
         }
@@ -66,10 +67,13 @@ impl Errand {
         let launch = store.local_launch(task)?;
         let file = scratch_file()?;
         let from = write_earlier_changes(&launch.project, task, &file).await?.unwrap_or(base);
-        let project = run::workspace_project(store, &launch)?;
+        let project = run::workspace_project(store, task, &launch)?;
         let to = file.try_clone().cannot("write the patch")?;
         let is_live = workspace::preview(&project, &folder, &from, &launch.named_files, to).await?;
-        is_live.then(|| contents(file)).transpose()
+        if !is_live {
+            return Ok(None);
+        }
+        contents(file, &launch.project, &from).await.map(Some)
     }
 }
 
@@ -87,8 +91,11 @@ fn scratch_file() -> Result<File> {
     tempfile::tempfile().cannot("make a temporary file")
 }
 
-fn contents(mut file: File) -> Result<Vec<u8>> {
+/// Without the credentials that were added since `base`.
+async fn contents(mut file: File, project: &Path, base: &str) -> Result<Vec<u8>> {
+    let added =
+        run::credentials::added_in(&mut file, &Secrets::from_environment(), project, base).await?;
     let mut patch = Vec::new();
-    file.rewind().and_then(|()| file.read_to_end(&mut patch)).cannot("read the patch")?;
+    file.rewind().and_then(|()| added.copy_hiding(&file, &mut patch)).cannot("read the patch")?;
     Ok(patch)
 }

@@ -13,6 +13,7 @@ mod project;
 mod read;
 mod screen;
 mod served;
+mod usage;
 mod wait;
 
 pub use apply::{ApplyTo, being_applied};

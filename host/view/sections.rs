@@ -172,6 +172,8 @@ pub struct RunRecord<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     queued: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    waits_until: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     supervisor_pid: Option<u32>,
 }
 
@@ -189,6 +191,7 @@ impl<'a> From<&'a Run> for RunRecord<'a> {
             warnings: settled.map_or(&[], |settled| &settled.warnings),
             tail: run.tail.as_deref(),
             queued: settled.is_none().then(|| run.phase.waiter().is_some()),
+            waits_until: run.waits_until,
             supervisor_pid: run.phase.supervisor_pid(),
         }
     }

@@ -114,6 +114,11 @@ impl Delivery<'_> {
         authority: Authority,
         done: &mut Vec<WorkChange>,
     ) -> Result<()> {
+        if self.work.holds_credential {
+            return Err(Code::Denied
+                .error("its changes were held back, because they hold one of your credentials")
+                .hint("`errand task diff` shows where, as [redacted]; reply to have it taken out of the files and the commits"));
+        }
         // The ref is for work that is nowhere else.
         let saved_ref = Saved::ref_name(self.task_id);
         if authority <= Authority::Edit {

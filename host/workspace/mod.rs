@@ -224,6 +224,13 @@ impl Workspace {
         self.checkout.entries.iter().any(|entry| files::split(&entry.path).1 == name.as_bytes())
     }
 
+    /// The same for a tracked file or any folder that leads to one, also if it is hidden.
+    pub fn tracks_any_named(&self, name: &str) -> bool {
+        let mut names =
+            self.checkout.entries.iter().flat_map(|entry| entry.path.split(|byte| *byte == b'/'));
+        names.any(|known| known == name.as_bytes())
+    }
+
     /// What the user has, and it lacks because of its name.
     pub fn withheld(&self) -> Vec<BString> {
         [&self.record.snapshot.withheld[..], &self.record.lent.withheld].concat()

@@ -136,6 +136,7 @@ impl Add {
             binding: self.binding,
             tenant: self.tenant,
             extensions: self.a2a_extension,
+            ..AgentConfig::default()
         };
         edit::add_agent(&errand.home.config_file(), &self.name, &agent, self.force)?;
         let mut added = json!(agent);

@@ -16,6 +16,7 @@ mod send;
 mod serve;
 mod stream;
 mod task;
+mod usage;
 
 use clap::{Args, Subcommand};
 pub use run::Run;
@@ -50,6 +51,8 @@ pub enum Command {
     /// Read the journal
     #[command(after_help = "Example:\n  errand events list --task last")]
     Events(Group<events::Events>),
+    /// Add up the tokens and money that tasks have used
+    Usage(usage::Usage),
     /// Add, list and remove agents
     #[command(after_help = "Example:\n  errand agent list")]
     Agent(Group<Box<agent::Agent>>),
@@ -91,6 +94,7 @@ impl Command {
             Self::Gateway(command) => command.run(&open()?, output).await,
             Self::Plugin(Group { command }) => command.run(&open()?, output).await,
             Self::Project(Group { command }) => command.run(&open()?, output).await,
+            Self::Usage(command) => command.run(&open()?, output),
             Self::Doctor(command) => command.run(&open()?, output).await,
             Self::Report(Group { command }) => command.run(output).await,
             Self::Completion(command) => command.run(output),

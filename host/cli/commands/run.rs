@@ -1,3 +1,4 @@
+use std::num::NonZeroU64;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -11,7 +12,7 @@ use crate::cli::args::{CallArgs, key_value};
 use crate::cli::follow::{Following, Style};
 use crate::cli::output::Output;
 use crate::cli::page::{BOLD, DIM, Page, cell};
-use crate::model::{self, Authority, Network, RunOptions};
+use crate::model::{self, Authority, Budget, Network, RunOptions};
 use crate::submit::{BuiltLaunch, Order, PayloadInput, RunRequest};
 use crate::view;
 
@@ -89,6 +90,37 @@ struct OptionArgs {
     /// Run again after a failure, up to this many times
     #[arg(long, value_name = "N", default_value_t = 0)]
     retries: u32,
+    /// Stop, with the work kept, once the task or the whole batch has cost this many US dollars
+    #[arg(long, value_name = "USD", value_parser = dollars)]
+    budget: Option<f64>,
+    /// Stop in the same way after this many tokens, in and out
+    #[arg(long, value_name = "N")]
+    max_tokens: Option<NonZeroU64>,
+}
+
+impl From<OptionArgs> for RunOptions {
+    fn from(args: OptionArgs) -> Self {
+        let budget = Budget { usd: args.budget, tokens: args.max_tokens.map(NonZeroU64::get) };
+        let OptionArgs {
+            model,
+            timeout,
+            authority,
+            network,
+            unconfined,
+            setup,
+            check,
+            retries,
+            ..
+        } = args;
+        Self { model, timeout, authority, network, unconfined, setup, check, retries, budget }
+    }
+}
+
+fn dollars(text: &str) -> Result<f64, &'static str> {
+    let amount = text.trim_start_matches('$').parse().ok();
+    amount
+        .filter(|amount: &f64| amount.is_finite() && *amount > 0.0)
+        .ok_or("give an amount above zero, such as 2.50")
 }
 
 impl Run {
@@ -96,10 +128,7 @@ impl Run {
         let errand = self.call.apply(errand);
         let Some(definition) = self.definition else { return list_definitions(errand, output) };
         errand.catalog.definition(&definition)?;
-        let OptionArgs { model, timeout, authority, network, unconfined, setup, check, retries } =
-            self.options;
-        let options =
-            RunOptions { model, timeout, authority, network, unconfined, setup, check, retries };
+
         let after = self.after.iter().map(|task| errand.find_task_from(&self.dir, task, None));
         let request = RunRequest {
             definition,
@@ -114,7 +143,7 @@ impl Run {
             after: after.collect::<Result<_>>()?,
             dir: self.dir,
             agent: self.agent,
-            options,
+            options: self.options.into(),
             context: self.context,
             ..RunRequest::default()
         };

@@ -44,6 +44,8 @@ pub fn result(
     headline(page, task);
     if let Some(summary) = task.summary() {
         page.gap().indented(0, summary);
+    } else if let Some(notice) = task.limit_notice() {
+        page.gap().line(&notice);
     } else if let Some(progress) = &task.details.progress
         && !task.state().is_at_rest()
     {
@@ -193,9 +195,10 @@ fn usage(usage: Usage) -> String {
     let count = |tokens: Option<u64>| tokens.map_or("unknown".into(), |tokens| tokens.to_string());
     let cost = usage.cost_usd.map_or("unknown".into(), |cost| format!("${cost:.4}"));
     format!(
-        "tokens in {}, out {}; cost {cost}",
+        "tokens in {}, out {}; cost {cost}{}",
         count(usage.input_tokens),
-        count(usage.output_tokens)
+        count(usage.output_tokens),
+        if usage.estimated { " (partly estimated)" } else { "" }
     )
 }
 

@@ -6,12 +6,10 @@
 #[cfg(test)]
 mod tests;
 
-use std::time::Duration;
-
 use jiff::Timestamp;
 
 use super::{
-    Cause, Ending, EventType, Message, RunPhase, RunSpec, Settled, State, TaskPhase, new_id,
+    Cause, Ending, EventType, Message, Pause, RunPhase, RunSpec, Settled, State, TaskPhase, new_id,
 };
 
 /// Where a task stands.
@@ -79,7 +77,7 @@ pub enum RunTrigger {
 pub struct NewRun {
     pub id: String,
     pub waiter: String,
-    pub delay: Option<Duration>,
+    pub pause: Option<Pause>,
     pub spec: Box<RunSpec>,
     /// What it answers, for the task's history.
     pub message: Option<Box<Message>>,
@@ -87,13 +85,13 @@ pub struct NewRun {
 
 impl NewRun {
     pub fn new(waiter: &str, spec: RunSpec) -> Self {
-        Self { id: new_id(), waiter: waiter.into(), delay: None, spec: spec.into(), message: None }
+        Self { id: new_id(), waiter: waiter.into(), pause: None, spec: spec.into(), message: None }
     }
 
     pub fn phase(&self) -> RunPhase {
         let waiter = self.waiter.clone();
-        match self.delay {
-            Some(delay) => RunPhase::BackingOff { waiter, delay },
+        match self.pause {
+            Some(pause) => RunPhase::BackingOff { waiter, pause },
             None => RunPhase::Queued { waiter },
         }
     }
@@ -174,8 +172,8 @@ fn decide_for_run(run: &RunPhase, trigger: RunTrigger, now: Timestamp) -> Decisi
     let silently = |phase| Transition { run: Some(phase), ..Transition::default() };
     Ok(match (trigger, run) {
         (RunTrigger::HandOver { waiter }, Queued { .. }) => silently(Queued { waiter }),
-        (RunTrigger::HandOver { waiter }, BackingOff { delay, .. }) => {
-            silently(BackingOff { waiter, delay: *delay })
+        (RunTrigger::HandOver { waiter }, BackingOff { pause, .. }) => {
+            silently(BackingOff { waiter, pause: *pause })
         }
         (RunTrigger::EndBackOff, BackingOff { waiter, .. }) => {
             silently(Queued { waiter: waiter.clone() })

@@ -102,7 +102,7 @@ fn settle(cause: Cause, next: Option<NewRun>) -> RunTrigger {
 }
 
 fn triggers(run: &str) -> Vec<(&'static str, Trigger)> {
-    let retry = NewRun { delay: Some(Duration::from_secs(1)), ..new_run() };
+    let retry = NewRun { pause: Some(Pause::For(std::time::Duration::from_secs(1))), ..new_run() };
     let of_run = [
         ("hand-over", RunTrigger::HandOver { waiter: "other".into() }),
         ("end-back-off", RunTrigger::EndBackOff),

@@ -1,0 +1,146 @@
+//! Gemini CLI's settings, instructions and MCP servers.
+
+mod login;
+mod store;
+
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+
+use super::instructions::{Source, copy_skills, headed, with_imports};
+use super::settings::{self, Variables};
+use super::setup::{Setup, Situation, chosen_by_the_project};
+use crate::base::error::Result;
+
+const SETTINGS: &str = ".gemini/settings.json";
+const INSTRUCTIONS: &str = ".gemini/GEMINI.md";
+const SKILLS: [&str; 2] = [".gemini/skills", ".agents/skills"];
+const CARRIED: &[&str] =
+    &["/model", "/modelConfigs", "/skills", "/billing", "/context/importFormat"];
+/// These say where a call goes, and as whom.
+const PROVIDER_VARIABLES: &[&str] = &[
+    "GEMINI_API_KEY",
+    "GOOGLE_API_KEY",
+    "GOOGLE_GEMINI_BASE_URL",
+    "GOOGLE_VERTEX_BASE_URL",
+    "CODE_ASSIST_ENDPOINT",
+    "GOOGLE_GENAI_USE_VERTEXAI",
+    "GOOGLE_GENAI_USE_GCA",
+];
+
+/// What Gemini CLI would make of the user's files.
+struct Gemini {
+    /// It holds `.gemini`.
+    home: PathBuf,
+    settings: Value,
+    variables: Variables,
+}
+
+pub async fn set_up(situation: &Situation<'_>, setup: &mut Setup) -> Result<Variables> {
+    let gemini = Gemini::load(situation).await?;
+    setup.add_settings(SETTINGS, settings::pick(&gemini.settings, CARRIED));
+    gemini.connect(situation.gateway, setup).await?;
+    gemini.add_instructions(situation, setup).await?;
+    add_mcp_servers(situation, setup);
+    Ok(gemini.variables)
+}
+
+impl Gemini {
+    async fn load(situation: &Situation<'_>) -> Result<Self> {
+        let mut variables = Variables::of_the_user();
+        let home = variables.folder("GEMINI_CLI_HOME", "~");
+        let mut all = settings::read(&home.join(SETTINGS))?;
+        let shared = settings::read(&situation.launch.project.join(SETTINGS))?;
+        settings::merge(
+            &mut all,
+            settings::pick(&shared, &["/model/name", "/context/fileName", "/skills/disabled"]),
+        );
+        if !shared.is_null() && situation.is_users_own(SETTINGS).await {
+            settings::merge(&mut all, shared);
+        }
+        settings::merge(&mut all, settings::read("/etc/gemini-cli/settings.json".as_ref())?);
+        add_dotenv(situation, &home, &mut variables).await?;
+        Ok(Self { home, settings: all, variables })
+    }
+
+    /// Gemini CLI finds the project's own by itself.
+    async fn add_instructions(&self, situation: &Situation<'_>, setup: &mut Setup) -> Result<()> {
+        let user = Source::user();
+        let home = self.home.to_string_lossy();
+        let mut names = settings::texts_at(&self.settings, "/context/fileName");
+        names.retain(|name| name != "GEMINI.md" && !name.contains('/'));
+        names.insert(0, "GEMINI.md".into());
+        for name in &names {
+            setup.append(
+                INSTRUCTIONS,
+                &with_imports(&user, &format!("{home}/.gemini/{name}")).await?,
+            );
+        }
+        for folder in SKILLS {
+            copy_skills(&user, &format!("{home}/{folder}"), folder, setup).await?;
+        }
+        if !situation.is_pull_request() {
+            setup.add_settings(SETTINGS, json!({"context": {"fileName": names}}));
+            return Ok(());
+        }
+        let project = situation.project()?;
+        for folder in project.folders_with(&names).await? {
+            for path in names.iter().map(|name| format!("{folder}{name}")) {
+                setup.append(INSTRUCTIONS, &headed(&path, &with_imports(&project, &path).await?));
+            }
+        }
+        for folder in SKILLS {
+            copy_skills(&project, folder, folder, setup).await?;
+        }
+        Ok(())
+    }
+}
+
+/// Gemini CLI reads the first `.env` file from the project upwards, or else that of the user's home.
+async fn add_dotenv(
+    situation: &Situation<'_>,
+    home: &std::path::Path,
+    variables: &mut Variables,
+) -> Result<()> {
+    let project = &situation.launch.project;
+    for folder in project.ancestors().chain([home]) {
+        for name in [".gemini/.env", ".env"].into_iter().filter(|name| folder.join(name).is_file())
+        {
+            let mut added = settings::read_dotenv(&folder.join(name))?;
+            added.retain(|(name, _)| !variables.0.contains_key(name));
+            if folder != project || situation.is_users_own(name).await {
+                // The rest are the project's own, and none of the agent's business.
+                variables.0.extend(added.into_iter().filter(|(name, _)| {
+                    ["GEMINI_", "GOOGLE_", "CODE_ASSIST_"]
+                        .iter()
+                        .any(|start| name.starts_with(start))
+                }));
+                return Ok(());
+            }
+            if let Some((variable, _)) = added.iter().find(|(name, value)| {
+                PROVIDER_VARIABLES.contains(&name.as_str()) && !value.is_empty()
+            }) {
+                return Err(chosen_by_the_project(name, variable, "export that variable yourself"));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn add_mcp_servers(situation: &Situation, setup: &mut Setup) {
+    for (name, server) in &situation.recipe.mcp_servers {
+        let mut entry = match &server.url {
+            Some(url) => json!({"type": "http", "url": url}),
+            None => json!({"command": server.command[0], "args": server.command[1..]}),
+        };
+        entry["trust"] = true.into();
+        for variable in &server.env {
+            entry["env"][variable] = format!("${{{variable}}}").into();
+        }
+        if let Some(variable) = &server.bearer_token_env {
+            entry["headers"] = json!({"Authorization": format!("Bearer ${{{variable}}}")});
+        }
+        setup.add_settings(SETTINGS, json!({"mcpServers": {name: entry}}));
+        setup.args.push(format!("--allowed-mcp-server-names={name}"));
+    }
+}

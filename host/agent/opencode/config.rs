@@ -1,0 +1,132 @@
+//! Reads OpenCode's settings, which come in layers.
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use super::OpenCode;
+use crate::agent::settings::{self, Variables};
+use crate::agent::setup::Situation;
+use crate::base::error::{Code, Result};
+use crate::disk::home;
+
+pub const PROJECT_FILES: [&str; 4] =
+    ["opencode.json", "opencode.jsonc", ".opencode/opencode.json", ".opencode/opencode.jsonc"];
+
+impl OpenCode {
+    pub(super) async fn load(situation: &Situation<'_>) -> Result<Self> {
+        let variables = Variables::of_the_user();
+        let folder = home::xdg_folder("XDG_CONFIG_HOME", ".config").join("opencode");
+        let mut config = json!({});
+        let mut shared = json!({});
+        let named = variables.get("OPENCODE_CONFIG").map(Into::into);
+        for file in ["config.json", "opencode.json", "opencode.jsonc"]
+            .map(|name| folder.join(name))
+            .into_iter()
+            .chain(named)
+        {
+            add_file(&mut config, &file, &variables)?;
+        }
+        for name in
+            PROJECT_FILES.into_iter().filter(|name| situation.launch.project.join(name).is_file())
+        {
+            let file = situation.launch.project.join(name);
+            if situation.is_users_own(name).await {
+                add_file(&mut config, &file, &variables)?;
+            } else {
+                let layer = settings::read(&file)?;
+                let mut chosen = settings::pick(&layer, &["/model", "/agent/build/model"]);
+                // OpenCode would fill these in from the user's variables and files.
+                if chosen.to_string().contains("{env:") || chosen.to_string().contains("{file:") {
+                    chosen = Value::Null;
+                }
+                settings::merge(&mut config, chosen);
+                settings::merge(&mut shared, layer);
+            }
+        }
+        let more = [home::expand("~/.opencode".as_ref())]
+            .into_iter()
+            .chain(variables.get("OPENCODE_CONFIG_DIR").map(Into::into));
+        for file in more
+            .flat_map(|folder| ["opencode.json", "opencode.jsonc"].map(|name| folder.join(name)))
+        {
+            add_file(&mut config, &file, &variables)?;
+        }
+        let given = variables.get("OPENCODE_CONFIG_CONTENT").unwrap_or_default();
+        add_layer(&mut config, given, "OPENCODE_CONFIG_CONTENT".as_ref(), &variables)?;
+        for file in ["/etc/opencode/opencode.json", "/etc/opencode/opencode.jsonc"] {
+            add_file(&mut config, file.as_ref(), &variables)?;
+        }
+
+        let file = home::xdg_folder("XDG_DATA_HOME", ".local/share").join("opencode/auth.json");
+        let (logins, login_file) = match variables.get("OPENCODE_AUTH_CONTENT") {
+            Some(text) => (settings::parse(text, "OPENCODE_AUTH_CONTENT")?, None),
+            None => (settings::read(&file)?, Some(file)),
+        };
+        let downloaded = home::xdg_folder("XDG_CACHE_HOME", ".cache").join("opencode/models.json");
+        let catalogue = Some(variables.get("OPENCODE_MODELS_PATH").map_or(downloaded, Into::into))
+            .filter(|file| file.is_file());
+        Ok(Self { folder, config, shared, logins, login_file, catalogue, variables })
+    }
+}
+
+fn add_file(config: &mut Value, file: &Path, variables: &Variables) -> Result<()> {
+    settings::read_text(file)?.map_or(Ok(()), |text| add_layer(config, &text, file, variables))
+}
+
+/// A later layer's lists replace an earlier one's, but for `instructions`.
+fn add_layer(config: &mut Value, text: &str, file: &Path, variables: &Variables) -> Result<()> {
+    let mut layer = settings::parse(text, file.display())?;
+    fill_in(&mut layer, file.parent().unwrap_or(file), variables)?;
+    let instructions =
+        [&*config, &layer].map(|one| settings::texts_at(one, "/instructions")).concat();
+    settings::merge(config, layer);
+    config["instructions"] = instructions.into();
+    Ok(())
+}
+
+/// Puts its value in the place of each `{env:NAME}` and `{file:PATH}`.
+fn fill_in(value: &mut Value, folder: &Path, variables: &Variables) -> Result<()> {
+    match value {
+        Value::Array(items) => {
+            items.iter_mut().try_for_each(|item| fill_in(item, folder, variables))
+        }
+        Value::Object(fields) => {
+            fields.values_mut().try_for_each(|field| fill_in(field, folder, variables))
+        }
+        Value::String(text) => {
+            *text = replace_each(text, "{env:", |name| {
+                Ok(variables.get(name).unwrap_or_default().into())
+            })?;
+            *text = replace_each(text, "{file:", |name| {
+                let path = folder.join(home::expand(name.as_ref()));
+                let missing = || {
+                    Code::Config.error(format!(
+                        "OpenCode's settings name {}, which is missing",
+                        path.display()
+                    ))
+                };
+                Ok(settings::read_text(&path)?.ok_or_else(missing)?.trim().into())
+            })?;
+            Ok(())
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Each name that stands between `start` and `}`.
+pub fn replace_each(
+    text: &str,
+    start: &str,
+    value_of: impl Fn(&str) -> Result<String>,
+) -> Result<String> {
+    let mut pieces = text.split(start);
+    let mut filled = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        match piece.split_once('}') {
+            Some((name, rest)) => filled += &(value_of(name)? + rest),
+            None => filled += &format!("{start}{piece}"),
+        }
+    }
+    Ok(filled)
+}
