@@ -78,7 +78,16 @@ pub fn find(config: &Config, name: &str) -> Result<Recipe> {
     if let Some(agent) = added {
         recipe.env.extend(agent.env.clone());
         recipe.hosts.extend(agent.hosts.clone());
-        recipe.users_args.clone_from(&agent.args);
+        let mut args = agent.args.iter().cloned();
+        while let Some(argument) = args.next() {
+            match argument.strip_prefix("--model=") {
+                Some(model) => recipe.users_model = Some(model.into()),
+                None if argument == "--model" || argument == "-m" => {
+                    recipe.users_model = args.next()
+                }
+                None => recipe.users_args.push(argument),
+            }
+        }
         recipe.mcp_servers.clone_from(&agent.mcp_servers);
         for server in recipe.mcp_servers.values_mut() {
             for word in server.command.iter_mut().filter(|word| word.starts_with("~/")) {

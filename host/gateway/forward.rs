@@ -61,7 +61,7 @@ impl Forwarder {
             Err(Failure::NoCredential(error)) => {
                 let why = error.with_its_hint();
                 self.tell(Notice::Refused { refusal: Refusal::Login(why), is_urgent: true });
-                error_reply(StatusCode::UNAUTHORIZED, "the user's login could not be renewed")
+                await_the_end().await
             }
             Err(Failure::Unreachable(why)) => {
                 self.tell(Notice::Refused {
@@ -84,7 +84,7 @@ impl Forwarder {
         let model = self.screen_body(&head, path, &body)?;
         let mut call = None;
         if screen::is_paid(path) {
-            self.ask_to_spend(&model).await?;
+            self.ask_to_spend(&model).await;
             call = Some(self.ledger.begin(model, body.len()));
         }
 
@@ -110,7 +110,11 @@ impl Forwarder {
         // A CLI does without a side call that its provider lacks.
         if is_urgent || matches!(head.status.as_u16(), 401 | 403 | 429) {
             let refusal = Refusal::in_answer(head.status, &head.headers, &body);
+            let ends_the_run = is_urgent && refusal.is_final();
             self.tell(Notice::Refused { refusal, is_urgent });
+            if ends_the_run {
+                return await_the_end().await;
+            }
         }
         head.headers.remove(CONTENT_LENGTH);
         Ok(Response::from_parts(head, Either::Right(body.into())))
@@ -154,22 +158,27 @@ impl Forwarder {
         Ok(screen::model_in(&json, path))
     }
 
-    async fn ask_to_spend(&self, model: &str) -> Result<(), Failure> {
+    async fn ask_to_spend(&self, model: &str) {
         let (go_on, answer) = oneshot::channel();
         self.tell(Notice::Call {
             model: model.into(),
             has_price: self.ledger.has_price(model),
             go_on,
         });
-        answer.await.map_err(|_| {
-            Failure::Quiet(StatusCode::BAD_REQUEST, "this task may use the model no more")
-        })
+        if answer.await.is_err() {
+            await_the_end().await
+        }
     }
 
     fn tell(&self, notice: Notice) {
         // Nobody listens once the run has ended.
         let _ = self.notices.send(notice);
     }
+}
+
+/// A call that ends the run is never answered: at an error, Gemini CLI drops the turn from its conversation.
+async fn await_the_end<T>() -> T {
+    std::future::pending().await
 }
 
 /// Sends the call, and once more if its token is refused and another can be had. Also returns the tokens.

@@ -125,16 +125,21 @@ impl Gateway {
         self.forwarder.ledger.total()
     }
 
-    /// Cuts off the calls that are under way. A renewal is waited for, since its new token would be lost.
-    pub async fn close(&mut self) {
-        self.server.shutdown().await;
-        let settled = async {
-            let _idle = self.forwarder.calls.acquire_many(MAX_CALLS as u32).await;
+    /// A renewal that was cut short would lose its new token.
+    pub async fn await_renewals(&self) {
+        let renewals = async {
             for token in self.forwarder.routes.iter().flat_map(|(route, _)| route.tokens()) {
                 token.await_renewal().await;
             }
         };
-        tokio::time::timeout(RENEWAL_PATIENCE, settled).await.or_log("wait for a login's renewal");
+        tokio::time::timeout(RENEWAL_PATIENCE, renewals).await.or_log("wait for a login's renewal");
+    }
+
+    /// Cuts off the calls that are under way, and returns once they have been counted.
+    pub async fn close(&mut self) {
+        self.server.shutdown().await;
+        drop(self.forwarder.calls.acquire_many(MAX_CALLS as u32).await);
+        self.await_renewals().await;
     }
 }
 

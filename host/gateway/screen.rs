@@ -26,7 +26,6 @@ pub fn is_credential(name: &str) -> bool {
     is_secret_name(&name)
         || ["key", "x-goog-user-project"].contains(&name.as_str())
         || name.contains("method")
-        || name.starts_with("x-amz-")
 }
 
 /// Returns the name of a credential that is not the run's own pass.

@@ -71,7 +71,7 @@ impl Git {
     /// Whether any file of a commit holds this text.
     pub async fn mentions(&self, commit: &str, text: &str) -> Result<bool> {
         let mut command =
-            self.command(&["grep", "--quiet", "--fixed-strings", "--file=-", commit, "--"]);
+            self.command(&["grep", "--quiet", "--fixed-strings", "-f", "-", commit, "--"]);
         Ok(super::command::exchange(&mut command, Some(text.as_bytes())).await?.is_some())
     }
 

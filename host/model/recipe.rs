@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::HostPattern;
+use super::{HostPattern, Launch};
 
 /// How to start one local agent. `builtin/agents.toml` explains the fields.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -14,6 +14,8 @@ pub struct Recipe {
     pub description: String,
     pub cli: Option<Cli>,
     pub command: Vec<String>,
+    /// From the user's `args`, where it would clash with `--model`.
+    pub users_model: Option<String>,
     pub users_args: Vec<String>,
     pub mode_args: Vec<String>,
     pub research_args: Vec<String>,
@@ -98,6 +100,10 @@ impl Recipe {
     pub fn builtin_sources() -> impl Iterator<Item = (&'static str, &'static str)> {
         let sources = include_str!("../builtin/agents.toml").split("\n[[agent]]\n").skip(1);
         sources.map(|source| (source.split('"').nth(1).expect("the name comes first"), source))
+    }
+
+    pub fn model_for<'a>(&'a self, launch: &'a Launch) -> Option<&'a str> {
+        launch.options.model.as_deref().or(self.users_model.as_deref())
     }
 
     pub fn is_builtin(name: &str) -> bool {

@@ -24,7 +24,7 @@ pub fn placeholders(run: &RunContext, details: &Details) -> Result<Placeholders>
         ("channel", text(&run.folder.channel())?),
         ("home", text(&run.task_folder.home())?),
         ("tmp", text(&run.task_folder.tmp())?),
-        ("model", run.launch.options.model.clone().unwrap_or_default()),
+        ("model", run.spec.recipe.model_for(&run.launch).unwrap_or_default().into()),
         ("session", details.session.clone().unwrap_or_default()),
     ]))
 }
@@ -45,9 +45,7 @@ impl AgentCommand {
         std::os::unix::fs::symlink(crate::sys::process::own_program()?, &errand)
             .cannot_at("create", &errand)?;
 
-        let resumes = run.spec.message.is_some()
-            && details.session.is_some()
-            && !recipe.resume_args.is_empty();
+        let resumes = run.resumes(details);
         let prompt = match &run.spec.message {
             Some(message) if resumes => brief::reminder(message),
             _ => {
@@ -87,7 +85,7 @@ impl AgentCommand {
             ),
             setup.args.clone(),
             recipe.users_args.clone(),
-            filled(&recipe.model_args, launch.options.model.is_some()),
+            filled(&recipe.model_args, recipe.model_for(launch).is_some()),
             filled(&recipe.resume_args, resumes),
             filled(&recipe.last_args, true),
         ]

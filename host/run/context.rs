@@ -7,8 +7,8 @@ use crate::base::logging::OrLog;
 use crate::confine;
 use crate::disk::hidden::Hidden;
 use crate::model::{
-    Change, Ending, EventType, Launch, Recipe, RunPhase, RunSpec, RunTrigger, Task, TaskKey,
-    Trigger,
+    Change, Details, Ending, EventType, Launch, Recipe, RunPhase, RunSpec, RunTrigger, Task,
+    TaskKey, Trigger,
 };
 use crate::store::{RunFolder, Store, Survives};
 use crate::workspace::{Pool, Project};
@@ -68,6 +68,13 @@ impl<'a> RunContext<'a> {
     /// A check has the files that are hidden only for its agent's sake.
     pub fn project_for_a_check(&self) -> Result<Project> {
         project_hiding(self.store, &self.launch, &self.launch.hide)
+    }
+
+    /// Whether its agent goes on with a conversation of its own, and so is given only the new message.
+    pub fn resumes(&self, details: &Details) -> bool {
+        self.spec.message.is_some()
+            && details.session.is_some()
+            && !self.spec.recipe.resume_args.is_empty()
     }
 
     /// As it is stored now.

@@ -64,14 +64,25 @@ impl<'a> ModelAccess<'a> {
         std::future::pending().await
     }
 
-    /// Ends the calls that are under way, and stores all that was used.
-    pub async fn close(&mut self) -> Result<()> {
-        let Some(gateway) = &mut self.gateway else { return Ok(()) };
-        gateway.close().await;
+    /// Catches up, before the agent's processes are ended. A renewal's program would be among them.
+    pub async fn wind_down(&mut self) -> Result<()> {
+        if let Some(gateway) = &self.gateway {
+            gateway.await_renewals().await;
+        }
         while let Some(notice) =
             self.gateway.as_mut().and_then(|gateway| gateway.notices.try_recv().ok())
         {
-            self.heed(notice)?;
+            if !matches!(notice, Notice::Call { .. }) {
+                self.heed(notice)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Ends the calls that are under way, and stores all that was used.
+    pub async fn close(&mut self) -> Result<()> {
+        if let Some(gateway) = &mut self.gateway {
+            gateway.close().await;
         }
         self.store_usage()
     }

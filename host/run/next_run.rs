@@ -17,8 +17,17 @@ pub struct EndedRun<'a> {
     pub retries: u32,
     /// How long its agent had.
     pub time_used: Duration,
-    /// The model answered it, in a conversation that can be resumed.
-    pub can_resume: bool,
+    pub talk: Talk,
+}
+
+/// What became of a run's conversation with its model.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Talk {
+    /// The model never answered, or the agent keeps no conversation.
+    None,
+    Resumable,
+    /// The agent was to resume one, and exited without having found it.
+    Lost,
 }
 
 impl EndedRun<'_> {
@@ -28,7 +37,7 @@ impl EndedRun<'_> {
         match ending {
             Ending::UsageLimit { resets_at, .. } => {
                 let pause = Some(Pause::UntilReset((*resets_at)?));
-                let message = if self.can_resume {
+                let message = if self.talk == Talk::Resumable {
                     Some(brief::AFTER_LIMIT.into())
                 } else {
                     spec.message.clone()
@@ -36,11 +45,13 @@ impl EndedRun<'_> {
                 Some(NewRun { pause, ..NewRun::new(waiter, RunSpec { message, ..continued }) })
             }
             Ending::NoReport(Exit { exit_code: Some(0), .. })
-                if self.can_resume && !spec.was_reminded =>
+                if self.talk == Talk::Resumable && !spec.was_reminded =>
             {
                 let message = Some(brief::REPORT_MISSING.into());
                 Some(NewRun::new(waiter, RunSpec { message, was_reminded: true, ..continued }))
             }
+            // Its task has the conversation no more, so this one is given the whole brief.
+            Ending::NoReport(_) if self.talk == Talk::Lost => Some(NewRun::new(waiter, continued)),
             _ => self.with_feedback(waiter).or_else(|| self.retry(waiter)),
         }
     }

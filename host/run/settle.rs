@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::context::RunContext;
-use super::next_run::EndedRun;
+use super::next_run::{EndedRun, Talk};
 use super::{after_settlement, outputs};
 use crate::agent::transcript::Tally;
 use crate::base::error::Result;
@@ -53,7 +53,7 @@ pub fn settle(run: &RunContext, settlement: Settlement) -> Result<()> {
     let mut settled = Settled { exit, ..Settled::new(ending, Timestamp::now()) };
     let mut summary = ending.summary();
     let mut changes: Vec<_> = work.into_iter().map(Change::Work).collect();
-    let can_resume = read_transcript(run, &mut changes)?;
+    let talk = read_transcript(run, ending, &mut changes)?;
     if let Some(report) = reported.report() {
         changes.extend(changes_for(report));
         if ruling.is_some() {
@@ -79,7 +79,7 @@ pub fn settle(run: &RunContext, settlement: Settlement) -> Result<()> {
     let advanced =
         queue::enqueue(run.store, &run.spec.settings, Survives::PowerLoss, |writer, waiter| {
             let retries = run.launch.options.retries;
-            let ended = EndedRun { ending, spec: &run.spec, retries, time_used, can_resume };
+            let ended = EndedRun { ending, spec: &run.spec, retries, time_used, talk };
             let next = may_go_on.then(|| ended.next(waiter));
             let trigger = RunTrigger::Settle { settled, summary, next: next.flatten() };
             writer.advance(run.task_key, Trigger::Run(run.id.clone(), trigger), &changes)
@@ -105,8 +105,7 @@ fn changes_for(report: &FinalReport) -> Vec<Change> {
 }
 
 /// Adds the conversation's id, and what the gateway could not count, from an agent whose output tells them.
-/// Returns whether the model answered in a conversation that can be resumed.
-fn read_transcript(run: &RunContext, changes: &mut Vec<Change>) -> Result<bool> {
+fn read_transcript(run: &RunContext, ending: &Ending, changes: &mut Vec<Change>) -> Result<Talk> {
     let recipe = &run.spec.recipe;
     let used = |usage| Change::Usage(usage, run.launch.budget_id.clone());
     if recipe.lines.is_empty() {
@@ -114,7 +113,7 @@ fn read_transcript(run: &RunContext, changes: &mut Vec<Change>) -> Result<bool> 
         changes.extend(
             (recipe.has_model && run.folder.brief().exists()).then(|| used(Usage::default())),
         );
-        return Ok(false);
+        return Ok(Talk::None);
     }
     let details = run.task()?.details;
     let mut tally = Tally::default();
@@ -127,15 +126,19 @@ fn read_transcript(run: &RunContext, changes: &mut Vec<Change>) -> Result<bool> 
     let usage = match run.store.usage_of_run(&run.id)? {
         Some(counted) => Usage { cost_usd: counted.cost_usd.or(said.cost_usd), ..counted },
         None if said.tokens() > 0 => said,
+        None if run.resumes(&details) && matches!(ending, Ending::NoReport(_)) => {
+            changes.push(Change::Session(None));
+            return Ok(Talk::Lost);
+        }
         // Gemini CLI cannot resume a conversation in which the model never answered.
-        None => return Ok(false),
+        None => return Ok(Talk::None),
     };
     changes.push(used(usage));
-    let has_session = tally.session.is_some();
-    if has_session {
-        let conversation =
-            if tally.conversation == Usage::default() { before } else { tally.conversation };
-        changes.extend([Change::Session(tally.session), Change::ConversationUsage(conversation)]);
+    if tally.session.is_none() {
+        return Ok(Talk::None);
     }
-    Ok(has_session)
+    let conversation =
+        if tally.conversation == Usage::default() { before } else { tally.conversation };
+    changes.extend([Change::Session(tally.session), Change::ConversationUsage(conversation)]);
+    Ok(Talk::Resumable)
 }

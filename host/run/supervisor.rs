@@ -123,9 +123,7 @@ async fn see_through(run: &RunContext<'_>, mut equipment: Equipment<'_>) -> Resu
     let end = run_agent(run, &mut equipment, &mut sandbox).await;
     let time_used = launched.elapsed();
     let Equipment { mut model, mut executor, .. } = equipment;
-    // A renewal that is under way has to finish before its program is ended with the rest.
-    let closed = model.close().await;
-    executor.warnings.extend(closed.err().map(|error| error.to_string()));
+    let wound_down = model.wind_down().await;
     let ending = match end {
         Ok(AgentEnd::Stored) => None,
         Ok(AgentEnd::Unreported(ending @ (Ending::NoReport(_) | Ending::TimedOut(_)))) => {
@@ -139,6 +137,8 @@ async fn see_through(run: &RunContext<'_>, mut equipment: Equipment<'_>) -> Resu
         .extend(model.warnings.iter().map(|warning| executor.secrets.hide(warning).into()));
     let ended = ending.clone().map_or(Ok(()), |ending| run.end(ending));
     let exit = executor.end_processes().await;
+    let counted = wound_down.and(model.close().await);
+    executor.warnings.extend(counted.err().map(|error| error.to_string()));
     if let Some(
         ending @ (Ending::UsageLimit { .. } | Ending::BadLogin(_) | Ending::OverBudget(_)),
     ) = ending

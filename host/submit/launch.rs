@@ -100,7 +100,10 @@ impl Errand {
             }
         };
         launch.links.extend(resolved.links.iter().cloned());
-        launch.instructions_from.clone_from(&resolved.pull_request_base);
+        let named_base =
+            launch.payload["base"].as_str().and_then(|base| resolved.revisions.get(base));
+        launch.instructions_from =
+            resolved.default_branch.as_ref().map(|default| named_base.unwrap_or(default).clone());
         launch.named_files.clone_from(&resolved.project_files);
         take_named_commands(&mut launch, spec, &resolved);
         self.start_from_earlier_work(&mut launch, &mut resolved, from, request).await?;

@@ -195,7 +195,7 @@ async fn resolve_pull_request(
     let number =
         number.map_err(|_| Code::InvalidInput.error("it takes a pull request's number"))?;
     let (head, default_branch) = Git::at(project)?.fetch_pull_request(number).await?;
-    resolved.pull_request_base = Some(default_branch.clone());
+    resolved.default_branch = Some(default_branch.clone());
     resolved.revisions.insert("HEAD".into(), default_branch);
     resolved.links.push(format!("pr:{number}"));
     set_head(resolved, &head)?;

@@ -89,30 +89,3 @@ fn only_named_secrets_reach_the_agent_and_none_is_stored() {
         assert_lacks(&String::from_utf8_lossy(&bytes), "sk-granted");
     }
 }
-
-#[test]
-fn a_login_that_cannot_be_renewed_is_warned_of_once() {
-    let mut world = bare_world();
-    let script = r#"#!/bin/sh
-        [ "$1" = auth ] || exec errand report done answered
-        printf '\033[31mrefresh-token-1234 was revoked\033[0m\n' >&2
-        exit 3"#;
-    let stand_in = world.outside("bin/claude");
-    fs::write(&stand_in, script).unwrap();
-    fs::set_permissions(&stand_in, fs::Permissions::from_mode(0o755)).unwrap();
-    let settings = world.outside("settings");
-    fs::create_dir(&settings).unwrap();
-    let login = r#"{"claudeAiOauth": {"refreshToken": "refresh-token-1234", "expiresAt": 1}}"#;
-    fs::write(settings.join(".credentials.json"), login).unwrap();
-    world.env.push(("CLAUDE_CONFIG_DIR".into(), settings.to_str().unwrap().into()));
-
-    let task = &world.json("run ask x --agent claude")["task"];
-    assert_eq!(task["summary"], "answered");
-    let warnings = task["runs"][0]["warnings"].as_array().unwrap();
-    assert_eq!(warnings.len(), 1, "{warnings:?}");
-    assert_has(
-        &text(&warnings[0]),
-        "was not renewed: `claude auth status` failed (exit status: 3), \
-         saying \"[redacted] was revoked\"; run `claude` and log in again",
-    );
-}

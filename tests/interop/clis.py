@@ -4,6 +4,8 @@ import pytest
 from conftest import write
 
 CLIS = ["claude", "codex", "gemini", "opencode"]
+UNCOMPRESSED = "features.enable_request_compression=false"
+QUIET = ["CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1", "OPENCODE_DISABLE_MODELS_FETCH=1"]
 each_cli = pytest.mark.parametrize("cli", CLIS)
 
 
@@ -17,7 +19,9 @@ def connect(world, cli, steps, *flags):
         write(world.home, {".codex/config.toml": codex_config(model, 'env_key = "MOCK_KEY"')})
     elif cli == "gemini":
         world.env |= {"GOOGLE_GEMINI_BASE_URL": model.url, "GEMINI_API_KEY": "dummy-key"}
-        write(world.home, {".gemini/settings.json": {"model": {"name": "gemini-2.5-flash"}}})
+        settings = {"security": {"auth": {"selectedType": "gemini-api-key"}}}
+        settings["model"] = {"name": "gemini-2.5-flash"}
+        write(world.home, {".gemini/settings.json": settings})
     else:
         assert cli == "opencode", f"{cli} has no settings here"
         world.env["MOCK_KEY"] = "dummy-key"
@@ -29,6 +33,24 @@ def connect(world, cli, steps, *flags):
         config = {"model": "mock/usual", "provider": {"mock": provider}}
         write(world.home, {".config/opencode/opencode.json": config})
     return model
+
+
+def alone(world, cli, code=0):
+    """Runs the CLI as its user would, without errand."""
+    commands = {
+        "claude": "claude --print go",
+        "codex": f"codex exec -c analytics.enabled=false -c {UNCOMPRESSED} go",
+        "gemini": "gemini --skip-trust --approval-mode yolo --prompt go",
+        "opencode": "opencode run --title go go",
+    }
+    if cli == "opencode":
+        # Or it waits for the npm registry.
+        installed = {"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}}
+        files = {"package-lock.json": installed, "node_modules/.package-lock.json": {}}
+        write(world.home / ".config/opencode", files)
+        if (world.project / ".opencode").exists():
+            write(world.project / ".opencode", files)
+    return world.run(["env", *QUIET, *commands[cli].split()], code)
 
 
 def codex_config(model, auth):

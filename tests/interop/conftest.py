@@ -73,7 +73,9 @@ class World:
             **({"stdin": subprocess.DEVNULL} if "input" not in options else {}),
             **options,
         )
-        assert done.returncode == code, f"{argv}\n{done.stdout[-4000:]}\n{done.stderr[-4000:]}"
+        assert code in (done.returncode, None), (
+            f"{argv}\n{done.stdout[-4000:]}\n{done.stderr[-4000:]}"
+        )
         return done
 
     def git(self, words):

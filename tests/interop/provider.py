@@ -10,6 +10,7 @@ from urllib.parse import parse_qsl
 
 import mock_model
 import trustme
+from conftest import Model
 
 HOUR = 3600
 
@@ -31,7 +32,14 @@ class Provider(mock_model.Server):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.authority = trustme.CA()
         self.spent = []
+        self.refused = []
+        # What else it takes for a credential, as the start of a header's value.
+        self.keys = ()
+        self.workspace_origin = "NO_CONSTRAINT"
         self.issue(-HOUR)
+
+    def entries(self):
+        return Model(self.url, self.log).entries()
 
     def issue(self, seconds):
         self.access = jwt(f"access-token-{len(self.spent)}", seconds)
@@ -67,6 +75,14 @@ class Handler(mock_model.Handler):
             Handler(inner, self.client_address, self.server)
 
     def do_GET(self):
+        if self.path.endswith("/accounts/check"):
+            account = {"id": "account", "workspace_backend_origin": self.server.workspace_origin}
+            account["account_routing_override"] = "NO_CONSTRAINT"
+            return self.send_json(200, {"accounts": [account]})
+        if self.path.endswith("/whoami"):
+            account = {"chatgpt_account_id": "account", "chatgpt_plan_type": "plus"}
+            account |= {"chatgpt_user_id": "user", "chatgpt_account_is_fedramp": False}
+            return self.send_json(200, account | {"email": "test@example.com"})
         # This answer makes Codex give up on WebSockets at once.
         self.fail(426 if self.headers["Upgrade"] else 404, "not mocked")
 
@@ -75,11 +91,15 @@ class Handler(mock_model.Handler):
             text = self.rfile.read(int(self.headers["Content-Length"])).decode()
             form = json.loads(text) if text.startswith("{") else dict(parse_qsl(text))
             return self.send_json(*self.server.exchange(form["refresh_token"]))
-        is_current = any(value.endswith(self.server.access) for value in self.headers.values())
+        is_current = any(
+            value.endswith(self.server.access) or value.startswith(self.server.keys)
+            for value in self.headers.values()
+        )
         if is_current and not self.path.endswith(("/tokeninfo", ":loadCodeAssist")):
             return super().do_POST()
-        self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         if not is_current:
+            self.server.refused.append((self.headers, body))
             return self.fail(401, "the access token has expired")
         account = {"currentTier": {"id": "standard-tier"}, "cloudaicompanionProject": "project"}
         return self.send_json(200, account | {"expires_in": HOUR, "scope": ""})

@@ -22,6 +22,8 @@ apt_install strace:strace git-lfs:git-lfs git-crypt:git-crypt cmake:cmake make:m
     "$plugins/maven-clean-plugin:libmaven-clean-plugin-java" \
     "$plugins/maven-compiler-plugin:libmaven-compiler-plugin-java" \
     "$plugins/maven-resources-plugin:libmaven-resources-plugin-java"
+# OpenCode's skills, and the keyring.
+apt_install rg:ripgrep dbus-daemon:dbus-daemon gnome-keyring-daemon:gnome-keyring secret-tool:libsecret-tools
 install_go
 fill uv conda_packages uv=0.12.21
 fill interop-crates crates itoa@1.0.15
@@ -40,4 +42,4 @@ exec "${offline[@]}" \
     env -i PATH="$(dirname "$(command -v node)"):$(dirname "$(command -v git)"):/usr/bin:/bin" \
     RUST_SYSROOT="$(rustc --print sysroot)" RUSTUP="$(command -v rustup)" \
     ERRAND="$errand" TOOLS="$build_cache" PYTHONDONTWRITEBYTECODE=1 "${property_settings[@]}" \
-    "$build_cache/interop/bin/pytest" -q -p no:cacheprovider "$here" "$@"
+    "$build_cache/interop/bin/pytest" -q -p no:cacheprovider --numprocesses 2 "$here" "$@"

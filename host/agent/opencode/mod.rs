@@ -39,7 +39,7 @@ struct OpenCode {
 pub async fn set_up(situation: &Situation<'_>, setup: &mut Setup) -> Result<Variables> {
     let opencode = OpenCode::load(situation).await?;
     let providers = opencode.providers(situation.recipe).await?;
-    let choice = opencode.choose(situation.launch.options.model.as_deref(), &providers)?;
+    let choice = opencode.choose(situation.recipe.model_for(situation.launch), &providers)?;
     opencode.connect(&choice, situation.gateway, setup).await?;
     setup.add_settings(
         CONFIG,

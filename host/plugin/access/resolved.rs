@@ -16,8 +16,8 @@ pub struct Resolved {
     pub revisions: HashMap<String, String>,
     /// A pull request's commit, which stands in for HEAD and the working tree.
     pub head: Option<String>,
-    /// The commit that the pull request is to be merged into.
-    pub pull_request_base: Option<String>,
+    /// With a pull request, the commit of its remote's default branch.
+    pub default_branch: Option<String>,
     pub links: Vec<String>,
     /// Those of the named files that are in the project, relative to it.
     pub project_files: Vec<String>,

@@ -1,5 +1,6 @@
 //! A private errand and a git project for each test.
 
+pub mod model;
 mod outcome;
 pub mod peer;
 mod process;
