@@ -123,6 +123,11 @@ impl Ending {
         self.into()
     }
 
+    /// Whether the agent is stopped because its next call to the model cannot be made.
+    pub fn is_from_the_gateway(&self) -> bool {
+        matches!(self, Self::UsageLimit { .. } | Self::BadLogin(_) | Self::OverBudget(_))
+    }
+
     pub fn report(&self) -> Option<&FinalReport> {
         match self {
             Self::Done(report) | Self::Blocker(report) => Some(report),

@@ -229,6 +229,11 @@ impl<'a> Executor<'a> {
         }
     }
 
+    /// For an agent that is waiting for its model. Asked to stop, Gemini CLI would drop its whole turn.
+    pub async fn kill_processes(&mut self) {
+        self.reaper.kill_all().await;
+    }
+
     /// Ends every process of the command, and returns once its last output is in the log.
     pub async fn end_processes(&mut self) -> Exit {
         if !self.reaper.end_all().await {

@@ -53,9 +53,10 @@ impl Reaper {
 
     /// TERM, a grace period, then KILL. Returns false if something could not be killed.
     pub async fn end_all(&mut self) -> bool {
-        if self.signal_all(&[Signal::TERM, Signal::CONT], TERM_GRACE).await {
-            return true;
-        }
+        self.signal_all(&[Signal::TERM, Signal::CONT], TERM_GRACE).await || self.kill_all().await
+    }
+
+    pub async fn kill_all(&mut self) -> bool {
         for _ in 0..KILL_ROUNDS {
             if self.signal_all(&[Signal::KILL], KILL_ROUND).await {
                 return true;

@@ -339,12 +339,14 @@ def test_a_call_to_bedrock_is_signed_as_the_aws_sdk_signs_it(world, provider):
     )
     request.context["timestamp"] = headers["x-amz-date"]
     signer = SigV4Auth(Credentials("AKIDOWN", KEY), "bedrock", "eu-west-1")
+    signer.headers_to_sign = lambda request: request.headers
     signer.payload = lambda _: call["sha256"]
     signature = signer.signature(
         signer.string_to_sign(request, signer.canonical_request(request)), request
     )
     assert headers["authorization"].endswith(f"Signature={signature}")
-    assert world.json("task get last")["task"]["usage"]["cost_usd"] == pytest.approx(2 * 35e-6)
+    calls = len(provider.log.read_text().splitlines())
+    assert world.json("task get last")["task"]["usage"]["output_tokens"] == 5 * calls
 
 
 @pytest.mark.parametrize("cli", ["claude", "gemini"])
