@@ -37,6 +37,7 @@ pub struct Recipe {
     pub lines: Vec<LineRule>,
     pub install: Option<String>,
     pub has_model: bool,
+    pub must_be_killed: bool,
     /// The user's own commands are run as written, braces and all.
     pub placeholders: bool,
     #[serde(with = "crate::base::duration")]

@@ -229,7 +229,7 @@ impl<'a> Executor<'a> {
         }
     }
 
-    /// For an agent that is waiting for its model. Asked to stop, Gemini CLI would drop its whole turn.
+    /// With no grace period.
     pub async fn kill_processes(&mut self) {
         self.reaper.kill_all().await;
     }

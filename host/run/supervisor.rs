@@ -136,14 +136,13 @@ async fn see_through(run: &RunContext<'_>, mut equipment: Equipment<'_>) -> Resu
         .warnings
         .extend(model.warnings.iter().map(|warning| executor.secrets.hide(warning).into()));
     let ended = ending.clone().map_or(Ok(()), |ending| run.end(ending));
-    let stopped = ending.filter(Ending::is_from_the_gateway);
-    if stopped.is_some() {
+    if ending.is_some() && run.spec.recipe.must_be_killed {
         executor.kill_processes().await;
     }
     let exit = executor.end_processes().await;
     let counted = wound_down.and(model.close().await);
     executor.warnings.extend(counted.err().map(|error| error.to_string()));
-    if let Some(ending) = stopped {
+    if let Some(ending) = ending.filter(Ending::is_from_the_gateway) {
         executor.log(&ending.summary()).or_log("say in the log why the agent was stopped");
     }
     agent::clear_home(&run.task_folder.home(), &run.spec.recipe);
