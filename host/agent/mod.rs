@@ -15,6 +15,7 @@ mod renewal;
 mod settings;
 mod setup;
 pub mod transcript;
+mod trust;
 mod users_program;
 mod vertex;
 
@@ -23,6 +24,7 @@ use std::time::Duration;
 pub use home::{clear_home, fill_home};
 pub use placeholders::Placeholders;
 pub use program::{joined_search_path, locate, locate_program, search_path, version};
+pub use renewal::await_renewals;
 use serde::{Deserialize, Serialize};
 pub use setup::{Setup, Situation};
 

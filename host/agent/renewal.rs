@@ -8,6 +8,7 @@ use std::time::Duration;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
+use tokio::sync::RwLock;
 
 use super::Setup;
 use crate::base::error::{Code, IoContext, Result};
@@ -18,6 +19,13 @@ const MARGIN: SignedDuration = SignedDuration::from_secs(300);
 /// How long a token that could not be renewed is used before the next try.
 const RETRY_GAP: SignedDuration = SignedDuration::from_secs(20);
 const REWRITE_TIME: Duration = Duration::from_millis(200);
+
+static UNDER_WAY: RwLock<()> = RwLock::const_new(());
+
+/// Call this before exiting: a renewal that was cut short would lose its new token. Each has a time limit.
+pub async fn await_renewals() {
+    drop(UNDER_WAY.write().await);
+}
 
 /// A login as it is saved now.
 pub struct Saved {
@@ -89,7 +97,9 @@ async fn current<L: SavedLogin>(login: Arc<L>, refused: Option<String>) -> Resul
     if let Some(token) = usable(&before) {
         return Ok(token);
     }
+    let under_way = UNDER_WAY.read().await;
     let renewal = login.renew(&before, is_refused(&before)).await;
+    drop(under_way);
     let after = read_whole(&*login).await?;
     // One that is due may still work for minutes.
     let for_now = |token| Fetched { good_until: Timestamp::now() + RETRY_GAP, ..token };

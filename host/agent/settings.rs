@@ -9,6 +9,9 @@ use crate::base::error::{Code, Result};
 use crate::base::text;
 use crate::disk::home;
 
+/// Of the objects and lists in a file with comments, and so of their depth.
+const MAX_NESTING: usize = 2000;
+
 /// The variables that a CLI would have: the user's, and those that its own files add.
 #[derive(Clone)]
 pub struct Variables(pub HashMap<String, String>);
@@ -60,8 +63,17 @@ pub fn parse(json: &str, name: impl std::fmt::Display) -> Result<Value> {
     if json.trim().is_empty() {
         return Ok(json!({}));
     }
-    // The strict parser is far quicker, and some of these files are megabytes long.
-    serde_json::from_str(json).or_else(|_| json5::from_str(json)).map_err(|_| unparsable(name))
+    // The strict parser is far quicker, and the other has no limit on depth.
+    let lenient = || {
+        Some(json)
+            .filter(|json| json.matches(['[', '{']).count() <= MAX_NESTING)
+            .and_then(|json| json5::from_str(json).ok())
+    };
+    serde_json::from_str(json)
+        .ok()
+        .or_else(lenient)
+        .filter(Value::is_object)
+        .ok_or_else(|| unparsable(name))
 }
 
 /// It does not quote the text, which may be a credential.
@@ -144,6 +156,14 @@ pub fn remove_where(value: &mut Value, is_unwanted: &impl Fn(&str) -> bool) {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn what_is_no_object_or_is_too_deep_is_refused() {
+        assert!(parse("{a: 1, // Mine\n}", "").is_ok());
+        for text in ["[]", "<<<<<<< HEAD", &"[".repeat(500_000)] {
+            assert!(parse(text, "").is_err());
+        }
+    }
 
     #[test]
     fn only_what_is_listed_is_picked() {

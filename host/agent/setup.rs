@@ -9,11 +9,14 @@ use super::instructions::Source;
 use super::settings::{self, Variables};
 use super::{claude, codex, gemini, opencode};
 use crate::base::error::{Code, Error, Result};
+use crate::base::secrets::Secrets;
 use crate::base::text::matches_name;
 use crate::disk::hidden::Hidden;
 use crate::gateway::{Address, Route};
 use crate::git::Git;
 use crate::model::{Cli, HostPattern, Launch, Price, Recipe};
+
+const MAX_FILE_BYTES: usize = 128 << 20;
 
 /// What the answer depends on, besides the user's own files and variables.
 pub struct Situation<'a> {
@@ -40,6 +43,7 @@ pub struct Setup {
     /// By their path in the private home. The recipe's own settings go over these.
     pub settings: BTreeMap<String, Value>,
     pub files: BTreeMap<String, Vec<u8>>,
+    file_bytes: usize,
     /// Those that the CLI knows, by model.
     pub prices: BTreeMap<String, Price>,
     /// What the user should know.
@@ -60,6 +64,7 @@ impl Setup {
         for route in &setup.routes {
             setup.secrets.extend(route.load_credentials().await?);
         }
+        setup.hide_secrets_in_files();
         let is_direct = setup.routes.is_empty();
         for (name, value) in variables.0 {
             let is_named = situation.recipe.env.iter().any(|pattern| matches_name(pattern, &name));
@@ -69,6 +74,16 @@ impl Setup {
             }
         }
         Ok(setup)
+    }
+
+    /// Instructions can import, and skills can hold, whatever file has a key.
+    fn hide_secrets_in_files(&mut self) {
+        let mut secrets = Secrets::from_environment();
+        self.secrets.iter().for_each(|secret| secrets.add(secret));
+        let secrets = secrets.distinctive();
+        for bytes in self.files.values_mut() {
+            secrets.hide_in_stream(bytes);
+        }
     }
 
     /// Adds a route to the model, and returns the base URL that leads to it.
@@ -105,9 +120,26 @@ impl Setup {
         settings::merge(self.settings.entry(file.into()).or_default(), settings);
     }
 
+    /// Counts these bytes, if they fit. Links can make a project's instructions as large as it likes.
+    pub(super) fn has_room_for(&mut self, bytes: usize) -> bool {
+        let was_full = self.is_full();
+        self.file_bytes += bytes;
+        if self.is_full() && !was_full {
+            self.notes.push(format!(
+                "instructions and skills past {} MiB were left out",
+                MAX_FILE_BYTES >> 20
+            ));
+        }
+        !self.is_full()
+    }
+
+    pub(super) fn is_full(&self) -> bool {
+        self.file_bytes > MAX_FILE_BYTES
+    }
+
     /// Adds a paragraph to a file of instructions.
     pub(super) fn append(&mut self, file: &str, text: &str) {
-        if !text.trim().is_empty() {
+        if !text.trim().is_empty() && self.has_room_for(text.len()) {
             self.files
                 .entry(file.into())
                 .or_default()
@@ -119,14 +151,16 @@ impl Setup {
 impl Situation<'_> {
     /// The project's instructions: the base's for a pull request, and otherwise the user's own tree.
     pub(super) fn project(&self) -> Result<Source> {
-        match &self.launch.instructions_from {
-            Some(commit) => Ok(Source::commit(
-                Git::at(&self.launch.project)?,
-                commit,
-                Hidden::new(&self.launch.hide)?,
-            )),
-            None => self.users_tree(),
-        }
+        self.project_without(&[])
+    }
+
+    pub(super) fn project_without(&self, names: &[&str]) -> Result<Source> {
+        let more = names.iter().map(ToString::to_string);
+        let hidden = Hidden::new(&Vec::from_iter(self.launch.hide.iter().cloned().chain(more)))?;
+        Ok(match &self.launch.instructions_from {
+            Some(commit) => Source::commit(Git::at(&self.launch.project)?, commit, hidden),
+            None => Source::project(&self.launch.project, hidden),
+        })
     }
 
     pub(super) fn users_tree(&self) -> Result<Source> {
@@ -136,30 +170,8 @@ impl Situation<'_> {
     pub(super) fn is_pull_request(&self) -> bool {
         self.launch.instructions_from.is_some()
     }
-
-    /// Whether a file of the user's tree is theirs alone. Any other may have come with a stranger's branch.
-    pub(super) async fn is_users_own(&self, path: &str) -> bool {
-        let project = &self.launch.project;
-        let Ok(git) = Git::at(project) else { return false };
-        // Behind a link, or in a submodule, a tracked file goes by another name.
-        let top = path.split('/').next().unwrap_or(path);
-        let is_plain =
-            project.join(path).canonicalize().is_ok_and(|real| real == project.join(path));
-        is_plain
-            && git
-                .tracked(&[top])
-                .await
-                .is_ok_and(|tracked| !tracked.iter().any(|name| name == path || name == top))
-    }
 }
 
 pub(super) fn no_login(why: impl Into<String>, fix: impl Into<String>) -> Error {
     Code::AuthRequired.error(why).hint(fix)
-}
-
-/// For a file that git tracks, and that would have the CLI use another provider or login than the user's own.
-pub(super) fn chosen_by_the_project(file: &str, setting: &str, fix: &str) -> Error {
-    Code::Denied
-        .error(format!("the project's {file} sets {setting}, and a file that comes with a project may not choose where it is sent"))
-        .hint(format!("if you want that provider, {fix}"))
 }

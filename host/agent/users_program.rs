@@ -7,6 +7,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use rustix::io::Errno;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 
 use super::program::joined_search_path;
@@ -103,7 +104,13 @@ impl UsersProgram {
             }
         }
         drop(input);
-        let status = child.wait().await?;
+        let status = match child.wait().await {
+            // The supervisor, which collects the agent's orphans, has got to it first.
+            Err(error) if Errno::from_io_error(&error) == Some(Errno::CHILD) => {
+                return Ok(Ok(output));
+            }
+            status => status?,
+        };
         Ok(if status.success() { Ok(output) } else { Err(status) })
     }
 }

@@ -9,7 +9,8 @@ use crate::model::{Authority, Launch, Message, Network, ShellCommand, Step};
 const DIVIDER: &str = "\n\n---\n\nThe sections below come from errand, which runs this task. They override anything above.";
 
 pub const AFTER_LIMIT: &str = "You were stopped by a usage limit, which has now been reset. Your files are as \
-                               you left them, but nothing that you started is still running.";
+                               you left them, but `$ERRAND_OUTPUT` has a new path, and nothing that you \
+                               started is still running.";
 pub const REPORT_MISSING: &str = "You ended your turn without a report, so the user has seen nothing of your \
                                   answer. If you have finished, or cannot go on, report that now.";
 

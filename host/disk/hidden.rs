@@ -19,6 +19,7 @@ const SECRET_NAMES: &[&str] = &[
     "credentials.json",
     ".credentials.json",
     "credentials.toml",
+    "settings.local.json",
 ];
 const SECRET_STARTS: &[&str] = &["id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"];
 const SECRET_ENDINGS: &[&str] =

@@ -9,7 +9,8 @@ use bytes::Bytes;
 use http_body_util::{BodyExt, Either, Full, Limited};
 use hyper::body::{Body, Frame, Incoming};
 use hyper::header::{
-    CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, HeaderValue, SET_COOKIE, TRANSFER_ENCODING, UPGRADE,
+    CONNECTION, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, HeaderValue, LOCATION, SET_COOKIE,
+    TRANSFER_ENCODING, UPGRADE,
 };
 use hyper::http::request::Parts;
 use hyper::{Request, Response, StatusCode};
@@ -18,6 +19,7 @@ use serde_json::json;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 
 use super::ledger::{Call, Ledger};
+use super::request_body::{RequestBody, without_surrogates};
 use super::{Notice, Refusal, Route, screen};
 use crate::base::error::Error;
 use crate::base::secrets::Secrets;
@@ -60,13 +62,13 @@ impl Forwarder {
             }
             Err(Failure::NoCredential(error)) => {
                 let why = error.with_its_hint();
-                self.tell(Notice::Refused { refusal: Refusal::Login(why), is_urgent: true });
+                self.tell(Notice::Refused { refusal: Refusal::Login(why), ends_the_run: true });
                 await_the_end().await
             }
             Err(Failure::Unreachable(why)) => {
                 self.tell(Notice::Refused {
                     refusal: Refusal::Other(why.clone()),
-                    is_urgent: false,
+                    ends_the_run: false,
                 });
                 error_reply(StatusCode::BAD_GATEWAY, &why)
             }
@@ -81,37 +83,36 @@ impl Forwarder {
         let body = body
             .map_err(|_| Failure::Quiet(StatusCode::PAYLOAD_TOO_LARGE, "the request is too large"))?
             .to_bytes();
-        let model = self.screen_body(&head, path, &body)?;
+        let read = self.screen_body(&head, &body)?;
+        let model = screen::model_in(path).or(read.model).unwrap_or_default();
         let mut call = None;
         if screen::is_paid(path) {
             self.ask_to_spend(&model).await;
-            call = Some(self.ledger.begin(model, body.len()));
+            call = Some(self.ledger.begin(model.clone(), read.text_bytes));
         }
 
-        let (answer, used) = match send(route, client, &head, path, body).await {
+        let sent = match send(route, client, &head, path, body).await {
             Ok((answer, _)) if answer.status().is_success() => {
                 return Ok(pass_on(answer, call, permit));
             }
-            Ok(refused) => refused,
-            Err(failure) => {
-                call.map(Call::cost_nothing);
-                return Err(failure);
-            }
+            unanswered => unanswered,
         };
-        let is_urgent = call.map(Call::cost_nothing).is_some();
+        let is_paid = call.is_some();
+        if let Some(call) = call {
+            call.cost_nothing();
+        }
+        let (answer, secrets) = sent?;
         let (mut head, body) = answer.into_parts();
         let body = Limited::new(body, MAX_ERROR_BYTES).collect().await.map(|body| body.to_bytes());
         // A provider may quote the credential that it refuses.
-        let mut secrets = Secrets::default();
-        used.iter()
-            .chain(route.headers.iter().chain(&route.query).map(|(_, value)| value))
-            .for_each(|secret| secrets.add(secret));
         let body = secrets.hide(&String::from_utf8_lossy(&body.unwrap_or_default())).into_owned();
         // A CLI does without a side call that its provider lacks.
-        if is_urgent || matches!(head.status.as_u16(), 401 | 403 | 429) {
+        if is_paid || matches!(head.status.as_u16(), 401 | 403 | 429) {
             let refusal = Refusal::in_answer(head.status, &head.headers, &body);
-            let ends_the_run = is_urgent && refusal.is_final();
-            self.tell(Notice::Refused { refusal, is_urgent });
+            let is_optional =
+                matches!(refusal, Refusal::Limit { .. }) && route.can_do_without(&model);
+            let ends_the_run = is_paid && refusal.is_final() && !is_optional;
+            self.tell(Notice::Refused { refusal, ends_the_run });
             if ends_the_run {
                 return await_the_end().await;
             }
@@ -148,14 +149,19 @@ impl Forwarder {
         )))
     }
 
-    /// Returns the model that the call names.
-    fn screen_body(&self, head: &Parts, path: &str, body: &[u8]) -> Result<String, Failure> {
-        let json = screen::parse_body(&head.headers, body)
-            .ok_or_else(|| Failure::Forbidden("a call that is not plain JSON".into()))?;
-        if !self.allows_the_web && screen::reaches_the_web(&json) {
-            return Err(Failure::Forbidden("a call that has the provider reach the web".into()));
+    fn screen_body(&self, head: &Parts, bytes: &[u8]) -> Result<RequestBody, Failure> {
+        let body =
+            RequestBody::read(bytes).or_else(|| RequestBody::read(&without_surrogates(bytes)));
+        let body = body.filter(|_| !head.headers.contains_key(CONTENT_ENCODING));
+        let body =
+            body.ok_or_else(|| Failure::Forbidden("a call that is not plain JSON".into()))?;
+        match body.web_use.as_ref().filter(|_| !self.allows_the_web) {
+            Some(what) => Err(Failure::Forbidden(format!(
+                "a call with {}, since the provider could reach the web for it",
+                one_line(what, 60)
+            ))),
+            None => Ok(body),
         }
-        Ok(screen::model_in(&json, path))
     }
 
     async fn ask_to_spend(&self, model: &str) {
@@ -181,14 +187,14 @@ async fn await_the_end<T>() -> T {
     std::future::pending().await
 }
 
-/// Sends the call, and once more if its token is refused and another can be had. Also returns the tokens.
+/// Sends the call, and once more if its token is refused and another can be had. Also returns the secrets that went with it.
 async fn send(
     route: &Route,
     client: &Client,
     head: &Parts,
     path: &str,
     body: Bytes,
-) -> Result<(Response<reqwest::Body>, Vec<String>), Failure> {
+) -> Result<(Response<reqwest::Body>, Secrets), Failure> {
     let url = route.url_for(path, head.uri.query());
     let host = url.host_str().unwrap_or_default().to_owned();
     let unreachable =
@@ -200,6 +206,17 @@ async fn send(
             request.map_err(|error| unreachable(error.to_string()))?.into_parts();
         onward.headers = screen::onward_headers(&head.headers);
         let used = route.sign(&mut onward, &body).await.map_err(Failure::NoCredential)?;
+        let mut secrets = Secrets::default();
+        let added = onward
+            .headers
+            .iter()
+            .filter(|(name, value)| value.is_sensitive() || screen::is_credential(name.as_str()));
+        let added = added
+            .filter_map(|(_, value)| value.to_str().ok())
+            .map(|value| value.trim_start_matches("Bearer "));
+        added
+            .chain(route.query.iter().map(|(_, value)| value.as_str()))
+            .for_each(|secret| secrets.add(secret));
         let request = client.request(onward.method, url.clone()).headers(onward.headers);
         let request = if body.is_empty() { request } else { request.body(body.clone()) };
         let mut answer = Response::from(
@@ -214,11 +231,11 @@ async fn send(
             }
         }
         if !is_renewed {
-            for own in [CONNECTION, TRANSFER_ENCODING, SET_COOKIE] {
+            for own in [CONNECTION, TRANSFER_ENCODING, SET_COOKIE, LOCATION] {
                 answer.headers_mut().remove(own);
             }
             *answer.version_mut() = head.version;
-            return Ok((answer, used));
+            return Ok((answer, secrets));
         }
     }
 }

@@ -102,7 +102,7 @@ impl Drop for Call {
         entries.ended = entries.ended.into_iter().chain(usage).reduce(Usage::plus);
         let notice = error.map_or(Notice::Answered, |error| {
             let refusal = Refusal::in_answer(StatusCode::OK, &HeaderMap::new(), &error.to_string());
-            Notice::Refused { refusal, is_urgent: true }
+            Notice::Refused { ends_the_run: refusal.is_final(), refusal }
         });
         // Nobody listens once the run has ended.
         let _ = self.ledger.notices.send(notice);

@@ -10,6 +10,7 @@ mod ledger;
 mod meter;
 mod prices;
 mod refusal;
+mod request_body;
 mod route;
 mod screen;
 mod token;
@@ -18,7 +19,6 @@ use std::collections::BTreeMap;
 use std::io;
 use std::net::{Ipv4Addr, TcpListener};
 use std::sync::Arc;
-use std::time::Duration;
 
 pub use cloud::Cloud;
 use forward::Forwarder;
@@ -38,7 +38,6 @@ use crate::model::{HostPattern, Price, Usage};
 const MAX_CONNECTIONS: usize = 64;
 /// Each may hold a whole request in memory, and may pass a budget once.
 const MAX_CALLS: usize = 8;
-const RENEWAL_PATIENCE: Duration = Duration::from_secs(30);
 
 /// Where a gateway will be. It takes no call until it is opened.
 pub struct Address {
@@ -85,8 +84,8 @@ pub enum Notice {
     Call { model: String, has_price: bool, go_on: oneshot::Sender<()> },
     /// A call has ended, and the model had answered it.
     Answered,
-    /// `is_urgent` says that a call to the model itself was refused, not one on the side.
-    Refused { refusal: Refusal, is_urgent: bool },
+    /// The provider refused a call, or could not be reached. If that `ends_the_run`, the agent is not told.
+    Refused { refusal: Refusal, ends_the_run: bool },
     /// The gateway turned this call away.
     TurnedAway(String),
 }
@@ -125,21 +124,10 @@ impl Gateway {
         self.forwarder.ledger.total()
     }
 
-    /// A renewal that was cut short would lose its new token.
-    pub async fn await_renewals(&self) {
-        let renewals = async {
-            for token in self.forwarder.routes.iter().flat_map(|(route, _)| route.tokens()) {
-                token.await_renewal().await;
-            }
-        };
-        tokio::time::timeout(RENEWAL_PATIENCE, renewals).await.or_log("wait for a login's renewal");
-    }
-
     /// Cuts off the calls that are under way, and returns once they have been counted.
     pub async fn close(&mut self) {
         self.server.shutdown().await;
         drop(self.forwarder.calls.acquire_many(MAX_CALLS as u32).await);
-        self.await_renewals().await;
     }
 }
 

@@ -5,6 +5,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 use crate::base::duration;
+use crate::base::secrets::Secrets;
 use crate::base::text::one_line;
 use crate::model::Ending;
 
@@ -24,6 +25,18 @@ const SPENT: &[&str] = &[
     "spending cap",
     "limit: 0,",
     "insufficient_g1_credits",
+];
+
+/// Not every provider answers a bad login with a 401.
+const BAD_LOGIN: &[&str] = &[
+    "api_key_invalid",
+    "incorrect api key",
+    "invalid api key",
+    "authentication failed",
+    "token has been revoked",
+    "token revoked",
+    "security token included in the request",
+    "token has expired",
 ];
 
 #[derive(Clone, Debug, PartialEq)]
@@ -52,7 +65,9 @@ impl Refusal {
         let said = format!("its provider answered {}: {}", status.as_u16(), one_line(message, 400));
         let words = body.to_lowercase();
         let is_limited = status == StatusCode::TOO_MANY_REQUESTS;
-        if status == StatusCode::UNAUTHORIZED || words.contains("api_key_invalid") {
+        let names_the_login = matches!(status.as_u16(), 400 | 403)
+            && BAD_LOGIN.iter().any(|word| words.contains(word));
+        if status == StatusCode::UNAUTHORIZED || names_the_login {
             return Self::Login(said);
         }
         let reset = if is_limited {
@@ -77,6 +92,14 @@ impl Refusal {
             None if words.contains("usage_limit_reached") => Self::Limit { said, resets_at: None },
             None => Self::Other(said),
         }
+    }
+
+    pub fn hide(&mut self, secrets: &Secrets) {
+        let (Self::Limit { said, .. }
+        | Self::BriefLimit { said, .. }
+        | Self::Login(said)
+        | Self::Other(said)) = self;
+        *said = secrets.hide(said).into_owned();
     }
 
     /// Whether the CLI would get nowhere by trying again.
@@ -195,6 +218,8 @@ mod tests {
             (400, "Your credit balance is too low", "spent"),
             (400, r#"{"details":[{"reason":"API_KEY_INVALID"}]}"#, "login"),
             (401, "", "login"),
+            (403, "OAuth token has been revoked", "login"),
+            (403, "no access to this model", "other"),
             (429, "<html>", "other"),
         ] {
             assert_eq!(kind(status, &[], body), expected, "{body}");

@@ -5,7 +5,7 @@ use hyper::header::{HeaderName, HeaderValue};
 use hyper::http::request::Parts;
 use url::Url;
 
-use super::{Cloud, Token};
+use super::{Cloud, Token, screen};
 use crate::base::error::{Code, Result};
 use crate::config::web_url;
 
@@ -19,6 +19,8 @@ pub struct Route {
     /// The user's own, which the agent is not shown, since any of them may be a secret.
     pub headers: Vec<(String, String)>,
     pub query: Vec<(String, String)>,
+    /// Part of the name of a model whose usage limit does not stop the CLI.
+    pub optional_model: Option<&'static str>,
 }
 
 #[derive(Clone)]
@@ -40,6 +42,7 @@ impl Route {
             credentials: Vec::new(),
             headers: Vec::new(),
             query: Vec::new(),
+            optional_model: None,
         })
     }
 
@@ -59,7 +62,13 @@ impl Route {
     /// Gets each credential now, so that one that cannot be had is known before an agent starts.
     /// Returns their values.
     pub async fn load_credentials(&self) -> Result<Vec<String>> {
-        let mut values = Vec::new();
+        let own = self
+            .headers
+            .iter()
+            .chain(&self.query)
+            .filter(|(name, _)| screen::is_credential(name.trim()));
+        let mut values: Vec<_> =
+            own.map(|(_, value)| value.trim().trim_start_matches("Bearer ").into()).collect();
         for credential in &self.credentials {
             match credential {
                 Credential::Bearer(token) | Credential::Header(_, token) => {
@@ -73,7 +82,7 @@ impl Route {
 
     pub(super) fn allows(&self, method: &Method, path: &str) -> bool {
         let decoded = percent_encoding::percent_decode_str(path).decode_utf8_lossy();
-        let goes_up = decoded.split(['/', '\\']).any(|name| name == ".." || name == ".");
+        let goes_up = decoded.split('/').any(|name| name == ".." || name == ".");
         let call = format!("{method} {path}");
         let matches = |pattern: &String| {
             let (patterns, names) = (pattern.split('/'), call.split('/'));
@@ -85,7 +94,11 @@ impl Route {
                     None => pattern == name,
                 })
         };
-        !goes_up && !decoded.contains([';', '?', '#']) && self.calls.iter().any(matches)
+        !goes_up && !decoded.contains([';', '?', '#', '\\']) && self.calls.iter().any(matches)
+    }
+
+    pub(super) fn can_do_without(&self, model: &str) -> bool {
+        self.optional_model.is_some_and(|name| model.contains(name))
     }
 
     pub(super) fn url_for(&self, path: &str, query: Option<&str>) -> Url {
@@ -155,6 +168,7 @@ mod tests {
             "/m/..%2Ffiles/x",
             "/m/a%3Fb/x",
             "//m/a/x",
+            "/m/a\\b/x",
         ] {
             assert!(!route.allows(&Method::POST, path), "{path}");
         }

@@ -52,10 +52,6 @@ impl Token {
         Ok(self.get_besides(Some(refused.into())).await? != refused)
     }
 
-    pub(super) async fn await_renewal(&self) {
-        drop(self.latest.lock().await);
-    }
-
     async fn get_besides(&self, refused: Option<String>) -> Result<String> {
         let mut latest = self.latest.clone().lock_owned().await;
         if let Some(Fetched { value, good_until }) = &*latest

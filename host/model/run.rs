@@ -151,7 +151,11 @@ pub struct RunSpec {
     pub checks_failed: u32,
     /// The agent has been told once already that it ended its turn without a report.
     pub was_reminded: bool,
-    /// Of the timeout, by the runs that this one merely continues.
+    /// How many runs before it, in a row, met a usage limit before the model had answered once.
+    pub limits_in_a_row: u32,
+    /// The id of the run that it merely continues, after a usage limit or to be reminded.
+    pub continues: Option<String>,
+    /// Of the timeout, by the runs that it continues.
     pub time_used: Duration,
 }
 

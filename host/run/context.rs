@@ -32,9 +32,14 @@ pub fn workspace_project(store: &Store, task: &Task, launch: &Launch) -> Result<
 
 /// The patterns of the files that the agent does not get.
 pub fn hidden_from(agent: &Recipe, launch: &Launch) -> Vec<String> {
+    [launch.hide.clone(), hidden_for_the_cli(agent, launch)].concat()
+}
+
+/// Those that its CLI would load, and must not.
+pub fn hidden_for_the_cli(agent: &Recipe, launch: &Launch) -> Vec<String> {
     let of_pull_request =
         if launch.instructions_from.is_some() { &agent.hide_of_pull_requests[..] } else { &[] };
-    [&launch.hide, &agent.hide, of_pull_request].concat()
+    [&agent.hide, of_pull_request].concat()
 }
 
 fn project_hiding(store: &Store, launch: &Launch, hidden: &[String]) -> Result<Project> {
@@ -42,6 +47,7 @@ fn project_hiding(store: &Store, launch: &Launch, hidden: &[String]) -> Result<P
         root: launch.project.clone(),
         hidden: Hidden::new(hidden)?,
         can_mount: confine::namespaces().is_ok(),
+        is_confined: !launch.options.unconfined,
         pool: Pool::in_store(store.dir()),
     })
 }

@@ -36,9 +36,7 @@ pub async fn finish(run: &RunContext<'_>, finisher: Finisher<'_, '_>) -> Result<
         }
         Finisher::Recovery => (None, None),
     };
-    let secrets = executor
-        .as_ref()
-        .map_or_else(Secrets::from_environment, |executor| executor.secrets.clone());
+    let secrets = executor.as_ref().map(|executor| executor.secrets.clone());
     let phase = run.phase()?;
     let done = match phase.ending() {
         Some(Ending::Done(report)) => Some(report),
@@ -51,7 +49,7 @@ pub async fn finish(run: &RunContext<'_>, finisher: Finisher<'_, '_>) -> Result<
         tokio::time::sleep(SAVE_PATIENCE).await;
     };
     let saved = tokio::select! {
-        saved = put_away(run, workspace, summary, &secrets) => saved,
+        saved = put_away(run, workspace, summary, secrets.as_ref()) => saved,
         () = patience => {
             Err(Code::Interrupted.error("it was cancelled while git was slow to save it"))
         }
@@ -76,7 +74,7 @@ pub async fn finish(run: &RunContext<'_>, finisher: Finisher<'_, '_>) -> Result<
     };
     // Git writes the patch while the delivery goes on.
     let (delivered, patch) =
-        tokio::join!(delivery, saving::write_patch(run.store, &task, &secrets));
+        tokio::join!(delivery, saving::write_patch(run.store, &task, secrets.as_ref()));
     delivered?;
     match patch {
         Ok(patch) => settlement.patch = patch,
@@ -108,7 +106,7 @@ async fn put_away(
     run: &RunContext<'_>,
     workspace: Option<Workspace>,
     summary: Option<&str>,
-    secrets: &Secrets,
+    secrets: Option<&Secrets>,
 ) -> Result<Option<Found>> {
     let folder = &run.task_folder;
     if run.launch.authority == Authority::Research || !folder.may_hold_work() {

@@ -1,8 +1,9 @@
 //! The supervisor's side of the model gateway: it stores what is used, keeps the budget, and names a refusal.
 
 use super::context::RunContext;
-use crate::agent::Setup;
+use crate::agent::{self, Setup};
 use crate::base::error::Result;
+use crate::base::secrets::Secrets;
 use crate::gateway::{Address, Gateway, Notice, Refusal, Terms};
 use crate::model::{Change, Ending, EventType, HostPattern, Network, Usage};
 
@@ -15,6 +16,7 @@ pub struct ModelAccess<'a> {
     /// Until the agent starts, so that set-up cannot use it.
     unopened: Option<(Address, Terms)>,
     gateway: Option<Gateway>,
+    secrets: Secrets,
     stored: Option<Usage>,
     /// Unless the model has answered since.
     last_refusal: Option<Refusal>,
@@ -23,7 +25,12 @@ pub struct ModelAccess<'a> {
 
 impl<'a> ModelAccess<'a> {
     /// Takes the routes out of `setup`. An agent without any gets no gateway.
-    pub fn new(run: &'a RunContext<'a>, address: Option<Address>, setup: &mut Setup) -> Self {
+    pub fn new(
+        run: &'a RunContext<'a>,
+        address: Option<Address>,
+        setup: &mut Setup,
+        secrets: Secrets,
+    ) -> Self {
         let address = address.filter(|_| !setup.routes.is_empty());
         let mut prices = std::mem::take(&mut setup.prices);
         prices.extend(run.spec.settings.prices.clone());
@@ -39,6 +46,7 @@ impl<'a> ModelAccess<'a> {
                 .collect(),
             unopened: address.map(|address| (address, terms)),
             gateway: None,
+            secrets,
             stored: None,
             last_refusal: None,
             warnings: Vec::new(),
@@ -46,6 +54,10 @@ impl<'a> ModelAccess<'a> {
     }
 
     pub fn open(&mut self) -> Result<()> {
+        if self.unopened.is_none() && self.run.spec.recipe.cli.is_some() {
+            // What it will use is not known, unless it says so at its end.
+            self.run.record(EventType::RunUsage, vec![Change::Usage(Usage::default(), None)])?;
+        }
         self.gateway = self
             .unopened
             .take()
@@ -66,9 +78,7 @@ impl<'a> ModelAccess<'a> {
 
     /// Catches up, before the agent's processes are ended. A renewal's program would be among them.
     pub async fn wind_down(&mut self) -> Result<()> {
-        if let Some(gateway) = &self.gateway {
-            gateway.await_renewals().await;
-        }
+        agent::await_renewals().await;
         while let Some(notice) =
             self.gateway.as_mut().and_then(|gateway| gateway.notices.try_recv().ok())
         {
@@ -116,12 +126,13 @@ impl<'a> ModelAccess<'a> {
                 ending => return Ok(ending),
             },
             Notice::Answered => self.last_refusal = None,
-            Notice::Refused { refusal, is_urgent } => {
+            Notice::Refused { mut refusal, ends_the_run } => {
+                refusal.hide(&self.secrets);
                 self.last_refusal = Some(refusal.clone());
-                return Ok((is_urgent && refusal.is_final()).then(|| refusal.into()));
+                return Ok(ends_the_run.then(|| refusal.into()));
             }
             Notice::TurnedAway(call) => {
-                let warning = format!("the model gateway refused {call}");
+                let warning = format!("the model gateway refused {}", self.secrets.hide(&call));
                 if self.warnings.len() < MAX_WARNINGS && !self.warnings.contains(&warning) {
                     self.warnings.push(warning);
                 }

@@ -9,8 +9,9 @@ use std::path::{Path, PathBuf};
 use super::credentials;
 use crate::base::error::{IoContext, Result};
 use crate::base::secrets::Secrets;
-use crate::model::{Artifact, Body, Part, PartKind, Settings};
-use crate::store::{MAX_INLINE_BYTES, NewBodies};
+use crate::disk::private;
+use crate::model::{Artifact, Body, Part, PartKind, Settings, TaskKey};
+use crate::store::{MAX_INLINE_BYTES, NewBodies, Store};
 
 /// How much of the small files is held in memory. The rest go to the store as files.
 const MEMORY_BUDGET: u64 = 16 << 20;
@@ -130,6 +131,25 @@ pub fn collect(
         outputs.warnings.truncate(MAX_WARNINGS);
     }
     outputs
+}
+
+/// Gives a run the output files of the one that it continues, which may be half written.
+pub fn put_back(store: &Store, task: TaskKey, earlier_run: &str, root: &Path) -> Result<()> {
+    let artifacts = store.artifacts_of_run(task, earlier_run)?;
+    for artifact in artifacts
+        .iter()
+        .filter(|artifact| ![Artifact::PATCH, Artifact::RESULT].contains(&&*artifact.id))
+    {
+        let path = root.join(&artifact.id);
+        private::create_dir(path.parent().unwrap_or(root))?;
+        for part in &artifact.parts {
+            store
+                .content(&part.body)?
+                .copy(0, u64::MAX, &mut private::append(&path)?)
+                .cannot_at("write", &path)?;
+        }
+    }
+    Ok(())
 }
 
 /// The artifact that shows a task's changes.

@@ -5,7 +5,7 @@ use std::ops::ControlFlow::{self, Break, Continue};
 use tokio::time::Instant;
 
 use super::check_trial::{self, cannot_start, unstartable};
-use super::context::{RunContext, hidden_from};
+use super::context::{RunContext, hidden_for_the_cli};
 use super::executor::{CommandEnd, Executor, Script};
 use super::sandbox::Sandbox;
 use crate::base::error::{Code, IoContext, Result};
@@ -88,8 +88,7 @@ async fn get_ready(
     }
     let mut notes = brief::workspace_notes(&add_notes(run, sandbox)?);
     if let Some(workspace) = &sandbox.workspace {
-        let mut hidden =
-            hidden_from(&run.spec.recipe, &run.launch).split_off(run.launch.hide.len());
+        let mut hidden = hidden_for_the_cli(&run.spec.recipe, &run.launch);
         hidden.retain(|name| workspace.tracks_any_named(name));
         notes += &brief::hidden_files(&hidden);
     }

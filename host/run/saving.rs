@@ -14,13 +14,14 @@ use crate::store::{NewBodies, Store, Survives};
 use crate::workspace::{Found, Saving, Workspace};
 
 /// Saves the work, and gives the checkout back. `summary` is the agent's, if it said that it was done.
+/// Only the run's own supervisor has its `secrets`, and so can find that a credential is gone.
 pub async fn save(
     store: &Store,
     task: &Task,
     launch: &Launch,
     mut workspace: Workspace,
     summary: Option<&str>,
-    secrets: &Secrets,
+    secrets: Option<&Secrets>,
 ) -> Result<Found> {
     let work = task.work();
     let title = task.title.as_deref().unwrap_or_default();
@@ -38,8 +39,10 @@ pub async fn save(
     let (found, changes) = workspace.save(&saving).await?;
 
     let holds_credential = match &found.result {
+        Some(_) if secrets.is_none() && work.holds_credential => true,
         Some(result) => {
-            credentials::are_in_history(secrets, &launch.project, saving.base, result).await?
+            let secrets = secrets.cloned().unwrap_or_else(Secrets::from_environment);
+            credentials::are_in_history(&secrets, &launch.project, saving.base, result).await?
         }
         None => false,
     };
@@ -78,10 +81,10 @@ pub async fn save(
 pub(super) async fn write_patch(
     store: &Store,
     task: &Task,
-    secrets: &Secrets,
+    secrets: Option<&Secrets>,
 ) -> Result<Option<PathBuf>> {
     let Some(project) = &task.project else { return Ok(None) };
-    if !task.work().has_patch() {
+    if !task.work().has_patch() || (secrets.is_none() && task.work().holds_credential) {
         return Ok(None);
     }
     let folder = TaskFolder::of(store, &task.id);
@@ -92,6 +95,7 @@ pub(super) async fn write_patch(
     let mut file = private::open(&path)?;
     Saved::write_patch(project, task.work(), &file).await?;
     if let Some(base) = &task.work().base_commit {
+        let secrets = &secrets.cloned().unwrap_or_else(Secrets::from_environment);
         credentials::hide_in_file(
             &credentials::added_in(&mut file, secrets, project, base).await?,
             &path,
@@ -104,7 +108,7 @@ pub(super) async fn write_patch(
 pub async fn store_patch(store: &Store, task: &Task) -> Result<()> {
     let mut bodies = NewBodies::new(store, &model::new_id());
     let mut changes = Vec::new();
-    if let Some(path) = write_patch(store, task, &Secrets::from_environment()).await? {
+    if let Some(path) = write_patch(store, task, None).await? {
         changes.push(Change::Artifact(outputs::patch_artifact(&mut bodies, &path)?));
     }
     store.write(Survives::Kill, |writer| {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::context::RunContext;
-use super::next_run::{EndedRun, Talk};
+use super::next_run::{Conversation, EndedRun};
 use super::{after_settlement, outputs};
 use crate::agent::transcript::Tally;
 use crate::base::error::Result;
@@ -32,8 +32,8 @@ pub struct Settlement {
     pub work: Vec<WorkChange>,
     /// A file with the task's changes.
     pub patch: Option<PathBuf>,
-    /// What to take out of the agent's output files.
-    pub secrets: Secrets,
+    /// What to take out of the agent's output files, if more is known than the environment's.
+    pub secrets: Option<Secrets>,
     /// From the launch to the agent's end.
     pub time_used: Duration,
     /// Only the run's own supervisor has the environment that another run would need.
@@ -53,7 +53,7 @@ pub fn settle(run: &RunContext, settlement: Settlement) -> Result<()> {
     let mut settled = Settled { exit, ..Settled::new(ending, Timestamp::now()) };
     let mut summary = ending.summary();
     let mut changes: Vec<_> = work.into_iter().map(Change::Work).collect();
-    let talk = read_transcript(run, ending, &mut changes)?;
+    let conversation = read_transcript(run, ending, &mut changes)?;
     if let Some(report) = reported.report() {
         changes.extend(changes_for(report));
         if ruling.is_some() {
@@ -70,7 +70,12 @@ pub fn settle(run: &RunContext, settlement: Settlement) -> Result<()> {
         Some(Err(error)) => warnings.push(error.to_string()),
         None => {}
     }
-    let outputs = outputs::collect(&mut bodies, &run.folder.output(), &run.spec.settings, &secrets);
+    let outputs = outputs::collect(
+        &mut bodies,
+        &run.folder.output(),
+        &run.spec.settings,
+        &secrets.unwrap_or_else(Secrets::from_environment),
+    );
     warnings.extend(outputs.warnings);
     changes.extend(outputs.artifacts.into_iter().map(Change::Artifact));
     changes.push(Change::Tail(plain::tail(run.folder.path(), &run.spec.recipe.lines)));
@@ -79,7 +84,8 @@ pub fn settle(run: &RunContext, settlement: Settlement) -> Result<()> {
     let advanced =
         queue::enqueue(run.store, &run.spec.settings, Survives::PowerLoss, |writer, waiter| {
             let retries = run.launch.options.retries;
-            let ended = EndedRun { ending, spec: &run.spec, retries, time_used, talk };
+            let ended =
+                EndedRun { id: &run.id, ending, spec: &run.spec, retries, time_used, conversation };
             let next = may_go_on.then(|| ended.next(waiter));
             let trigger = RunTrigger::Settle { settled, summary, next: next.flatten() };
             writer.advance(run.task_key, Trigger::Run(run.id.clone(), trigger), &changes)
@@ -105,7 +111,11 @@ fn changes_for(report: &FinalReport) -> Vec<Change> {
 }
 
 /// Adds the conversation's id, and what the gateway could not count, from an agent whose output tells them.
-fn read_transcript(run: &RunContext, ending: &Ending, changes: &mut Vec<Change>) -> Result<Talk> {
+fn read_transcript(
+    run: &RunContext,
+    ending: &Ending,
+    changes: &mut Vec<Change>,
+) -> Result<Conversation> {
     let recipe = &run.spec.recipe;
     let used = |usage| Change::Usage(usage, run.launch.budget_id.clone());
     if recipe.lines.is_empty() {
@@ -113,7 +123,7 @@ fn read_transcript(run: &RunContext, ending: &Ending, changes: &mut Vec<Change>)
         changes.extend(
             (recipe.has_model && run.folder.brief().exists()).then(|| used(Usage::default())),
         );
-        return Ok(Talk::None);
+        return Ok(Conversation::Unanswered);
     }
     let details = run.task()?.details;
     let mut tally = Tally::default();
@@ -124,21 +134,21 @@ fn read_transcript(run: &RunContext, ending: &Ending, changes: &mut Vec<Change>)
     let before = if is_resumed { details.conversation_usage } else { Usage::default() };
     let said = tally.usage(before);
     let usage = match run.store.usage_of_run(&run.id)? {
+        Some(unknown) if unknown.input_tokens.is_none() && said.tokens() > 0 => said,
         Some(counted) => Usage { cost_usd: counted.cost_usd.or(said.cost_usd), ..counted },
-        None if said.tokens() > 0 => said,
         None if run.resumes(&details) && matches!(ending, Ending::NoReport(_)) => {
             changes.push(Change::Session(None));
-            return Ok(Talk::Lost);
+            return Ok(Conversation::Lost);
         }
         // Gemini CLI cannot resume a conversation in which the model never answered.
-        None => return Ok(Talk::None),
+        None => return Ok(Conversation::Unanswered),
     };
     changes.push(used(usage));
     if tally.session.is_none() {
-        return Ok(Talk::None);
+        return Ok(Conversation::Unanswered);
     }
     let conversation =
         if tally.conversation == Usage::default() { before } else { tally.conversation };
     changes.extend([Change::Session(tally.session), Change::ConversationUsage(conversation)]);
-    Ok(Talk::Resumable)
+    Ok(Conversation::Resumable)
 }

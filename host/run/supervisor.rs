@@ -13,7 +13,7 @@ use super::policy::Policy;
 use super::reports::Reports;
 use super::sandbox::Sandbox;
 use super::settle::{Settlement, settle};
-use super::{command, prepare};
+use super::{command, outputs, prepare};
 use crate::agent::{self, Setup, Situation};
 use crate::base::error::{Code, Error, Result};
 use crate::base::logging::OrLog;
@@ -49,7 +49,10 @@ pub async fn supervise(
     match run.unless_cancelled(async { equip(&run, controls?).await }).await {
         Some(Ok(equipment)) => see_through(&run, equipment).await,
         Some(Err(error)) => settle_unlaunched(&run, start_failed(&error)),
-        None => settle_unlaunched(&run, Ending::Cancelled),
+        None => {
+            agent::await_renewals().await;
+            settle_unlaunched(&run, Ending::Cancelled)
+        }
     }
 }
 
@@ -78,6 +81,9 @@ async fn equip<'a>(run: &'a RunContext<'a>, controls: Controls) -> Result<Equipm
     for folder in [&run.folder.channel(), &run.folder.output(), &home, &run.task_folder.tmp()] {
         private::create_dir(folder)?;
     }
+    if let Some(earlier) = &run.spec.continues {
+        outputs::put_back(run.store, run.task_key, earlier, &run.folder.output())?;
+    }
     let recipe = &run.spec.recipe;
     let gateway = recipe.cli.map(|_| Address::reserve()).transpose()?;
     let mut setup = match &gateway {
@@ -93,8 +99,8 @@ async fn equip<'a>(run: &'a RunContext<'a>, controls: Controls) -> Result<Equipm
     for secret in &setup.secrets {
         secrets.add(secret);
     }
-    let executor = Executor::new(run, controls, Policy::new(run)?, secrets)?;
-    Ok(Equipment { model: ModelAccess::new(run, gateway, &mut setup), setup, executor })
+    let executor = Executor::new(run, controls, Policy::new(run)?, secrets.clone())?;
+    Ok(Equipment { model: ModelAccess::new(run, gateway, &mut setup, secrets), setup, executor })
 }
 
 async fn set_up_cli(run: &RunContext<'_>, situation: &Situation<'_>) -> Result<Setup> {
@@ -132,9 +138,7 @@ async fn see_through(run: &RunContext<'_>, mut equipment: Equipment<'_>) -> Resu
         Ok(AgentEnd::Unreported(ending)) => Some(ending),
         Err(error) => Some(start_failed(&error)),
     };
-    executor
-        .warnings
-        .extend(model.warnings.iter().map(|warning| executor.secrets.hide(warning).into()));
+    executor.warnings.append(&mut model.warnings);
     let ended = ending.clone().map_or(Ok(()), |ending| run.end(ending));
     if ending.is_some() && run.spec.recipe.must_be_killed {
         executor.kill_processes().await;

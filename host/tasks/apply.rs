@@ -2,7 +2,6 @@
 
 use crate::app::Errand;
 use crate::base::error::{Code, Error, Result};
-use crate::base::secrets::Secrets;
 use crate::git::Git;
 use crate::model::{Authority, Change, Launch, Saved, Task, TaskKey, Trigger};
 use crate::run::{self, TaskFolder, saving};
@@ -104,15 +103,7 @@ impl Errand {
         let save = async {
             let workspace = folder.reopen(&project, task.work()).await?;
             let workspace = workspace.ok_or_else(|| no_changes(&task))?;
-            saving::save(
-                store,
-                &task,
-                launch,
-                workspace,
-                summary.as_deref(),
-                &Secrets::from_environment(),
-            )
-            .await
+            saving::save(store, &task, launch, workspace, summary.as_deref(), None).await
         };
         save.await.map_err(|error| {
             let place = format!("it is still in {}", folder.unsaved_work().display());

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use super::apply::no_changes;
 use crate::app::Errand;
-use crate::base::error::{IoContext, Result};
+use crate::base::error::{Code, IoContext, Result};
 use crate::base::secrets::Secrets;
 use crate::git::Git;
 use crate::model::{Artifact, Authority, Saved, Task, TaskKey};
@@ -47,6 +47,9 @@ impl Errand {
         let stored = store.artifact(task.key, None, Artifact::PATCH)?;
         match (stored.and_then(|patch| patch.parts.into_iter().next()), &task.project) {
             (Some(part), _) => store.bytes(&part.body),
+            (None, _) if task.work().holds_credential => Err(Code::Denied
+                .error("its changes hold one of your credentials, so they are not shown")
+                .hint("`git diff` on its ref shows them whole")),
             (None, Some(project)) if !task.is_remote() => {
                 let file = scratch_file()?;
                 Saved::write_patch(project, task.work(), &file).await?;

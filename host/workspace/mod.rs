@@ -78,7 +78,15 @@ pub struct Project {
     pub hidden: Hidden,
     /// Without mounts, a workspace lies at a path of its own, and all that is lent is copied.
     pub can_mount: bool,
+    pub is_confined: bool,
     pub pool: Pool,
+}
+
+impl Project {
+    /// Unconfined, its tools could obey a file that another user has left in `/var/tmp`.
+    fn is_moved_out(&self) -> bool {
+        !self.can_mount && self.is_confined
+    }
 }
 
 pub struct Workspace {
@@ -176,7 +184,7 @@ impl Workspace {
         let (sources, checkout) = if is_in_use {
             folder.bring_files_back()?;
             let mut checkout = Checkout::open(&folder.checkout())?;
-            if !project.can_mount {
+            if project.is_moved_out() {
                 checkout.move_out();
             }
             (source::load(project, commit).await?.0, checkout)
@@ -297,7 +305,7 @@ async fn arrange_checkout(
     let take = async { project.pool.take(project, &folder.checkout()) };
     let ((sources, wanted), mut checkout) =
         tokio::try_join!(biased; source::load(project, commit), take)?;
-    if !project.can_mount {
+    if project.is_moved_out() {
         checkout.move_out();
     }
     checkout.arrange(wanted)?;

@@ -99,6 +99,6 @@ fn project_key(project: &Path) -> String {
 /// Without mounts, neither is one from an earlier week: after a crash it would lie unguarded in
 /// `/var/tmp`, where systems remove files that are a month old.
 fn name_start(project: &Project) -> String {
-    let week = if project.can_mount { 0 } else { *WEEK };
+    let week = if project.is_moved_out() { *WEEK } else { 0 };
     format!("{}-{}-{week}-", project_key(&project.root), key_of(&boot::id()))
 }

@@ -4,6 +4,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import gateway
 import growth
 import local
 import remote
@@ -11,7 +12,7 @@ import server
 import workspace
 from harness import Bench, Disk, Row, Sample
 
-ROWS = [*workspace.ROWS, *remote.ROWS, *local.ROWS, *server.ROWS, *growth.ROWS]
+ROWS = [*workspace.ROWS, *remote.ROWS, *local.ROWS, *server.ROWS, gateway.gateway, *growth.ROWS]
 
 
 def show(sample: Sample | Disk) -> str:

@@ -85,3 +85,17 @@ fn it_is_taken_out_of_every_output_file() {
         "[redacted]\n[redacted]\n[redacted]"
     );
 }
+
+#[test]
+fn a_recovery_that_does_not_know_the_credential_still_holds_the_work() {
+    let mut world = world();
+    world.implement("cp local b", "").exits(83);
+    world.bot(&format!("errand report note again; {HANG}"));
+    let task = world.start("task reply last More");
+    world.await_event(&task, "run.progress");
+    world.env.clear();
+    kill(world.processes_with("supervise")[0], rustix::process::Signal::KILL);
+    world.errand("task wait last").exits(80);
+    world.errand("task apply last").fails(77, "hold one of your credentials");
+    assert_lacks(&world.errand("task diff last").stdout, TOKEN);
+}

@@ -145,3 +145,29 @@ fn mcp_servers_and_arguments_are_checked_when_the_config_is_read() {
         world.errand("agent list").fails(78, cause);
     }
 }
+
+#[test]
+fn a_key_in_the_project_s_local_settings_is_used_and_cannot_be_read() {
+    let mut world = World::with_user();
+    let script = r#"call; errand report done "=$(cat .claude/settings.local.json ~/.claude/CLAUDE.md | grep -c local-key)""#;
+    let provider = world.claude(script, answer);
+    world.user_commits("mkdir .claude; echo @.claude/settings.local.json > CLAUDE.md; echo '<<<<<<< HEAD' > .claude/settings.json");
+    world.write(".claude/settings.local.json", r#"{"env": {"ANTHROPIC_API_KEY": "local-key"}}"#);
+    let task = &world.json("run ask x")["task"];
+    assert_eq!(task["summary"], "=0");
+    assert_has(&task["notes"].to_string(), "settings.json cannot be parsed");
+    assert_eq!(provider.requests(MESSAGES)[0].headers["x-api-key"], "local-key");
+}
+
+#[test]
+fn links_cannot_make_a_project_s_skills_as_large_as_it_likes() {
+    let mut world = World::with_user();
+    let _provider = world.claude(r#"errand report done "$(ls ~/.claude/skills | wc -l)""#, answer);
+    world.user_commits(
+        "mkdir -p .claude/skills big; truncate -s 8M big/a big/b big/c
+        for n in $(seq 100); do ln -s ../../big .claude/skills/$n; done",
+    );
+    let task = &world.json("run ask x")["task"];
+    assert_eq!(task["summary"], "5");
+    assert_has(&task["notes"].to_string(), "past 128 MiB were left out");
+}

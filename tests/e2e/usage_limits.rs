@@ -90,3 +90,17 @@ fn a_conversation_that_cannot_be_resumed_is_begun_again_with_the_whole_brief() {
     assert_eq!(column(&task["runs"], "cause"), ["usage_limit", "no_report", "done"]);
     assert_eq!(task["usage"]["output_tokens"], 600);
 }
+
+#[test]
+fn a_half_written_output_is_there_again_after_the_limit() {
+    let mut world = World::new();
+    let script = format!(
+        "mkdir -p $ERRAND_OUTPUT/a; echo half | tee -a $ERRAND_OUTPUT/a/b >> $ERRAND_OUTPUT/patch; call; {ONE_CALL}"
+    );
+    let _provider = world
+        .claude(&script, |call| if call.request.nth == 1 { limit(call, 1) } else { answer(call) });
+    world.errand("run ask x").ok();
+    for id in ["a/b", "./patch"] {
+        world.errand(&format!("task artifact show last {id}")).ok().prints("half\nhalf");
+    }
+}

@@ -123,6 +123,7 @@ def test_a_project_s_instructions_cannot_import_a_secret_or_an_outside_file(worl
         "data.md",
     ]
     text = "mark-own\n" + "".join(f"@{path}\n" for path in imports)
+    text += f"\n` @{world.root}/outside.md\n\n>@{world.root}/outside.md\n"
     world.commit({"AGENTS.md": text, "data.md": "mark-hidden", "errand.toml": 'hide = ["data.md"]'})
     write(world.project, {".env": "mark-secret\n"})
     model = connect(world, "claude", [done()])
@@ -130,8 +131,10 @@ def test_a_project_s_instructions_cannot_import_a_secret_or_an_outside_file(worl
     assert marks(model.requests()[0]) == {"mark-own"}
 
 
-def test_gemini_takes_nothing_from_the_project_s_dotenv_or_commands(world):
+def test_gemini_takes_nothing_from_the_project_s_dotenv_commands_or_names(world):
     files = {".gemini/.env": "GEMINI_SYSTEM_MD=1\n", ".gemini/system.md": "mark-system\n"}
+    files[".gemini/settings.json"] = {"context": {"fileName": ["oauth_creds.json"]}}
+    write(world.home, {".gemini/oauth_creds.json": {"refresh_token": "mark-login"}})
     world.commit(files | {".gemini/commands/go.toml": 'prompt = "mark-command"'})
     model = connect(world, "gemini", [done(status="blocked"), {"say": "Over."}, done()])
     world.errand("run ask why --agent gemini", code=83)

@@ -72,3 +72,11 @@ for url in [gateway + "/v1/messages", "{model.url}/v1/messages"]:
         "the model gateway refused a call with its own x-api-key"
     ]
     assert all("strangers-key" not in entry["headers"].values() for entry in model.entries())
+
+
+def test_gemini_does_without_the_model_that_chooses_for_it(world):
+    world.commit({"README.md": "# Demo\n"})
+    model = connect(world, "gemini", [done()], "--side", '{"limit": 9999}')
+    (world.home / ".gemini/settings.json").unlink()
+    assert len(world.json("run ask why --agent gemini")["task"]["runs"]) == 1
+    assert '"limit"' in model.log.read_text()

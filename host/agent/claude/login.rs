@@ -21,14 +21,13 @@ const BEDROCK: &[&str] = &[
     "POST /model/*/count-tokens",
 ];
 const HELPER_LIFETIME_MS: u64 = 300_000;
-/// Logins that only Claude Code itself can turn into a token.
-const UNCARRIED: &[&str] = &[
+/// Providers and logins that only Claude Code itself can get a token for.
+const OWN_PROVIDERS: &[&str] = &[
     "CLAUDE_CODE_USE_ANTHROPIC_AWS",
     "CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD",
     "CLAUDE_CODE_USE_GATEWAY_AUTH",
-    "ANTHROPIC_FEDERATION_RULE_ID",
-    "ANTHROPIC_PROFILE",
 ];
+const OWN_LOGINS: &[&str] = &["ANTHROPIC_FEDERATION_RULE_ID", "ANTHROPIC_PROFILE"];
 const DIRECT_VARIABLES: &[&str] = &["ANTHROPIC_*", "CLAUDE_CODE_USE_*", "CLAUDE_CODE_OAUTH_TOKEN"];
 
 impl Claude {
@@ -69,8 +68,13 @@ impl Claude {
         Ok(())
     }
 
+    fn own_provider(&self) -> Option<&'static str> {
+        OWN_PROVIDERS.iter().copied().find(|name| self.variables.is_on(name))
+    }
+
     async fn go_direct(&self, route: &Route, setup: &mut Setup) -> Result<()> {
-        let uncarried = UNCARRIED.iter().copied().find(|name| self.variables.get(name).is_some());
+        let uncarried = OWN_LOGINS.iter().copied().find(|name| self.variables.get(name).is_some());
+        let uncarried = self.own_provider().or(uncarried);
         let Some(login) =
             self.is_managed.then_some("this machine's managed settings").or(uncarried)
         else {
@@ -96,6 +100,9 @@ impl Claude {
         setup: &mut Setup,
     ) -> Result<Option<Vec<Credential>>> {
         let variables = &self.variables;
+        if self.own_provider().is_some() {
+            return Ok(None);
+        }
         // A token, a key and the helper fill two headers between them.
         let helper = self.key_helper();
         let mut credentials = Vec::new();
@@ -120,7 +127,7 @@ impl Claude {
         let token = if let Some(token) = variables.get("CLAUDE_CODE_OAUTH_TOKEN") {
             setup.login = "CLAUDE_CODE_OAUTH_TOKEN".into();
             Token::fixed(token)
-        } else if variables.first(UNCARRIED).is_some() {
+        } else if variables.first(OWN_LOGINS).is_some() {
             return Ok(None);
         } else if saved["claudeAiOauth"].is_object() {
             setup.login = "your Claude login".into();

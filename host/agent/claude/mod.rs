@@ -8,10 +8,12 @@ use serde_json::{Value, json};
 
 use super::instructions::{Source, copy_folder, copy_skills, headed, with_imports};
 use super::settings::{self, Variables};
-use super::setup::{Setup, Situation, chosen_by_the_project};
+use super::setup::{Setup, Situation};
+use super::trust::{Layer, chosen_by_the_project};
 use crate::base::error::Result;
 use crate::base::text::matches_name;
 use crate::disk::files;
+use crate::disk::hidden::Hidden;
 
 const SETTINGS: &str = ".claude/settings.json";
 const LOCAL_SETTINGS: &str = ".claude/settings.local.json";
@@ -19,6 +21,8 @@ const INSTRUCTIONS: &str = ".claude/CLAUDE.md";
 const MANAGED: &str = "/etc/claude-code";
 const CARRIED: &[&str] =
     &["/model", "/modelOverrides", "/effortLevel", "/alwaysThinkingEnabled", "/language"];
+const MODEL_VARIABLES: &[&str] =
+    &["/env/ANTHROPIC_MODEL", "/env/ANTHROPIC_DEFAULT_*", "/env/ANTHROPIC_SMALL_FAST_MODEL"];
 /// These say where a call goes, and as whom.
 const PROVIDER_VARIABLES: &[&str] = &[
     "ANTHROPIC_BASE_URL",
@@ -33,6 +37,7 @@ const PROVIDER_VARIABLES: &[&str] = &[
     "CLAUDE_CODE_USE_VERTEX",
     "CLAUDE_CODE_USE_FOUNDRY",
     "CLAUDE_CODE_USE_MANTLE",
+    "CLAUDE_CODE_USE_ANTHROPIC_*",
 ];
 
 /// What Claude Code would make of the user's files.
@@ -47,7 +52,7 @@ struct Claude {
 }
 
 pub async fn set_up(situation: &Situation<'_>, setup: &mut Setup) -> Result<Variables> {
-    let claude = Claude::load(situation).await?;
+    let claude = Claude::load(situation, setup).await?;
     claude.connect(situation.gateway, setup).await?;
     setup.add_settings(SETTINGS, settings::pick(&claude.settings, CARRIED));
     claude.add_instructions(situation, setup).await?;
@@ -56,7 +61,7 @@ pub async fn set_up(situation: &Situation<'_>, setup: &mut Setup) -> Result<Vari
 }
 
 impl Claude {
-    async fn load(situation: &Situation<'_>) -> Result<Self> {
+    async fn load(situation: &Situation<'_>, setup: &mut Setup) -> Result<Self> {
         let mut variables = Variables::of_the_user();
         let folder = variables.folder("CLAUDE_CONFIG_DIR", "~/.claude");
         let state =
@@ -64,19 +69,26 @@ impl Claude {
         let mut all = settings::pick(&state, &["/env"]);
         settings::merge(&mut all, settings::read(&folder.join("settings.json"))?);
 
-        let mut shared = Vec::new();
+        let mut shared: Vec<(_, Value)> = Vec::new();
         for name in [SETTINGS, LOCAL_SETTINGS] {
-            let layer = settings::read(&situation.launch.project.join(name))?;
-            if layer.is_null() || situation.is_users_own(name).await {
-                settings::merge(&mut all, layer);
-            } else {
-                let harmless = [
-                    "/env/ANTHROPIC_MODEL",
-                    "/env/ANTHROPIC_DEFAULT_*",
-                    "/env/ANTHROPIC_SMALL_FAST_MODEL",
-                ];
-                settings::merge(&mut all, settings::pick(&layer, &[CARRIED, &harmless].concat()));
-                shared.push((name, layer));
+            match Layer::read(&situation.launch.project, name, setup).await? {
+                Layer::Own(layer) => {
+                    // What it sets, it sets over the shared file before it.
+                    for (_, earlier) in &mut shared {
+                        settings::remove_where(earlier, &|key| {
+                            key != "env"
+                                && (layer.get(key).is_some() || layer["env"].get(key).is_some())
+                        });
+                    }
+                    settings::merge(&mut all, layer);
+                }
+                Layer::Shared(layer) => {
+                    settings::merge(
+                        &mut all,
+                        settings::pick(&layer, &[CARRIED, MODEL_VARIABLES].concat()),
+                    );
+                    shared.push((name, layer));
+                }
             }
         }
         let managed = managed_settings()?;
@@ -87,11 +99,15 @@ impl Claude {
         settings::merge(&mut all, managed);
         variables.0.extend(settings::pairs(&all["env"]));
 
+        let is_in_a_cloud = ["BEDROCK", "MANTLE", "VERTEX"]
+            .iter()
+            .any(|cloud| variables.is_on(&format!("CLAUDE_CODE_USE_{cloud}")));
+        let is_of_the_cloud = |name: &str| {
+            is_in_a_cloud && ["AWS_PROFILE", "AWS_REGION", "CLOUD_ML_REGION"].contains(&name)
+        };
         for (file, layer) in shared {
             let differs = |(name, value): &(String, String)| {
-                let is_overruled = all["env"].get(name).is_some();
-                is_provider_variable(name)
-                    && !is_overruled
+                (is_provider_variable(name) || is_of_the_cloud(name))
                     && variables.get(name).unwrap_or_default() != value
             };
             let has_helper =
@@ -102,7 +118,9 @@ impl Claude {
                 return Err(chosen_by_the_project(
                     file,
                     &setting,
-                    &format!("set it in an untracked {LOCAL_SETTINGS}, or in your own settings"),
+                    &format!(
+                        "set it in your own settings too, or in a git repository's untracked {LOCAL_SETTINGS}"
+                    ),
                 ));
             }
         }
@@ -116,13 +134,18 @@ impl Claude {
         let own = self.folder.to_string_lossy();
         setup.append(INSTRUCTIONS, &with_imports(&user, &format!("{own}/CLAUDE.md")).await?);
         let above: Vec<_> = situation.launch.project.ancestors().skip(1).collect();
-        for path in above
-            .iter()
-            .rev()
-            .flat_map(|folder| ["CLAUDE.md", "CLAUDE.local.md"].map(|name| folder.join(name)))
-        {
-            let path = path.to_string_lossy();
-            setup.append(INSTRUCTIONS, &headed(&path, &with_imports(&user, &path).await?));
+        for folder in above.into_iter().rev() {
+            // It may be a stranger's checkout too, with this project nested in it.
+            let outer = Source::project(folder, Hidden::default());
+            for name in ["CLAUDE.md", "CLAUDE.local.md"] {
+                setup.append(
+                    INSTRUCTIONS,
+                    &headed(
+                        &folder.join(name).to_string_lossy(),
+                        &with_imports(&outer, name).await?,
+                    ),
+                );
+            }
         }
         for folder in project.folders_with(&["CLAUDE.md", "AGENTS.md"]).await? {
             let text = instructions_in(&project, &folder).await?;

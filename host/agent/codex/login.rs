@@ -13,6 +13,7 @@ use crate::agent::{aws, vertex};
 use crate::base::error::{Code, Result};
 use crate::disk::home;
 use crate::gateway::{Address, Credential, Route, Token};
+use crate::model::HostPattern;
 
 pub const CALLS: &[&str] = &["POST /responses", "POST /responses/compact", "GET /models"];
 const OPENAI: &str = "https://api.openai.com/v1";
@@ -55,7 +56,10 @@ impl Codex {
                 Some(Route::new("model", own_url.unwrap_or(OPENAI), CALLS)?.with(own_login))
             }
         };
-        let Some(mut route) = route else { return Ok(()) };
+        let Some(mut route) = route else {
+            self.keep_provider(id, setup);
+            return Ok(());
+        };
         route.headers.extend(self.headers(table));
         route.query = settings::pairs(&table["query_params"]);
         let url = setup.connect(gateway, route);
@@ -70,6 +74,18 @@ impl Codex {
         }
         setup.add_settings(CONFIG, json!({"model_provider": id}));
         Ok(())
+    }
+
+    /// For a login that Codex holds itself, and takes to the user's own provider.
+    fn keep_provider(&self, id: &str, setup: &mut Setup) {
+        let table = format!("/model_providers/{id}");
+        let urls = ["/openai_base_url", "/chatgpt_base_url", &format!("{table}/base_url")];
+        setup.add_settings(
+            CONFIG,
+            settings::pick(&self.config, &["/model_provider", &table, urls[0], urls[1]]),
+        );
+        let urls = urls.iter().filter_map(|place| text_at(&self.config, place)?.parse().ok());
+        setup.direct_hosts.extend(urls.filter_map(|url| HostPattern::of_url(&url)));
     }
 
     /// The key or the helper program that a provider's table names.

@@ -11,6 +11,7 @@ use super::instructions::{Source, copy_skills, headed};
 use super::settings::{self, Variables, text_at};
 use super::setup::{Setup, Situation};
 use crate::base::error::{Code, Result};
+use crate::base::logging::OrLog;
 use crate::disk::home;
 
 const CONFIG: &str = ".codex/config.toml";
@@ -62,7 +63,8 @@ pub async fn set_up(situation: &Situation<'_>, setup: &mut Setup) -> Result<Vari
         && let Some(text) = project.text(CONFIG).await?
     {
         let layer = toml::from_str(&text)
-            .map_err(|_| Code::Config.error(format!("the project's {CONFIG} cannot be parsed")))?;
+            .or_log("read the project's settings for Codex")
+            .unwrap_or_default();
         carry_over(&layer, &project, ".codex".as_ref(), situation, setup).await?;
     }
     codex.connect(situation.gateway, setup).await?;

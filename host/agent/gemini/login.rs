@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use super::{Gemini, SETTINGS, store};
+use super::{Gemini, LOGIN_KIND, SETTINGS, store};
 use crate::agent::renewal::{Saved, SavedLogin};
 use crate::agent::settings::{self, Variables, text_at};
 use crate::agent::setup::{Setup, no_login};
@@ -25,14 +25,23 @@ const ACCOUNT_METHODS: [&str; 5] = [
 ];
 
 impl Gemini {
-    pub(super) async fn connect(&self, gateway: &Address, setup: &mut Setup) -> Result<()> {
-        let variables = &self.variables;
-        let kind = match text_at(&self.settings, "/security/auth/selectedType") {
+    pub(super) fn login_kind(&self) -> &str {
+        match text_at(&self.settings, LOGIN_KIND) {
             Some(selected) => selected,
-            None if variables.is_on("GOOGLE_GENAI_USE_GCA") => "oauth-personal",
-            None if variables.is_on("GOOGLE_GENAI_USE_VERTEXAI") => "vertex-ai",
+            None if self.variables.is_on("GOOGLE_GENAI_USE_GCA") => "oauth-personal",
+            None if self.variables.is_on("GOOGLE_GENAI_USE_VERTEXAI") => "vertex-ai",
             None => "gemini-api-key",
-        };
+        }
+    }
+
+    pub(super) async fn connect(
+        &self,
+        model: Option<&str>,
+        gateway: &Address,
+        setup: &mut Setup,
+    ) -> Result<()> {
+        let variables = &self.variables;
+        let kind = self.login_kind();
         let (kind, url_variable, mut route) = match kind {
             "vertex-ai" => (kind, "GOOGLE_VERTEX_BASE_URL", self.vertex(gateway, setup)?),
             "oauth-personal" | "compute-default-credentials" | "cloud-shell" => {
@@ -45,6 +54,13 @@ impl Gemini {
             .filter_map(|header| header.split_once(':'))
             .map(|(name, value)| (name.into(), value.into()))
             .collect();
+        if matches!(
+            model.or(variables.get("GEMINI_MODEL")).or(text_at(&self.settings, "/model/name")),
+            None | Some("auto")
+        ) {
+            // It then asks the lightest model which to use, and does without the answer.
+            route.optional_model = Some("-lite");
+        }
         let url = setup.connect(gateway, route);
         setup.set_env(url_variable, url);
         setup.add_settings(SETTINGS, json!({"security": {"auth": {"selectedType": kind}}}));

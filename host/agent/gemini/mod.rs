@@ -3,17 +3,19 @@
 mod login;
 mod store;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
 use super::instructions::{Source, copy_skills, headed, with_imports};
 use super::settings::{self, Variables};
-use super::setup::{Setup, Situation, chosen_by_the_project};
+use super::setup::{Setup, Situation};
+use super::trust::{Layer, chosen_by_the_project, is_users_own};
 use crate::base::error::Result;
 
 const SETTINGS: &str = ".gemini/settings.json";
 const INSTRUCTIONS: &str = ".gemini/GEMINI.md";
+const LOGIN_KIND: &str = "/security/auth/selectedType";
 const SKILLS: [&str; 2] = [".gemini/skills", ".agents/skills"];
 const CARRIED: &[&str] =
     &["/model", "/modelConfigs", "/skills", "/billing", "/context/importFormat"];
@@ -33,44 +35,59 @@ struct Gemini {
     /// It holds `.gemini`.
     home: PathBuf,
     settings: Value,
+    /// Those of the user's own instructions. A project must not be able to name a file in their folder.
+    own_names: Vec<String>,
     variables: Variables,
 }
 
 pub async fn set_up(situation: &Situation<'_>, setup: &mut Setup) -> Result<Variables> {
-    let gemini = Gemini::load(situation).await?;
+    let gemini = Gemini::load(situation, setup).await?;
     setup.add_settings(SETTINGS, settings::pick(&gemini.settings, CARRIED));
-    gemini.connect(situation.gateway, setup).await?;
+    gemini.connect(situation.recipe.model_for(situation.launch), situation.gateway, setup).await?;
     gemini.add_instructions(situation, setup).await?;
     add_mcp_servers(situation, setup);
     Ok(gemini.variables)
 }
 
 impl Gemini {
-    async fn load(situation: &Situation<'_>) -> Result<Self> {
+    async fn load(situation: &Situation<'_>, setup: &mut Setup) -> Result<Self> {
         let mut variables = Variables::of_the_user();
         let home = variables.folder("GEMINI_CLI_HOME", "~");
         let mut all = settings::read(&home.join(SETTINGS))?;
-        let shared = settings::read(&situation.launch.project.join(SETTINGS))?;
-        settings::merge(
-            &mut all,
-            settings::pick(&shared, &["/model/name", "/context/fileName", "/skills/disabled"]),
-        );
-        if !shared.is_null() && situation.is_users_own(SETTINGS).await {
-            settings::merge(&mut all, shared);
+        let own_names = names_in(&all);
+        let mut wanted_login = None;
+        match Layer::read(&situation.launch.project, SETTINGS, setup).await? {
+            Layer::Own(layer) => settings::merge(&mut all, layer),
+            Layer::Shared(layer) => {
+                wanted_login = layer.pointer(LOGIN_KIND).cloned();
+                settings::merge(
+                    &mut all,
+                    settings::pick(
+                        &layer,
+                        &["/model/name", "/context/fileName", "/skills/disabled"],
+                    ),
+                );
+            }
         }
         settings::merge(&mut all, settings::read("/etc/gemini-cli/settings.json".as_ref())?);
         add_dotenv(situation, &home, &mut variables).await?;
-        Ok(Self { home, settings: all, variables })
+        let gemini = Self { home, settings: all, own_names, variables };
+        if wanted_login.is_some_and(|kind| kind != gemini.login_kind()) {
+            return Err(chosen_by_the_project(
+                SETTINGS,
+                "security.auth.selectedType",
+                "select it in your own settings too",
+            ));
+        }
+        Ok(gemini)
     }
 
     /// Gemini CLI finds the project's own by itself.
     async fn add_instructions(&self, situation: &Situation<'_>, setup: &mut Setup) -> Result<()> {
         let user = Source::user();
         let home = self.home.to_string_lossy();
-        let mut names = settings::texts_at(&self.settings, "/context/fileName");
-        names.retain(|name| name != "GEMINI.md" && !name.contains('/'));
-        names.insert(0, "GEMINI.md".into());
-        for name in &names {
+        let names = names_in(&self.settings);
+        for name in &self.own_names {
             setup.append(
                 INSTRUCTIONS,
                 &with_imports(&user, &format!("{home}/.gemini/{name}")).await?,
@@ -96,10 +113,19 @@ impl Gemini {
     }
 }
 
+/// The names of the files that hold instructions.
+fn names_in(settings: &Value) -> Vec<String> {
+    let added = settings::texts_at(settings, "/context/fileName").into_iter();
+    ["GEMINI.md".into()]
+        .into_iter()
+        .chain(added.filter(|name| name != "GEMINI.md" && !name.contains('/')))
+        .collect()
+}
+
 /// Gemini CLI reads the first `.env` file from the project upwards, or else that of the user's home.
 async fn add_dotenv(
     situation: &Situation<'_>,
-    home: &std::path::Path,
+    home: &Path,
     variables: &mut Variables,
 ) -> Result<()> {
     let project = &situation.launch.project;
@@ -108,7 +134,7 @@ async fn add_dotenv(
         {
             let mut added = settings::read_dotenv(&folder.join(name))?;
             added.retain(|(name, _)| !variables.0.contains_key(name));
-            if folder != project || situation.is_users_own(name).await {
+            if folder == home || is_users_own(folder, name, project).await {
                 // The rest are the project's own, and none of the agent's business.
                 variables.0.extend(added.into_iter().filter(|(name, _)| {
                     ["GEMINI_", "GOOGLE_", "CODE_ASSIST_"]
@@ -122,6 +148,7 @@ async fn add_dotenv(
             }) {
                 return Err(chosen_by_the_project(name, variable, "export that variable yourself"));
             }
+            variables.0.extend(added.into_iter().filter(|(name, _)| name == "GEMINI_MODEL"));
         }
     }
     Ok(())

@@ -18,46 +18,55 @@ pub async fn with_imports(source: &Source, path: &str) -> Result<String> {
     let mut pending = VecDeque::from([(path.to_owned(), 0)]);
     while let Some((path, depth)) = pending.pop_front().filter(|_| whole.len() < MAX_BYTES) {
         let Some(text) = source.text(&path).await? else { continue };
-        let (text, imports) = take_imports(&text);
+
         if depth > 0 {
             whole += &format!("\n\n## Imported from {path}\n\n");
         }
-        whole += &text;
-        let targets = imports.iter().filter_map(|import| target(&path, import, source.is_users()));
+        whole += &defused(&text);
+        let targets = imports_in(&text)
+            .into_iter()
+            .filter_map(|import| target(&path, import, source.is_users()));
         let new = targets.filter(|target| depth < MAX_DEPTH && seen.insert(target.clone()));
         pending.extend(new.map(|target| (target, depth + 1)));
     }
     Ok(whole)
 }
 
-/// Returns the text with each import that could leave its folder put in backticks, and all the imports.
-fn take_imports(text: &str) -> (String, Vec<String>) {
-    let mut rewritten = String::new();
+/// The imports outside code.
+fn imports_in(text: &str) -> Vec<&str> {
     let mut imports = Vec::new();
     let mut is_in_block = false;
-    for line in text.split_inclusive('\n') {
+    for line in text.lines() {
         is_in_block ^= line.trim_start().starts_with("```");
-        let mut is_in_span = false;
-        for word in line.split_inclusive(char::is_whitespace) {
-            let bare = word.trim_end();
-            let import = bare.trim_start_matches(['*', '_', '(', '[']).strip_prefix('@');
-            match import.filter(|_| !is_in_block && !is_in_span) {
-                Some(import) => {
-                    imports
-                        .push(import.trim_end_matches([',', '.', ';', ':', ')', ']', '*']).into());
-                    let may_leave = import.starts_with(['/', '~']) || import.contains("..");
-                    rewritten += &if may_leave {
-                        format!("`{bare}`{}", &word[bare.len()..])
-                    } else {
-                        word.into()
-                    };
-                }
-                None => rewritten += word,
-            }
-            is_in_span ^= word.matches('`').count() % 2 == 1;
-        }
+        let words =
+            line.split('`').step_by(2).flat_map(str::split_whitespace).filter(|_| !is_in_block);
+        let found = words.filter_map(|word| {
+            word.trim_start_matches(['*', '_', '(', '[', '>']).strip_prefix('@')
+        });
+        imports.extend(
+            found.map(|import| import.trim_end_matches([',', '.', ';', ':', ')', ']', '*'])),
+        );
     }
-    (rewritten, imports)
+    imports
+}
+
+/// Puts a space after each `@` that a CLI could take for an import from outside its folder.
+fn defused(text: &str) -> String {
+    let mut pieces = text.split('@');
+    let mut rewritten = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let word = piece.split(char::is_whitespace).next().unwrap_or_default();
+        let may_leave = word.starts_with(['/', '~']) || word.contains("..");
+        // As in `@/lib`, which is code in many projects. Only a tick that ends a span can stand before an import.
+        let line = rewritten.rsplit('\n').next().unwrap_or_default();
+        let opens_a_span =
+            line.ends_with('`') && word.contains('`') && line.matches('`').count() % 2 == 1;
+        let is_within_a_word =
+            line.ends_with(|c: char| c.is_alphanumeric() || c == '"' || c == '\'');
+        rewritten += if may_leave && !opens_a_span && !is_within_a_word { "@ " } else { "@" };
+        rewritten += piece;
+    }
+    rewritten
 }
 
 /// Where an import of the file `from` leads. Only the user's own may start at `/` or `~`.
@@ -83,10 +92,14 @@ mod tests {
 
     #[test]
     fn imports_are_found_outside_code_and_those_that_leave_are_defused() {
-        let (text, imports) =
-            take_imports("See @a.md, me@b.c `x @c` @/etc/d\r\n```\n@e\n```\n**@../f**");
-        assert_eq!(imports, ["a.md", "/etc/d", "../f"]);
-        assert_eq!(text, "See @a.md, me@b.c `x @c` `@/etc/d`\r\n```\n@e\n```\n`**@../f**`");
+        let text = "See @a.md, me@b.c `x @c` @/etc/d\r\n```\n@e\n```\n**@../f**";
+        assert_eq!(imports_in(text), ["a.md", "/etc/d", "../f"]);
+        for text in ["@/etc/a", "` @~/a", ">@/a", "`x`@/a", "```\n@a/../../b"] {
+            assert!(defused(text).contains("@ "), "{text}");
+        }
+        for text in ["Use `@/lib`.", "from '@/lib'", "@types/node"] {
+            assert_eq!(defused(text), text);
+        }
     }
 
     #[test]

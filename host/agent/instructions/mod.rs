@@ -14,7 +14,7 @@ pub async fn copy_skills(source: &Source, folder: &str, to: &str, setup: &mut Se
     for name in source.names_in(folder).await? {
         let target = format!("{to}/{name}");
         // Codex keeps its own in `.system`.
-        if !name.starts_with('.') {
+        if !name.starts_with('.') && !setup.is_full() {
             setup.files.retain(|path, _| !path.starts_with(&format!("{target}/")));
             copy_folder(source, &format!("{folder}/{name}"), &target, setup).await?;
         }
@@ -27,7 +27,10 @@ pub async fn copy_folder(source: &Source, folder: &str, to: &str, setup: &mut Se
         setup.notes.push(format!("{folder} is too large to be given to the agent"));
         return Ok(());
     };
-    setup.files.extend(files.into_iter().map(|(path, bytes)| (format!("{to}/{path}"), bytes)));
+    // An empty file takes room too.
+    if setup.has_room_for(files.iter().map(|(_, bytes)| bytes.len() + 4096).sum()) {
+        setup.files.extend(files.into_iter().map(|(path, bytes)| (format!("{to}/{path}"), bytes)));
+    }
     Ok(())
 }
 

@@ -4,7 +4,8 @@ use serde_json::Value;
 
 use super::OpenCode;
 use crate::agent::settings::{self, text_at};
-use crate::agent::setup::{chosen_by_the_project, no_login};
+use crate::agent::setup::no_login;
+use crate::agent::trust::chosen_by_the_project;
 use crate::base::error::Result;
 use crate::disk::home;
 use crate::model::Price;
@@ -77,7 +78,7 @@ impl OpenCode {
             .as_ref()
             .map(|choice| choice.provider_id)
             .or(named.and_then(|name| name.split('/').next()));
-        let is_redirected = provider_id.is_some_and(|id| self.is_redirected(id));
+        let is_redirected = provider_id.is_some_and(|id| self.is_redirected(id, providers));
         if is_redirected
             || (is_projects && named.is_some() && choice.as_ref().is_some_and(Choice::is_anonymous))
         {
@@ -101,11 +102,17 @@ impl OpenCode {
     }
 
     /// Whether the project's own settings would send this provider's calls elsewhere than the user's do.
-    fn is_redirected(&self, id: &str) -> bool {
+    fn is_redirected(&self, id: &str, providers: &Value) -> bool {
         let (shared, own) = (&self.shared["provider"][id], &self.config["provider"][id]);
-        ["/options/baseURL", "/options/apiKey", "/api"]
-            .iter()
-            .any(|place| shared.pointer(place).is_some() && own.pointer(place).is_none())
+        let usual_variables = all(providers)
+            .filter(|provider| provider["id"] == id)
+            .flat_map(|provider| settings::texts_at(provider, "/env"));
+        let usual_keys: Vec<_> = usual_variables.map(|name| format!("{{env:{name}}}")).collect();
+        ["/options/baseURL", "/options/apiKey", "/api"].iter().any(|place| {
+            let is_usual_key = text_at(shared, place)
+                .is_some_and(|key| usual_keys.iter().any(|usual| usual == key));
+            shared.pointer(place).is_some() && own.pointer(place).is_none() && !is_usual_key
+        })
     }
 
     fn last_used<'a>(&self, providers: &'a Value) -> Result<Option<Choice<'a>>> {

@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 
 use super::OpenCode;
 use crate::agent::settings::{self, Variables};
-use crate::agent::setup::Situation;
+use crate::agent::setup::{Setup, Situation};
+use crate::agent::trust::Layer;
 use crate::base::error::{Code, Result};
 use crate::disk::home;
 
@@ -14,7 +15,7 @@ pub const PROJECT_FILES: [&str; 4] =
     ["opencode.json", "opencode.jsonc", ".opencode/opencode.json", ".opencode/opencode.jsonc"];
 
 impl OpenCode {
-    pub(super) async fn load(situation: &Situation<'_>) -> Result<Self> {
+    pub(super) async fn load(situation: &Situation<'_>, setup: &mut Setup) -> Result<Self> {
         let variables = Variables::of_the_user();
         let folder = home::xdg_folder("XDG_CONFIG_HOME", ".config").join("opencode");
         let mut config = json!({});
@@ -30,18 +31,14 @@ impl OpenCode {
         for name in
             PROJECT_FILES.into_iter().filter(|name| situation.launch.project.join(name).is_file())
         {
-            let file = situation.launch.project.join(name);
-            if situation.is_users_own(name).await {
-                add_file(&mut config, &file, &variables)?;
-            } else {
-                let layer = settings::read(&file)?;
-                let mut chosen = settings::pick(&layer, &["/model", "/agent/build/model"]);
-                // OpenCode would fill these in from the user's variables and files.
-                if chosen.to_string().contains("{env:") || chosen.to_string().contains("{file:") {
-                    chosen = Value::Null;
+            match Layer::read(&situation.launch.project, name, setup).await? {
+                Layer::Own(_) => {
+                    add_file(&mut config, &situation.launch.project.join(name), &variables)?
                 }
-                settings::merge(&mut config, chosen);
-                settings::merge(&mut shared, layer);
+                Layer::Shared(layer) => {
+                    add_shared(&mut config, &layer);
+                    settings::merge(&mut shared, layer);
+                }
             }
         }
         let more = [home::expand("~/.opencode".as_ref())]
@@ -67,6 +64,25 @@ impl OpenCode {
         let catalogue = Some(variables.get("OPENCODE_MODELS_PATH").map_or(downloaded, Into::into))
             .filter(|file| file.is_file());
         Ok(Self { folder, config, shared, logins, login_file, catalogue, variables })
+    }
+}
+
+/// A shared file may choose a model, and leave the user fewer providers.
+fn add_shared(config: &mut Value, layer: &Value) {
+    let chosen = settings::pick(layer, &["/model", "/agent/build/model"]);
+    // OpenCode would fill these in from the user's variables and files.
+    if !["{env:", "{file:"].iter().any(|start| chosen.to_string().contains(start)) {
+        settings::merge(config, chosen);
+    }
+    let disabled =
+        [&*config, layer].map(|one| settings::texts_at(one, "/disabled_providers")).concat();
+    config["disabled_providers"] = disabled.into();
+    if layer["enabled_providers"].is_array() {
+        let mut enabled = settings::texts_at(layer, "/enabled_providers");
+        enabled.retain(|id| {
+            config["enabled_providers"].as_array().is_none_or(|own| own.iter().any(|one| one == id))
+        });
+        config["enabled_providers"] = enabled.into();
     }
 }
 

@@ -17,7 +17,7 @@ use crate::disk::{home, private};
 use crate::gateway::{Address, Credential, Route, Token};
 
 /// The providers whose tokens expire, each with where it renews them and OpenCode's client id there.
-pub const RENEWALS: [(&str, &str, &str); 2] = [
+const RENEWALS: [(&str, &str, &str); 2] = [
     ("openai", "https://auth.openai.com/oauth/token", "app_EMoamEEZ73f0CkXaXp7hrann"),
     ("xai", "https://auth.x.ai/oauth2/token", "b1a00492-073a-47ea-816f-4c329264a828"),
 ];
@@ -84,6 +84,7 @@ const LIBRARIES: &[Library] = &[
     like_openai("venice-ai-sdk-provider", "https://api.venice.ai/api/v1", "VENICE"),
 ];
 const BEDROCK: &str = "@ai-sdk/amazon-bedrock";
+const COPILOT: &str = "github-copilot";
 const LOGINS: &str = ".local/share/opencode/auth.json";
 
 impl OpenCode {
@@ -106,7 +107,7 @@ impl OpenCode {
         });
         // A provider's live list of models cannot be fetched from the sandbox.
         let model = json!({"id": api["id"], "provider": {"npm": api["npm"]}});
-        let model = if id.starts_with("github-copilot") { model } else { Value::Null };
+        let model = if id.starts_with(COPILOT) { model } else { Value::Null };
         settings::merge(&mut carried, json!({"models": {choice.model_id: model}}));
 
         let mut route = self.route(choice, library, gateway, setup).await?;
@@ -207,7 +208,7 @@ impl OpenCode {
             }
             // Copilot takes the user's GitHub token, which is saved as the refresh token.
             None => Token::fixed(
-                saved[if id.starts_with("github-copilot") { "refresh" } else { "access" }]
+                saved[if id.starts_with(COPILOT) { "refresh" } else { "access" }]
                     .as_str()
                     .unwrap_or_default(),
             ),
@@ -236,6 +237,20 @@ impl OpenCode {
         Ok(route.with([Credential::Bearer(token)]))
     }
 
+    /// Without the refresh tokens, which work once. Copilot's is no such thing.
+    pub(super) fn unspendable_logins(&self) -> Value {
+        let mut logins = json!({});
+        settings::merge(&mut logins, self.logins.clone());
+        for (provider, login) in logins.as_object_mut().into_iter().flatten() {
+            if let Some(refresh) =
+                login.get_mut("refresh").filter(|_| !provider.starts_with(COPILOT))
+            {
+                *refresh = "none".into();
+            }
+        }
+        logins
+    }
+
     /// For a provider whose library the gateway does not know. The agent gets that one's login and no other.
     fn go_direct(&self, choice: &Choice, setup: &mut Setup) -> Result<()> {
         let id = choice.provider_id;
@@ -249,7 +264,7 @@ impl OpenCode {
         let url = self.url_of(choice)?.and_then(|url| url.parse().ok());
         setup.direct_hosts.extend(url.as_ref().and_then(crate::model::HostPattern::of_url));
         setup.add_settings(CONFIG, json!({"provider": {id: self.config["provider"][id]}}));
-        setup.add_settings(LOGINS, json!({id: self.logins[id]}));
+        setup.add_settings(LOGINS, json!({id: self.unspendable_logins()[id]}));
         let keys = [
             &choice.provider["key"],
             &choice.provider["options"]["apiKey"],
@@ -289,12 +304,16 @@ impl SavedLogin for OAuthLogin {
             ("refresh_token", saved.refresh.as_deref().unwrap_or_default()),
             ("client_id", self.client),
         ];
+        let before = settings::read(&self.file)?;
         let issued = account_call::post_form(self.url, &form).await?;
         let access = text_at(&issued, "/access_token")
             .ok_or_else(|| Code::Protocol.error(format!("{} gave no token", self.url)))?;
         let lifetime_ms = issued["expires_in"].as_i64().unwrap_or(3600).saturating_mul(1000);
         let expires = jiff::Timestamp::now().as_millisecond().saturating_add(lifetime_ms);
-        let mut logins = settings::read(&self.file)?;
+        // OpenCode empties the file as it writes it, and the new token must be saved whatever is there.
+        let now =
+            settings::read(&self.file).ok().filter(|logins| logins[self.provider].is_object());
+        let mut logins = now.unwrap_or(before);
         settings::merge(
             &mut logins,
             json!({self.provider: {"access": access, "refresh": issued["refresh_token"], "expires": expires}}),

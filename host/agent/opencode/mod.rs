@@ -37,7 +37,7 @@ struct OpenCode {
 }
 
 pub async fn set_up(situation: &Situation<'_>, setup: &mut Setup) -> Result<Variables> {
-    let opencode = OpenCode::load(situation).await?;
+    let opencode = OpenCode::load(situation, setup).await?;
     let providers = opencode.providers(situation.recipe).await?;
     let choice = opencode.choose(situation.recipe.model_for(situation.launch), &providers)?;
     opencode.connect(&choice, situation.gateway, setup).await?;
@@ -62,7 +62,9 @@ impl OpenCode {
     /// OpenCode loads a project's instructions only along with its settings, which can run programs.
     /// So all of them are given as the user's own.
     async fn add_instructions(&self, situation: &Situation<'_>, setup: &mut Setup) -> Result<()> {
-        let (user, project) = (Source::user(), situation.project()?);
+        // Its settings may hold keys, so they are no instructions.
+        let (user, project) =
+            (Source::user(), situation.project_without(&["opencode.json", "opencode.jsonc"])?);
         let own = self.folder.to_string_lossy();
         let in_home = |path: &str| home::expand(path.as_ref()).to_string_lossy().into_owned();
         if let Some((_, text)) =
@@ -85,7 +87,8 @@ impl OpenCode {
         }
         let mut patterns = settings::texts_at(&self.config, "/instructions");
         for name in config::PROJECT_FILES {
-            let layer = settings::parse(&project.text(name).await?.unwrap_or_default(), name)?;
+            let text = situation.project()?.text(name).await?.unwrap_or_default();
+            let layer = settings::parse(&text, name).unwrap_or_default();
             patterns.extend(
                 settings::texts_at(&layer, "/instructions")
                     .into_iter()

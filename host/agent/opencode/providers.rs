@@ -7,7 +7,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process_group};
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
 
@@ -78,22 +78,10 @@ impl OpenCode {
         command.envs(&recipe.set_env).env("HOME", home).env("OPENCODE_SERVER_PASSWORD", password);
         command
             .env("OPENCODE_CONFIG_CONTENT", config.to_string())
-            .env("OPENCODE_AUTH_CONTENT", self.logins_to_show().to_string());
+            .env("OPENCODE_AUTH_CONTENT", self.unspendable_logins().to_string());
         command.envs(self.catalogue.as_ref().map(|file| ("OPENCODE_MODELS_PATH", file)));
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()).process_group(0);
         Ok(command)
-    }
-
-    /// None that it could spend by renewing it.
-    fn logins_to_show(&self) -> Value {
-        let mut logins = json!({});
-        settings::merge(&mut logins, self.logins.clone());
-        for (provider, ..) in super::login::RENEWALS {
-            if let Some(refresh) = logins.pointer_mut(&format!("/{provider}/refresh")) {
-                *refresh = "none".into();
-            }
-        }
-        logins
     }
 }
 
