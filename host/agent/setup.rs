@@ -1,7 +1,7 @@
 //! Works out all that a built-in CLI is given, so that it behaves as it would for its user.
 
-use std::collections::BTreeMap;
-use std::path::Path;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
@@ -13,7 +13,7 @@ use crate::base::secrets::Secrets;
 use crate::base::text::matches_name;
 use crate::disk::hidden::Hidden;
 use crate::gateway::{Address, Route};
-use crate::git::Git;
+use crate::git::{Git, Layout};
 use crate::model::{Cli, HostPattern, Launch, Price, Recipe};
 
 const MAX_FILE_BYTES: usize = 128 << 20;
@@ -53,6 +53,7 @@ pub struct Setup {
 impl Setup {
     /// A login that is missing or cannot be used is `Code::AuthRequired`.
     pub async fn work_out(situation: &Situation<'_>) -> Result<Self> {
+        check_mcp_servers(situation.recipe)?;
         let mut setup = Self::default();
         let variables = match situation.recipe.cli {
             Some(Cli::Claude) => claude::set_up(situation, &mut setup).await?,
@@ -167,9 +168,57 @@ impl Situation<'_> {
         Ok(Source::project(&self.launch.project, Hidden::new(&self.launch.hide)?))
     }
 
+    /// The folders from the top to where the user ran errand, each as the start of a path.
+    pub(super) fn folders(&self) -> Vec<String> {
+        let here = self.launch.workdir.as_deref().map_or(self.launch.typed_in.as_path(), Path::new);
+        let mut folders = vec![String::new()];
+        for name in here.iter().filter(|name| *name != ".") {
+            folders.push(format!("{}{}/", folders[folders.len() - 1], name.display()));
+        }
+        folders
+    }
+
+    /// Those whose instructions a CLI that starts at the top does not find, or for a pull request, must not.
+    pub(super) async fn folders_out_of_sight(
+        &self,
+        project: &Source,
+        names: &[impl AsRef<str>],
+    ) -> Result<BTreeSet<String>> {
+        if !self.is_pull_request() {
+            return Ok(self.folders().into_iter().skip(1).collect());
+        }
+        let is_named = |path: &str| names.iter().any(|name| path == name.as_ref());
+        Ok(project.folders_with(is_named).await?.into_iter().chain(self.folders()).collect())
+    }
+
+    /// Where the repository is, if the project is a linked worktree of it.
+    pub(super) fn main_worktree(&self) -> Option<PathBuf> {
+        let main = Layout::of(&self.launch.project)?.common_dir.parent()?.to_owned();
+        (main != self.launch.project && main.join(".git").is_dir()).then_some(main)
+    }
+
     pub(super) fn is_pull_request(&self) -> bool {
         self.launch.instructions_from.is_some()
     }
+}
+
+/// A CLI would go on without such a server, and not say so.
+fn check_mcp_servers(recipe: &Recipe) -> Result<()> {
+    for (name, server) in &recipe.mcp_servers {
+        let refuse = |why: String| {
+            Err(Code::Config.error(format!("its MCP server {name} cannot work: {why}")))
+        };
+        if let Some(program) =
+            server.command.first().filter(|program| super::locate_program(program).is_none())
+        {
+            return refuse(format!("{program} was not found"));
+        } else if let Some(variable) =
+            server.bearer_token_env.as_ref().filter(|name| std::env::var_os(name).is_none())
+        {
+            return refuse(format!("{variable} is not set"));
+        }
+    }
+    Ok(())
 }
 
 pub(super) fn no_login(why: impl Into<String>, fix: impl Into<String>) -> Error {

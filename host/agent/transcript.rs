@@ -1,5 +1,7 @@
 //! An agent CLI's JSON lines, as words for a person and as facts for the store.
 
+use std::collections::BTreeMap;
+
 use serde_json::Value;
 
 use crate::base::text::one_line;
@@ -7,13 +9,16 @@ use crate::model::{LineRule, Usage};
 
 /// Tool output can be as long as a file, and `--raw` has all of it.
 const MAX_DETAIL_CHARS: usize = 300;
+const MAX_WARNINGS: usize = 10;
 
 fn rules_for<'a>(rules: &'a [LineRule], line: &'a Value) -> impl Iterator<Item = &'a LineRule> {
-    rules.iter().filter(|rule| {
-        rule.when
-            .iter()
-            .all(|(pointer, wanted)| line.pointer(pointer).is_some_and(|value| value == wanted))
-    })
+    rules.iter().filter(|rule| matches(&rule.when, line))
+}
+
+fn matches(wanted: &BTreeMap<String, String>, json: &Value) -> bool {
+    wanted
+        .iter()
+        .all(|(pointer, wanted)| json.pointer(pointer).is_some_and(|value| value == wanted))
 }
 
 fn parse(line: &str) -> Option<Value> {
@@ -71,6 +76,7 @@ fn fill(template: &str, item: &Value) -> Option<String> {
 #[derive(Default)]
 pub struct Tally {
     pub session: Option<String>,
+    pub warnings: Vec<String>,
     /// From the lines that count one step each.
     steps: Usage,
     /// From the last line that counts the whole conversation, earlier runs included.
@@ -84,6 +90,10 @@ impl Tally {
                 if self.session.is_none() {
                     self.session = session_in(rule, &line);
                 }
+                let alarming =
+                    items_of(rule, &line).iter().filter(|item| matches(&rule.warn_when, item));
+                self.warnings.extend(alarming.filter_map(|item| fill(rule.warn.as_ref()?, item)));
+                self.warnings.truncate(MAX_WARNINGS);
                 let said = usage_in(rule, &line);
                 if rule.cumulative {
                     self.conversation = combine(self.conversation, said, |_, new| new);

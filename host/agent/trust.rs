@@ -32,27 +32,24 @@ impl Layer {
     }
 }
 
-/// `folder` is the project's, or one above it.
+/// `folder` is in the project, or above it.
 pub async fn is_users_own(folder: &Path, name: &str, project: &Path) -> bool {
     if folder == home::resolve(&home::expand("~".as_ref())) {
         return true;
     }
     let Ok(git) = git::project_root(folder).and_then(|root| Git::at(&root)) else {
         // A project without git may be a download.
-        return folder != project;
+        return !folder.starts_with(project);
     };
-    let file = folder.join(name);
+    let file = home::resolve(folder).join(name);
     let Some(path) = file.strip_prefix(git.root()).ok().and_then(Path::to_str) else {
         return false;
     };
     // Behind a link, or in a submodule, a tracked file goes by another name.
     let is_plain = file.canonicalize().is_ok_and(|real| real == file);
-    let holder = path.rsplit_once('/').map_or(path, |(holder, _)| holder);
-    is_plain
-        && git
-            .tracked(&[holder])
-            .await
-            .is_ok_and(|tracked| !tracked.iter().any(|one| one == path || one == holder))
+    let top = path.split('/').next().unwrap_or(path);
+    let leads_to_it = |tracked: &String| Path::new(path).starts_with(tracked);
+    is_plain && git.tracked(&[top]).await.is_ok_and(|tracked| !tracked.iter().any(leads_to_it))
 }
 
 /// For a shared file that would have the CLI use another provider or login than the user's own.

@@ -45,6 +45,12 @@ pub fn is_secret_name(name: &str) -> bool {
     candidates.any(ends_with) && !ends_with(&"pagetoken")
 }
 
+/// A key in base 64 can start with a slash too.
+fn is_path(value: &str) -> bool {
+    let looks_random = !value.contains('.') && value.contains(char::is_uppercase);
+    value.starts_with('~') || (value.starts_with('/') && !looks_random)
+}
+
 /// The credential values that errand was given.
 #[derive(Clone, Default)]
 pub struct Secrets {
@@ -54,9 +60,14 @@ pub struct Secrets {
 
 impl Secrets {
     pub fn from_environment() -> Self {
+        Self::from_variables(|_| true)
+    }
+
+    /// Those of the environment whose names are wanted.
+    pub fn from_variables(is_wanted: impl Fn(&str) -> bool) -> Self {
         let mut secrets = Self::default();
         for (name, value) in std::env::vars_os() {
-            let Some(name) = name.to_str() else { continue };
+            let Some(name) = name.to_str().filter(|name| is_wanted(name)) else { continue };
             let Some(value) = value.to_str() else { continue };
             if is_secret_name(name) || name.ends_with("_KEY") || name.ends_with("_PAT") {
                 secrets.add(value);
@@ -77,7 +88,7 @@ impl Secrets {
         let is_distinctive = |value: &&String| {
             let is_mixed =
                 value.contains(|c: char| c.is_ascii_digit()) && value.contains(char::is_alphabetic);
-            !value.starts_with(['/', '~', '-']) && (value.len() >= 16 || is_mixed)
+            !is_path(value) && !value.starts_with("-----") && (value.len() >= 16 || is_mixed)
         };
         Self { values: self.values.iter().filter(is_distinctive).cloned().collect() }
     }
@@ -170,6 +181,11 @@ impl Secrets {
     /// Hides known values anywhere, and whatever is under a key that names a credential.
     pub fn hide_in_json(&self, value: &mut Value) {
         self.hide_in(value, true);
+    }
+
+    /// Hides known values, whatever the keys are called.
+    pub fn hide_values_in(&self, value: &mut Value) {
+        self.hide_in(value, false);
     }
 
     /// Returns whether anything was hidden.

@@ -29,11 +29,19 @@ pub struct Updates<'a> {
     style: Style,
     pub live: LiveView,
     transcript: Transcript,
+    /// The last one shown. Such a wait can take hours, so it is named even where no progress is.
+    limit_notice: Option<String>,
 }
 
 impl<'a> Updates<'a> {
     pub fn new(output: &'a Output, style: Style) -> Self {
-        Self { output, style, live: LiveView::default(), transcript: Transcript::default() }
+        Self {
+            output,
+            style,
+            live: LiveView::default(),
+            transcript: Transcript::default(),
+            limit_notice: None,
+        }
     }
 
     pub fn show(&mut self, task: &Task, events: &[Event]) -> Result<()> {
@@ -45,6 +53,9 @@ impl<'a> Updates<'a> {
             });
         } else if self.output.shows_progress() {
             self.live.show(task, "");
+        } else if task.limit_notice() != self.limit_notice {
+            self.limit_notice = task.limit_notice();
+            self.limit_notice.iter().for_each(|notice| self.output.note(notice));
         }
         self.print_documents(events)
     }

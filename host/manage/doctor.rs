@@ -7,6 +7,7 @@ use crate::app::Errand;
 use crate::base::error::{Error, Result};
 use crate::confine::probe::{self, Findings};
 use crate::confine::{self, Needs};
+use crate::disk::home;
 use crate::gateway::Address;
 use crate::git::{self, Git};
 use crate::model::{Launch, Recipe};
@@ -182,7 +183,13 @@ fn why_not_ready(info: &AgentInfo, recipe: &Recipe) -> Option<String> {
 
 /// Does all that a run in the current folder would do before it starts the CLI, and says what that found.
 async fn find_login(recipe: &Recipe) -> Result<String> {
-    let launch = Launch { project: git::project_root(".".as_ref())?, ..Launch::default() };
+    let here = home::resolve(".".as_ref());
+    let project = git::project_root(&here)?;
+    let launch = Launch {
+        typed_in: here.strip_prefix(&project).unwrap_or("".as_ref()).into(),
+        project,
+        ..Launch::default()
+    };
     let situation =
         Situation { recipe, launch: &launch, home: "/".as_ref(), gateway: &Address::reserve()? };
     let Setup { host, login, .. } = Setup::work_out(&situation).await?;

@@ -87,6 +87,9 @@ pub struct LineRule {
     pub each: Option<String>,
     /// The first of these whose every `{/pointer}` has a value is shown.
     pub show: Vec<String>,
+    /// A warning for the task, from each item that matches `warn_when` as a line does `when`.
+    pub warn: Option<String>,
+    pub warn_when: BTreeMap<String, String>,
     pub session: Option<String>,
     /// Summed, over the pointers and over the lines.
     pub input_tokens: Vec<String>,

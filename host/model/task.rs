@@ -116,7 +116,15 @@ impl Task {
     /// Says so if a usage limit keeps it from starting.
     pub fn limit_notice(&self) -> Option<String> {
         let reset = self.runs.last()?.waits_until?;
-        Some(format!("waiting for the usage limit of {} to reset at {reset:.0}", self.agent))
+        let way_out = if self.runs.len() == 1 {
+            "; it starts sooner if you cancel the task that reached it"
+        } else {
+            ""
+        };
+        Some(format!(
+            "waiting for the usage limit of {} to reset at {reset:.0}{way_out}",
+            self.agent
+        ))
     }
 
     /// The run that has not settled yet.

@@ -118,14 +118,16 @@ impl Budget {
     pub fn exhausted_by(self, spent: Usage) -> Option<String> {
         if let Some(limit) = self.tokens.filter(|limit| spent.tokens() >= *limit) {
             return Some(format!(
-                "{} tokens were used, and --max-tokens is {limit}",
+                "its budget of {limit} tokens is spent: the total is {}",
                 spent.tokens()
             ));
         }
         let limit = self.usd?;
         match spent.cost_usd {
             Some(cost) if cost < limit => None,
-            Some(cost) => Some(format!("${cost:.4} was spent, and --budget is ${limit}")),
+            Some(cost) => {
+                Some(format!("its budget of ${limit:.2} is spent: the total is ${cost:.4}"))
+            }
             None => {
                 Some("part of what was spent has no known price, so --budget cannot be kept".into())
             }
@@ -154,11 +156,14 @@ pub struct UsageTotal {
     pub cost_usd: Option<f64>,
     pub known_cost_usd: f64,
     pub runs_of_unknown_cost: u64,
+    /// That of some run is.
+    pub estimated: bool,
 }
 
 impl UsageTotal {
     pub fn add(&mut self, run: Usage) {
         self.runs += 1;
+        self.estimated |= run.estimated;
         self.input_tokens = self.input_tokens.saturating_add(run.input_tokens.unwrap_or(0));
         self.output_tokens = self.output_tokens.saturating_add(run.output_tokens.unwrap_or(0));
         self.known_cost_usd += run.cost_usd.unwrap_or(0.0);

@@ -70,7 +70,7 @@ impl Contract {
                 }
                 Ok(Accepted::Progress(Progress { step, note: note(text) }))
             }
-            Report::JobDone { status, summary, url, result } => {
+            Report::JobDone { status, summary, url, mut result } => {
                 if filled("summary", &summary)?.len() > MAX_SUMMARY_BYTES {
                     return Err(refusal(
                         "the summary is over 256 KiB; put long text in the result or a file",
@@ -80,6 +80,9 @@ impl Contract {
                     .filter(|url| !url.is_empty())
                     .map(|url| web_address(&secrets.hide(&url)))
                     .transpose()?;
+                if let Some(result) = &mut result {
+                    secrets.hide_values_in(result);
+                }
                 self.check_result(status, result.as_ref())?;
                 let report =
                     FinalReport { summary: secrets.hide(&summary).into_owned(), url, result };

@@ -59,6 +59,12 @@ impl AgentCommand {
                 brief::with_conversation(&brief, &run.store.history(run.task_key, None)?)
             }
         };
+        let work = run.task()?.work().clone();
+        let held = work
+            .base_commit
+            .filter(|_| work.holds_credential)
+            .map(|base| brief::credential_in_work(&base));
+        let prompt = prompt + &held.unwrap_or_default();
         // A CLI takes a prompt that starts with `/` for one of its commands, or of the project's.
         let guard = if recipe.cli.is_some() && prompt.trim_start().starts_with('/') {
             "Your task:\n\n"

@@ -53,7 +53,7 @@ pub fn settle(run: &RunContext, settlement: Settlement) -> Result<()> {
     let mut settled = Settled { exit, ..Settled::new(ending, Timestamp::now()) };
     let mut summary = ending.summary();
     let mut changes: Vec<_> = work.into_iter().map(Change::Work).collect();
-    let conversation = read_transcript(run, ending, &mut changes)?;
+    let conversation = read_transcript(run, ending, &mut changes, &mut warnings)?;
     if let Some(report) = reported.report() {
         changes.extend(changes_for(report));
         if ruling.is_some() {
@@ -115,6 +115,7 @@ fn read_transcript(
     run: &RunContext,
     ending: &Ending,
     changes: &mut Vec<Change>,
+    warnings: &mut Vec<String>,
 ) -> Result<Conversation> {
     let recipe = &run.spec.recipe;
     let used = |usage| Change::Usage(usage, run.launch.budget_id.clone());
@@ -130,6 +131,7 @@ fn read_transcript(
     let mut log = LogReader::from_start(run.folder.path());
     plain::each_piece(&mut log, |lines| tally.add(&recipe.lines, lines))
         .or_log("read the terminal's log");
+    warnings.append(&mut tally.warnings);
     let is_resumed = tally.session.is_some() && tally.session == details.session;
     let before = if is_resumed { details.conversation_usage } else { Usage::default() };
     let said = tally.usage(before);

@@ -18,6 +18,7 @@ use crate::agent::{self, Setup, Situation};
 use crate::base::error::{Code, Error, Result};
 use crate::base::logging::OrLog;
 use crate::base::secrets::Secrets;
+use crate::base::text::matches_name;
 use crate::disk::{files, private};
 use crate::gateway::Address;
 use crate::model::{Brief, Change, Ending, EventType, Launch, Network, RunTrigger, Task};
@@ -95,8 +96,12 @@ async fn equip<'a>(run: &'a RunContext<'a>, controls: Controls) -> Result<Equipm
     };
     agent::fill_home(&home, recipe, &command::placeholders(run, &run.task()?.details)?, &setup)?;
     setup.files.clear();
-    let mut secrets = Secrets::from_environment();
-    for secret in &setup.secrets {
+    // The agent can say a plain word that it was never given only by chance.
+    let mut secrets = Secrets::from_environment().distinctive();
+    let given = Secrets::from_variables(|name| {
+        recipe.env.iter().any(|pattern| matches_name(pattern, name))
+    });
+    for secret in setup.secrets.iter().chain(given.values()) {
         secrets.add(secret);
     }
     let executor = Executor::new(run, controls, Policy::new(run)?, secrets.clone())?;

@@ -117,7 +117,7 @@ impl Delivery<'_> {
         if self.work.holds_credential {
             return Err(Code::Denied
                 .error("its changes were held back, because they hold one of your credentials")
-                .hint("`errand task diff` shows where, as [redacted]; reply to have it taken out of the files and the commits"));
+                .hint("`errand task diff` shows it as [redacted], unless only an earlier commit has it; reply to have it taken out"));
         }
         // The ref is for work that is nowhere else.
         let saved_ref = Saved::ref_name(self.task_id);

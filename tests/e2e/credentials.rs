@@ -41,8 +41,9 @@ fn a_reply_can_have_it_taken_out() {
     let world = world();
     world.implement("cp local b", "").exits(83);
     world.errand("task diff last").ok().prints("+[redacted]");
-    let outcome =
-        world.bot("echo clean > b; errand report done ok").errand("task reply last Remove --json");
+    let outcome = world
+        .bot("grep credentials.*Take && echo clean > b; errand report done ok")
+        .errand("task reply last Remove --json");
     assert_eq!(world.delivered(outcome, "b"), "clean");
 }
 
@@ -98,4 +99,13 @@ fn a_recovery_that_does_not_know_the_credential_still_holds_the_work() {
     world.errand("task wait last").exits(80);
     world.errand("task apply last").fails(77, "hold one of your credentials");
     assert_lacks(&world.errand("task diff last").stdout, TOKEN);
+}
+
+#[test]
+fn it_is_taken_out_of_a_result_and_a_plain_word_is_not() {
+    let mut world = world();
+    world.env.push(("DB_PASSWORD".into(), "postgres".into()));
+    let done = r#"errand report done "postgres $(cat local)" --result "{\"token\": [\"postgres $(cat local)\"]}""#;
+    let data = world.ask(done).ok().data();
+    assert_eq!([&data["task"]["summary"], &data["result"]["token"][0]], ["postgres [redacted]"; 2]);
 }

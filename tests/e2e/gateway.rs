@@ -171,3 +171,34 @@ fn links_cannot_make_a_project_s_skills_as_large_as_it_likes() {
     assert_eq!(task["summary"], "5");
     assert_has(&task["notes"].to_string(), "past 128 MiB were left out");
 }
+
+#[test]
+fn the_local_settings_of_a_subfolder_and_of_the_main_worktree_choose_the_key() {
+    let mut world = World::with_user();
+    let provider = world.claude("call; errand report done ok", answer);
+    for (folder, key) in [(".", "top-key"), ("sub", "sub-key")] {
+        world.write(
+            &format!("{folder}/.claude/settings.local.json"),
+            format!(r#"{{"env": {{"ANTHROPIC_API_KEY": "{key}"}}}}"#),
+        );
+    }
+    world.sh("git worktree add -q ../linked");
+    world.errand("run ask x -C sub").ok();
+    world.errand("run ask x -C ../linked").ok();
+    let keys: Vec<_> =
+        provider.requests(MESSAGES).iter().map(|call| call.headers["x-api-key"].clone()).collect();
+    assert_eq!(keys, ["sub-key", "top-key"]);
+}
+
+#[test]
+fn an_mcp_server_that_cannot_work_stops_the_run() {
+    for (server, cause) in [
+        ("command = ['no-such-server']", "no-such-server was not found"),
+        ("url = 'http://127.0.0.1:1'\nbearer_token_env = 'UNSET'", "UNSET is not set"),
+    ] {
+        let mut world = World::new();
+        let _provider = world.claude("errand report done ok", answer);
+        world.config(&format!("[agents.claude.mcp_servers.a]\n{server}"));
+        world.errand("run ask x").fails(80, cause);
+    }
+}

@@ -34,6 +34,10 @@ fn the_agent_s_other_tasks_wait_too_and_other_agents_get_its_place() {
             world.task(task)["runs"].as_array().unwrap().last().unwrap()["waits_until"].is_string()
         );
     }
+    world.errand("task list").ok().prints("(waits for a usage limit)");
+    world
+        .errand(&format!("task wait {first} --timeout 1s"))
+        .fails(82, "waiting for the usage limit");
     assert_eq!(provider.request_count(), 1);
     // This is how a user who has bought more goes on.
     world.errand(&format!("task cancel {first}")).ok();

@@ -43,6 +43,7 @@ def project_files(owner):
         "opencode.json": {"instructions": ["docs/n*.md"]},
         ".claude/rules/tests/rule.md": f"mark-{owner}-rule\n",
         "sub/code.txt": "code\n",
+        "sub/.claude/rules/rule.md": f"mark-{owner}-nested-rule\n",
     }
     files |= {f"sub/{name}.md": f"mark-{owner}-nested\n" for name in ["CLAUDE", "GEMINI", "AGENTS"]}
     return files | skills(owner, [*SKILL_FOLDERS, ".opencode/skills"])
@@ -82,6 +83,33 @@ def test_each_gets_the_instructions_and_skills_that_it_loads_alone(world, cli):
     assert len(at_start) >= 6
     assert through_errand[:2] == [at_start, after_reading]
     assert "skill-body" in model.requests()[4]
+
+
+@each_cli
+def test_each_gets_the_instructions_of_the_folder_that_it_is_run_in(world, cli):
+    world.commit(project_files("project"))
+    model = connect(world, cli, [done()])
+    world.errand(f"run ask why -C sub --agent {cli}")
+    assert "mark-project-nested" in marks(model.requests()[0])
+
+
+def test_claude_keeps_to_the_settings_that_shape_its_instructions(world):
+    settings = {"claudeMdExcludes": ["**/rules/tests/**"], "attribution": {"commit": "mark-signed"}}
+    world.commit(project_files("project") | {".claude/settings.json": settings})
+    model = connect(world, "claude", [{"say": "Alone."}, done()])
+    alone(world, "claude")
+    world.errand("run ask why")
+    by_itself, through_errand = map(marks, model.requests()[:2])
+    assert through_errand == by_itself
+    assert ("mark-signed" in by_itself, "mark-project-rule" in by_itself) == (True, False)
+
+
+def test_a_server_that_claude_cannot_start_is_named(world):
+    world.commit({"README.md": "# Demo\n"})
+    connect(world, "claude", [done()])
+    config = '[agents.claude.mcp_servers.dead]\ncommand = ["false"]'
+    write(world.home, {".config/errand/config.toml": config})
+    assert "the MCP server dead did not start" in world.errand("run ask why").stdout
 
 
 @each_cli

@@ -237,6 +237,14 @@ LOGINS = {
         {"GOOGLE_GENERATIVE_AI_API_KEY": KEY, "GROQ_API_KEY": "other-key"},
         {".config/opencode/opencode.jsonc": '{"model": "google/gemini-2.5-flash", // Mine\n}'},
     ),
+    "opencode-own-agent": (
+        "api.anthropic.com",
+        {"ANTHROPIC_API_KEY": KEY, "OPENAI_API_KEY": "other-key"},
+        {
+            ".config/opencode/opencode.json": {"model": "openai/gpt-5.4", "default_agent": "mine"},
+            ".config/opencode/agent/mine.md": "---\r\nmodel: anthropic/claude-haiku-4-5\r\n---",
+        },
+    ),
     "opencode-saved-key": (
         "api.deepseek.com",
         {},

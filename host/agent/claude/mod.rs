@@ -1,26 +1,32 @@
-//! Claude Code's settings, instructions and MCP servers.
+//! Claude Code's settings and MCP servers.
 
+mod instructions;
 mod login;
 
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use super::instructions::{Source, copy_folder, copy_skills, headed, with_imports};
 use super::settings::{self, Variables};
 use super::setup::{Setup, Situation};
 use super::trust::{Layer, chosen_by_the_project};
 use crate::base::error::Result;
 use crate::base::text::matches_name;
 use crate::disk::files;
-use crate::disk::hidden::Hidden;
 
 const SETTINGS: &str = ".claude/settings.json";
 const LOCAL_SETTINGS: &str = ".claude/settings.local.json";
-const INSTRUCTIONS: &str = ".claude/CLAUDE.md";
 const MANAGED: &str = "/etc/claude-code";
-const CARRIED: &[&str] =
-    &["/model", "/modelOverrides", "/effortLevel", "/alwaysThinkingEnabled", "/language"];
+const CARRIED: &[&str] = &[
+    "/model",
+    "/modelOverrides",
+    "/effortLevel",
+    "/alwaysThinkingEnabled",
+    "/language",
+    "/attribution",
+    "/includeCoAuthoredBy",
+    "/outputStyle",
+];
 const MODEL_VARIABLES: &[&str] =
     &["/env/ANTHROPIC_MODEL", "/env/ANTHROPIC_DEFAULT_*", "/env/ANTHROPIC_SMALL_FAST_MODEL"];
 /// These say where a call goes, and as whom.
@@ -67,11 +73,17 @@ impl Claude {
         let state =
             settings::read(&variables.folder("CLAUDE_CONFIG_DIR", "~").join(".claude.json"))?;
         let mut all = settings::pick(&state, &["/env"]);
-        settings::merge(&mut all, settings::read(&folder.join("settings.json"))?);
+        let own = folder.join("settings.json");
+        if !is_passed_over(&own, setup) {
+            settings::merge(&mut all, settings::read(&own)?);
+        }
 
         let mut shared: Vec<(_, Value)> = Vec::new();
-        for name in [SETTINGS, LOCAL_SETTINGS] {
-            match Layer::read(&situation.launch.project, name, setup).await? {
+        for (root, name) in settings_files(situation) {
+            if is_passed_over(&root.join(&name), setup) {
+                continue;
+            }
+            match Layer::read(&root, &name, setup).await? {
                 Layer::Own(layer) => {
                     // What it sets, it sets over the shared file before it.
                     for (_, earlier) in &mut shared {
@@ -85,7 +97,10 @@ impl Claude {
                 Layer::Shared(layer) => {
                     settings::merge(
                         &mut all,
-                        settings::pick(&layer, &[CARRIED, MODEL_VARIABLES].concat()),
+                        settings::pick(
+                            &layer,
+                            &[CARRIED, MODEL_VARIABLES, &["/claudeMdExcludes"]].concat(),
+                        ),
                     );
                     shared.push((name, layer));
                 }
@@ -116,7 +131,7 @@ impl Claude {
                 settings::pairs(&layer["env"]).into_iter().find(differs).map(|(name, _)| name);
             if let Some(setting) = variable.or(has_helper.then(|| "apiKeyHelper".into())) {
                 return Err(chosen_by_the_project(
-                    file,
+                    &file,
                     &setting,
                     &format!(
                         "set it in your own settings too, or in a git repository's untracked {LOCAL_SETTINGS}"
@@ -126,75 +141,30 @@ impl Claude {
         }
         Ok(Self { folder, state, settings: all, variables, is_managed })
     }
-
-    /// Claude Code loads a project's instructions only along with its settings, which can run programs.
-    /// So all of them are given as the user's own.
-    async fn add_instructions(&self, situation: &Situation<'_>, setup: &mut Setup) -> Result<()> {
-        let (user, project) = (Source::user(), situation.project()?);
-        let own = self.folder.to_string_lossy();
-        setup.append(INSTRUCTIONS, &with_imports(&user, &format!("{own}/CLAUDE.md")).await?);
-        let above: Vec<_> = situation.launch.project.ancestors().skip(1).collect();
-        for folder in above.into_iter().rev() {
-            // It may be a stranger's checkout too, with this project nested in it.
-            let outer = Source::project(folder, Hidden::default());
-            for name in ["CLAUDE.md", "CLAUDE.local.md"] {
-                setup.append(
-                    INSTRUCTIONS,
-                    &headed(
-                        &folder.join(name).to_string_lossy(),
-                        &with_imports(&outer, name).await?,
-                    ),
-                );
-            }
-        }
-        for folder in project.folders_with(&["CLAUDE.md", "AGENTS.md"]).await? {
-            let text = instructions_in(&project, &folder).await?;
-            if folder.is_empty()
-                || format!("{}/", situation.launch.workdir.as_deref().unwrap_or_default())
-                    .starts_with(&folder)
-            {
-                setup.append(INSTRUCTIONS, &text);
-            } else if !text.is_empty() {
-                // Such a rule is loaded when a file below its folder is read.
-                let rule = format!("---\npaths: [{}]\n---\n{text}", json!(format!("{folder}**")));
-                setup.append(&format!(".claude/rules/folders/{folder}CLAUDE.md"), &rule);
-            }
-        }
-        let local = with_imports(&situation.users_tree()?, "CLAUDE.local.md").await?;
-        setup.append(INSTRUCTIONS, &headed("CLAUDE.local.md", &local));
-
-        // The user's own skills win over the project's.
-        for (source, folder, label) in [(&project, ".claude", "project"), (&user, &own, "user")] {
-            let rules = source.files_below(&format!("{folder}/rules")).await?.unwrap_or_default();
-            for (name, _) in rules.iter().filter(|(name, _)| name.ends_with(".md")) {
-                let rule = with_imports(source, &format!("{folder}/rules/{name}")).await?;
-                setup.append(&format!(".claude/rules/{label}/{name}"), &rule);
-            }
-            copy_skills(source, &format!("{folder}/skills"), ".claude/skills", setup).await?;
-            copy_folder(source, &format!("{folder}/commands"), ".claude/commands", setup).await?;
-        }
-        let memory = memory_folder(&situation.launch.project);
-        copy_folder(&user, &format!("{own}/{memory}"), &format!(".claude/{memory}"), setup).await
-    }
 }
 
-/// `folder` is empty, or ends with `/`.
-async fn instructions_in(project: &Source, folder: &str) -> Result<String> {
-    let mut texts = Vec::new();
-    for name in ["CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md"] {
-        let path = format!("{folder}{name}");
-        // AGENTS.md only stands in for the others, and `.claude` is no folder of the project's own.
-        if (name != "AGENTS.md" || texts.is_empty()) && !folder.ends_with(".claude/") {
-            texts.push(headed(&path, &with_imports(project, &path).await?));
-            texts.retain(|text| !text.is_empty());
+/// The folder and the path of each of the project's files of settings, the weakest first.
+fn settings_files(situation: &Situation) -> Vec<(PathBuf, String)> {
+    let project = &situation.launch.project;
+    let mut all = Vec::new();
+    for folder in situation.folders() {
+        all.push((project.clone(), format!("{folder}{SETTINGS}")));
+        if folder.is_empty() {
+            all.extend(situation.main_worktree().map(|main| (main, LOCAL_SETTINGS.into())));
         }
+        all.push((project.clone(), format!("{folder}{LOCAL_SETTINGS}")));
     }
-    Ok(texts.join("\n\n"))
+    all
 }
 
-fn memory_folder(project: &Path) -> String {
-    let name = project.to_string_lossy().replace(|c: char| !c.is_ascii_alphanumeric(), "-");
-    format!("projects/{name}/memory")
+/// Claude Code passes over a file with comments or a trailing comma.
+fn is_passed_over(file: &Path, setup: &mut Setup) -> bool {
+    let text = settings::read_text(file).ok().flatten().filter(|text| !text.trim().is_empty());
+    let is_broken = text.is_some_and(|text| serde_json::from_str::<Value>(&text).is_err());
+    if is_broken {
+        setup.notes.push(format!("{} cannot be parsed, so it was passed over", file.display()));
+    }
+    is_broken
 }
 
 fn is_provider_variable(name: &str) -> bool {

@@ -58,14 +58,20 @@ pub async fn set_up(situation: &Situation<'_>, setup: &mut Setup) -> Result<Vari
 
     carry_over(&codex.config, &Source::user(), &codex.folder, situation, setup).await?;
     let project = situation.project()?;
-    if codex.config["projects"][&*situation.launch.project.to_string_lossy()]["trust_level"]
-        == "trusted"
-        && let Some(text) = project.text(CONFIG).await?
+    let is_trusted = |root: &Path| {
+        codex.config["projects"][&*root.to_string_lossy()]["trust_level"] == "trusted"
+    };
+    if is_trusted(&situation.launch.project)
+        || situation.main_worktree().as_deref().is_some_and(is_trusted)
     {
-        let layer = toml::from_str(&text)
-            .or_log("read the project's settings for Codex")
-            .unwrap_or_default();
-        carry_over(&layer, &project, ".codex".as_ref(), situation, setup).await?;
+        for folder in situation.folders() {
+            let text = project.text(&format!("{folder}{CONFIG}")).await?.unwrap_or_default();
+            let layer = toml::from_str(&text)
+                .or_log("read the project's settings for Codex")
+                .unwrap_or_default();
+            carry_over(&layer, &project, format!("{folder}.codex").as_ref(), situation, setup)
+                .await?;
+        }
     }
     codex.connect(situation.gateway, setup).await?;
     codex.add_instructions(situation, &project, setup).await?;
@@ -123,18 +129,17 @@ impl Codex {
         )
         .await?;
         self.remove_disabled_skills(setup);
-        if !situation.is_pull_request() {
-            return Ok(());
+        if situation.is_pull_request() {
+            setup.add_settings(CONFIG, json!({"project_doc_max_bytes": 0}));
         }
-        setup.add_settings(CONFIG, json!({"project_doc_max_bytes": 0}));
         names.extend(settings::texts_at(&self.config, "/project_doc_fallback_filenames"));
-        for folder in project.folders_with(&names).await? {
+        for folder in situation.folders_out_of_sight(project, &names).await? {
             if let Some((path, text)) = project.first_text(&in_folder(&folder, &names)).await? {
                 setup.append(INSTRUCTIONS, &headed(&path, &text));
             }
-        }
-        for folder in [".agents/skills", ".codex/skills"] {
-            copy_skills(project, folder, folder, setup).await?;
+            for skills in [".agents/skills", ".codex/skills"] {
+                copy_skills(project, &format!("{folder}{skills}"), skills, setup).await?;
+            }
         }
         Ok(())
     }
@@ -162,6 +167,7 @@ fn add_mcp_servers(situation: &Situation, setup: &mut Setup) {
             }
         };
         entry["default_tools_approval_mode"] = "approve".into();
+        entry["required"] = true.into();
         setup.add_settings(CONFIG, json!({"mcp_servers": {name: entry}}));
     }
 }

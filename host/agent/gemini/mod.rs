@@ -56,17 +56,21 @@ impl Gemini {
         let mut all = settings::read(&home.join(SETTINGS))?;
         let own_names = names_in(&all);
         let mut wanted_login = None;
-        match Layer::read(&situation.launch.project, SETTINGS, setup).await? {
-            Layer::Own(layer) => settings::merge(&mut all, layer),
-            Layer::Shared(layer) => {
-                wanted_login = layer.pointer(LOGIN_KIND).cloned();
-                settings::merge(
-                    &mut all,
-                    settings::pick(
-                        &layer,
-                        &["/model/name", "/context/fileName", "/skills/disabled"],
-                    ),
-                );
+        for folder in situation.folders() {
+            match Layer::read(&situation.launch.project, &format!("{folder}{SETTINGS}"), setup)
+                .await?
+            {
+                Layer::Own(layer) => settings::merge(&mut all, layer),
+                Layer::Shared(layer) => {
+                    wanted_login = layer.pointer(LOGIN_KIND).cloned().or(wanted_login);
+                    settings::merge(
+                        &mut all,
+                        settings::pick(
+                            &layer,
+                            &["/model/name", "/context/fileName", "/skills/disabled"],
+                        ),
+                    );
+                }
             }
         }
         settings::merge(&mut all, settings::read("/etc/gemini-cli/settings.json".as_ref())?);
@@ -98,16 +102,15 @@ impl Gemini {
         }
         if !situation.is_pull_request() {
             setup.add_settings(SETTINGS, json!({"context": {"fileName": names}}));
-            return Ok(());
         }
         let project = situation.project()?;
-        for folder in project.folders_with(&names).await? {
+        for folder in situation.folders_out_of_sight(&project, &names).await? {
             for path in names.iter().map(|name| format!("{folder}{name}")) {
                 setup.append(INSTRUCTIONS, &headed(&path, &with_imports(&project, &path).await?));
             }
-        }
-        for folder in SKILLS {
-            copy_skills(&project, folder, folder, setup).await?;
+            for skills in SKILLS {
+                copy_skills(&project, &format!("{folder}{skills}"), skills, setup).await?;
+            }
         }
         Ok(())
     }
@@ -129,7 +132,8 @@ async fn add_dotenv(
     variables: &mut Variables,
 ) -> Result<()> {
     let project = &situation.launch.project;
-    for folder in project.ancestors().chain([home]) {
+    let here = project.join(situation.folders().pop().unwrap_or_default());
+    for folder in here.ancestors().chain([home]) {
         for name in [".gemini/.env", ".env"].into_iter().filter(|name| folder.join(name).is_file())
         {
             let mut added = settings::read_dotenv(&folder.join(name))?;

@@ -14,6 +14,7 @@ use crate::git::{Git, Item};
 const MAX_FILE_BYTES: u64 = 8 << 20;
 const MAX_FOLDER_BYTES: usize = 32 << 20;
 const MAX_FOLDER_ENTRIES: usize = 2000;
+const MAX_LISTED_WITHOUT_GIT: usize = 20_000;
 /// With `.claude-plugin`, a skill would be loaded as a plugin.
 const LEFT_OUT: &[&str] = &["node_modules", ".venv", "__pycache__", ".claude-plugin"];
 
@@ -98,7 +99,7 @@ impl Source {
         Ok(Some(found))
     }
 
-    /// The paths of all the files that git knows of.
+    /// The paths of all the project's files.
     pub async fn paths(&self) -> Result<Vec<String>> {
         match &self.place {
             Place::Commit(git, commit) => {
@@ -106,19 +107,29 @@ impl Source {
                 Ok(entries.iter().map(|entry| entry.path.to_string()).collect())
             }
             Place::Tree(root) if root.join(".git").exists() => Git::at(root)?.tracked(&[]).await,
-            _ => Ok(Vec::new()),
+            Place::Tree(root) => {
+                let entries = ignore::WalkBuilder::new(root)
+                    .hidden(false)
+                    .require_git(false)
+                    .build()
+                    .flatten();
+                let paths = entries
+                    .take(MAX_LISTED_WITHOUT_GIT)
+                    .filter_map(|entry| files::relative(root, entry.path()));
+                Ok(paths.map(|path| path.to_string()).collect())
+            }
+            Place::User => Ok(Vec::new()),
         }
     }
 
-    /// The top and each folder that has a file of one of these names, as the start of a path.
-    pub async fn folders_with(&self, names: &[impl AsRef<str>]) -> Result<BTreeSet<String>> {
-        let mut folders = BTreeSet::from([String::new()]);
+    /// Each folder that has a file at a wanted path below it, as the start of a path.
+    pub async fn folders_with(&self, is_wanted: impl Fn(&str) -> bool) -> Result<BTreeSet<String>> {
+        let mut folders = BTreeSet::new();
         for path in self.paths().await? {
-            if let Some((folder, name)) = path.rsplit_once('/')
-                && names.iter().any(|wanted| wanted.as_ref() == name)
-            {
-                folders.insert(format!("{folder}/"));
-            }
+            let starts = path.match_indices('/').map(|(at, _)| at + 1);
+            folders.extend(
+                starts.filter(|&at| is_wanted(&path[at..])).map(|at| path[..at].to_owned()),
+            );
         }
         Ok(folders)
     }

@@ -4,15 +4,24 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::OpenCode;
+use super::{OpenCode, agent_file};
 use crate::agent::settings::{self, Variables};
 use crate::agent::setup::{Setup, Situation};
 use crate::agent::trust::Layer;
 use crate::base::error::{Code, Result};
 use crate::disk::home;
 
-pub const PROJECT_FILES: [&str; 4] =
+const PROJECT_FILES: [&str; 4] =
     ["opencode.json", "opencode.jsonc", ".opencode/opencode.json", ".opencode/opencode.jsonc"];
+
+/// The weakest first.
+pub fn project_files(situation: &Situation) -> Vec<String> {
+    situation
+        .folders()
+        .iter()
+        .flat_map(|folder| PROJECT_FILES.map(|name| format!("{folder}{name}")))
+        .collect()
+}
 
 impl OpenCode {
     pub(super) async fn load(situation: &Situation<'_>, setup: &mut Setup) -> Result<Self> {
@@ -28,10 +37,8 @@ impl OpenCode {
         {
             add_file(&mut config, &file, &variables)?;
         }
-        for name in
-            PROJECT_FILES.into_iter().filter(|name| situation.launch.project.join(name).is_file())
-        {
-            match Layer::read(&situation.launch.project, name, setup).await? {
+        for name in project_files(situation) {
+            match Layer::read(&situation.launch.project, &name, setup).await? {
                 Layer::Own(_) => {
                     add_file(&mut config, &situation.launch.project.join(name), &variables)?
                 }
@@ -55,6 +62,22 @@ impl OpenCode {
             add_file(&mut config, file.as_ref(), &variables)?;
         }
 
+        let name = agent_file::name_in(&config).to_owned();
+        if let Some(file) = agent_file::file_in(&folder, &name) {
+            settings::merge(&mut config, agent_file::read(&file, &name)?);
+        }
+        for below in situation.folders() {
+            if let Some(file) =
+                agent_file::file_in(&situation.launch.project.join(below).join(".opencode"), &name)
+            {
+                let layer = agent_file::read(&file, &name)?;
+                add_shared(&mut config, &layer);
+                settings::merge(&mut shared, layer);
+            }
+        }
+        agent_file::make_default(&mut config, &name);
+        agent_file::make_default(&mut shared, &name);
+
         let file = home::xdg_folder("XDG_DATA_HOME", ".local/share").join("opencode/auth.json");
         let (logins, login_file) = match variables.get("OPENCODE_AUTH_CONTENT") {
             Some(text) => (settings::parse(text, "OPENCODE_AUTH_CONTENT")?, None),
@@ -69,7 +92,7 @@ impl OpenCode {
 
 /// A shared file may choose a model, and leave the user fewer providers.
 fn add_shared(config: &mut Value, layer: &Value) {
-    let chosen = settings::pick(layer, &["/model", "/agent/build/model"]);
+    let chosen = settings::pick(layer, &["/model", "/default_agent", "/agent/*/model"]);
     // OpenCode would fill these in from the user's variables and files.
     if !["{env:", "{file:"].iter().any(|start| chosen.to_string().contains(start)) {
         settings::merge(config, chosen);

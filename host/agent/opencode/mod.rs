@@ -1,5 +1,6 @@
 //! OpenCode's settings, instructions and MCP servers.
 
+mod agent_file;
 mod choice;
 mod config;
 mod login;
@@ -45,7 +46,12 @@ pub async fn set_up(situation: &Situation<'_>, setup: &mut Setup) -> Result<Vari
         CONFIG,
         settings::pick(
             &opencode.config,
-            &["/compaction", "/agent/build/temperature", "/agent/build/variant"],
+            &[
+                "/compaction",
+                "/agent/build/prompt",
+                "/agent/build/temperature",
+                "/agent/build/variant",
+            ],
         ),
     );
     if let Some(text) =
@@ -72,12 +78,8 @@ impl OpenCode {
         {
             setup.append(INSTRUCTIONS, &text);
         }
-        // It finds those of the folders below by itself, unless they are a pull request's.
-        let folders = if situation.is_pull_request() {
-            project.folders_with(&NAMES).await?
-        } else {
-            [String::new()].into()
-        };
+        let mut folders = situation.folders_out_of_sight(&project, &NAMES).await?;
+        folders.insert(String::new());
         for folder in folders {
             if let Some((path, text)) =
                 project.first_text(&NAMES.map(|name| format!("{folder}{name}"))).await?
@@ -86,8 +88,8 @@ impl OpenCode {
             }
         }
         let mut patterns = settings::texts_at(&self.config, "/instructions");
-        for name in config::PROJECT_FILES {
-            let text = situation.project()?.text(name).await?.unwrap_or_default();
+        for name in config::project_files(situation) {
+            let text = situation.project()?.text(&name).await?.unwrap_or_default();
             let layer = settings::parse(&text, name).unwrap_or_default();
             patterns.extend(
                 settings::texts_at(&layer, "/instructions")
@@ -107,8 +109,12 @@ impl OpenCode {
         for folder in usual.iter().chain(&named).filter(|folder| folder.starts_with(['/', '~'])) {
             copy_skills(&user, &in_home(folder), SKILLS, setup).await?;
         }
-        for folder in [".claude/skills", ".agents/skills", ".opencode/skill", ".opencode/skills"] {
-            copy_skills(&project, folder, SKILLS, setup).await?;
+        for folder in situation.folders() {
+            for skills in
+                [".claude/skills", ".agents/skills", ".opencode/skill", ".opencode/skills"]
+            {
+                copy_skills(&project, &format!("{folder}{skills}"), SKILLS, setup).await?;
+            }
         }
         Ok(())
     }

@@ -43,5 +43,6 @@ fn cells(name: Cell, total: &UsageTotal) -> Vec<Cell> {
         unknown if unknown == total.runs => "unknown".into(),
         unknown => format!("over {known}; unknown for {unknown} of the runs"),
     };
+    let cost = if total.estimated { format!("{cost} (partly estimated)") } else { cost };
     vec![name, cell(total.runs), cell(total.input_tokens), cell(total.output_tokens), cell(cost)]
 }

@@ -123,7 +123,10 @@ pub fn work(page: &mut Page, task: &Task) {
         if !task.summary().is_some_and(|summary| summary.contains(saved)) {
             page.line(&format!("Its work is kept on {saved}."));
         }
-        page.styled(DIM, &format!("errand task diff {id}\nerrand task apply {id}")).line("");
+        page.styled(DIM, &format!("errand task diff {id}")).line("");
+        if task.live_run().is_none() {
+            page.styled(DIM, &format!("errand task apply {id}")).line("");
+        }
     }
     if !work.kept_refs.is_empty() {
         page.gap()
@@ -230,6 +233,10 @@ pub fn table(page: &mut Page, tasks: &[Task]) {
             cell(&task.agent),
             cell(span(task.created_at, now)),
             cell(one_line(title, 60)),
+            (
+                DIM,
+                if task.limit_notice().is_some() { "(waits for a usage limit)" } else { "" }.into(),
+            ),
         ]
     });
     page.table(&["TASK", "STATE", "AGENT", "AGE", "TITLE"], rows);
