@@ -13,7 +13,7 @@ use hyper::header::{HOST, HeaderValue, PROXY_AUTHORIZATION};
 use hyper::{Method, Request, Response, StatusCode, Uri};
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use hyper_util::rt::TokioIo;
-use tokio::io::{AsyncRead, AsyncWrite, copy_bidirectional};
+use tokio::io::{AsyncRead, AsyncWrite, copy_bidirectional_with_sizes};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::task::JoinSet;
@@ -23,6 +23,8 @@ use crate::base::logging::OrLog;
 use crate::model::HostPattern;
 
 const MAX_CONNECTIONS: usize = 256;
+/// A call to a model carries its whole conversation.
+const BUFFER_BYTES: usize = 256 << 10;
 const CONNECT_TIME: Duration = Duration::from_secs(30);
 
 type Reply = Response<Either<Incoming, Full<Bytes>>>;
@@ -250,7 +252,9 @@ trait Duplex: AsyncRead + AsyncWrite + Unpin + Send {}
 impl<T: AsyncRead + AsyncWrite + Unpin + Send> Duplex for T {}
 
 async fn splice(mut inside: impl Duplex, mut outside: impl Duplex) {
-    if let Err(error) = copy_bidirectional(&mut inside, &mut outside).await {
+    if let Err(error) =
+        copy_bidirectional_with_sizes(&mut inside, &mut outside, BUFFER_BYTES, BUFFER_BYTES).await
+    {
         tracing::debug!("a tunnel broke: {error}");
     }
 }

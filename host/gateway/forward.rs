@@ -19,7 +19,7 @@ use serde_json::json;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 
 use super::ledger::{Call, Ledger};
-use super::request_body::{RequestBody, without_surrogates};
+use super::request_body::RequestBody;
 use super::{Notice, Refusal, Route, screen};
 use crate::base::error::Error;
 use crate::base::secrets::Secrets;
@@ -151,8 +151,7 @@ impl Forwarder {
 
     fn screen_body(&self, head: &Parts, bytes: &[u8]) -> Result<RequestBody, Failure> {
         let body =
-            RequestBody::read(bytes).or_else(|| RequestBody::read(&without_surrogates(bytes)));
-        let body = body.filter(|_| !head.headers.contains_key(CONTENT_ENCODING));
+            RequestBody::read(bytes).filter(|_| !head.headers.contains_key(CONTENT_ENCODING));
         let body =
             body.ok_or_else(|| Failure::Forbidden("a call that is not plain JSON".into()))?;
         match body.web_use.as_ref().filter(|_| !self.allows_the_web) {

@@ -1,4 +1,4 @@
-//! What the gateway learns from a request's JSON. It reads it in one pass, since a call waits meanwhile.
+//! What the gateway learns from a request's JSON. It skips the texts, since a call waits meanwhile.
 
 use std::fmt;
 
@@ -35,6 +35,8 @@ const WEB_SETTINGS: &[&str] =
 const LINKS: &[&str] = &["url", "image_url", "file_url", "file_data", "fileUri", "file_uri"];
 /// The longest text that an image or a document is taken to be worth.
 const MEDIA_BYTES: usize = 6000;
+/// A longer string is no name.
+const NAME_BYTES: usize = 256;
 
 #[derive(Default)]
 pub struct RequestBody {
@@ -48,9 +50,10 @@ pub struct RequestBody {
 impl RequestBody {
     /// `None` if it is neither empty nor JSON.
     pub fn read(bytes: &[u8]) -> Option<Self> {
-        let mut body = Self { text_bytes: bytes.len(), ..Self::default() };
+        let (outline, text_bytes) = outline(bytes);
+        let mut body = Self { text_bytes, ..Self::default() };
         if !bytes.is_empty() {
-            let mut parser = serde_json::Deserializer::from_slice(bytes);
+            let mut parser = serde_json::Deserializer::from_slice(&outline);
             Scan { body: &mut body, place: Place::Top }.deserialize(&mut parser).ok()?;
             parser.end().ok()?;
         }
@@ -59,10 +62,6 @@ impl RequestBody {
 
     fn note_web_use(&mut self, what: &str) {
         self.web_use.get_or_insert_with(|| what.into());
-    }
-
-    fn note_media(&mut self, text: &str) {
-        self.text_bytes = self.text_bytes.saturating_sub(text.len().saturating_sub(MEDIA_BYTES));
     }
 }
 
@@ -122,7 +121,7 @@ impl<'de> Visitor<'de> for Scan<'_> {
                     body.note_web_use(&text);
                 }
                 *if name == "model" { &mut body.model } else { &mut kind } = Some(text);
-            } else if LINKS.contains(&name) || name == "data" {
+            } else if LINKS.contains(&name) {
                 scan_link(body, name, fields.next_value::<&RawValue>()?.get())
                     .map_err(A::Error::custom)?;
             } else {
@@ -170,9 +169,7 @@ impl<'de> Visitor<'de> for Scan<'_> {
 
 /// `json` is the value of a field that holds an image or a document, or a link to one.
 fn scan_link(body: &mut RequestBody, name: &str, json: &str) -> serde_json::Result<()> {
-    if json.starts_with("\"data:") || (name == "data" && json.starts_with('"')) {
-        body.note_media(json);
-    } else if json.starts_with('"') {
+    if json.starts_with('"') && !json.starts_with("\"data:") {
         body.note_web_use(name);
     } else if json.starts_with(['{', '[']) {
         // This parser's limit on depth starts afresh, so nothing may lie deeper than a `url`.
@@ -197,17 +194,31 @@ fn providers_tool(kind: Option<String>, mut keys: Vec<String>) -> Option<String>
     }
 }
 
-/// JavaScript writes half of an emoji where it has cut a text, and providers take that.
-pub fn without_surrogates(bytes: &[u8]) -> Vec<u8> {
-    let mut copy = bytes.to_vec();
-    for at in memchr::memmem::find_iter(bytes, b"\\u") {
-        if let Some([b'd' | b'D', b'8'..=b'9' | b'a'..=b'f' | b'A'..=b'F', _, _]) =
-            bytes.get(at + 2..at + 6)
-        {
-            copy[at + 2..at + 6].copy_from_slice(b"fffd");
+/// The same JSON with only the start of each text, and the size of the whole without the bulk of any base 64.
+fn outline(json: &[u8]) -> (Vec<u8>, usize) {
+    let mut outline = Vec::new();
+    let mut text_bytes = json.len();
+    let is_escaped =
+        |at: usize| json[..at].iter().rev().take_while(|byte| **byte == b'\\').count() % 2 == 1;
+    let mut quotes = memchr::memchr_iter(b'"', json).filter(|at| !is_escaped(*at));
+    let mut copied = 0;
+    while let (Some(open), Some(close)) = (quotes.next(), quotes.next()) {
+        let text = &json[open + 1..close];
+        // JavaScript writes half of an emoji where it has cut a text, which serde refuses and providers take.
+        let has_surrogate = || text.windows(3).any(|bytes| bytes.eq_ignore_ascii_case(b"\\ud"));
+        if text.len() > NAME_BYTES || has_surrogate() {
+            let kept =
+                text.iter().take(16).take_while(|byte| byte.is_ascii() && **byte != b'\\').count();
+            outline.extend_from_slice(&json[copied..=open + kept]);
+            outline.extend_from_slice("…".as_bytes());
+            copied = close;
+        }
+        if text.len() > MEDIA_BYTES && memchr::memchr2(b' ', b'\\', text).is_none() {
+            text_bytes -= text.len() - MEDIA_BYTES;
         }
     }
-    copy
+    outline.extend_from_slice(&json[copied..]);
+    (outline, text_bytes)
 }
 
 #[cfg(test)]
@@ -228,6 +239,7 @@ mod tests {
             json!({"tools": [{"type": "namespace", "tools": [{"type": "browser_search"}]}]}),
             json!({"mcp_servers": [{"name": "x"}]}),
             json!({"model": "x:online"}),
+            json!({"a": format!("{}\\", "\"".repeat(300)), "url": url.repeat(20)}),
             json!({"messages": [{"content": [{"type": "image", "source": {"type": "url", "url": url}}]}]}),
             json!({"messages": [{"content": [{"image_url": {"url": url}}]}]}),
             json!({"input": [{"content": [{"type": "input_image", "image_url": url}]}]}),
@@ -253,6 +265,6 @@ mod tests {
         let body =
             json!({"a": {"data": image}, "b": {"image_url": {"url": format!("data:{image}")}}});
         assert!(read(&body).text_bytes < 3 * MEDIA_BYTES);
-        assert!(RequestBody::read(&without_surrogates(br#"{"text": "\ud83d"}"#)).is_some());
+        assert!(RequestBody::read(br#"{"text": "\ud83d"}"#).is_some());
     }
 }
