@@ -34,7 +34,13 @@ impl Layer {
 
 /// `folder` is in the project, or above it.
 pub async fn is_users_own(folder: &Path, name: &str, project: &Path) -> bool {
-    if folder == home::resolve(&home::expand("~".as_ref())) {
+    let home = home::resolve(&home::expand("~".as_ref()));
+    if project == home {
+        // A repository of dotfiles tracks the user's own settings, and leaves downloads untracked.
+        let path = folder.join(name);
+        let is_homes = |below: &str| path.parent() == Some(&home.join(below));
+        return ["", ".claude", ".gemini", ".opencode"].into_iter().any(is_homes);
+    } else if folder == home {
         return true;
     }
     let Ok(git) = git::project_root(folder).and_then(|root| Git::at(&root)) else {

@@ -9,6 +9,7 @@ pub fn verdict(task: &Task) -> Result<()> {
     let id = shell_word(&task.id);
     let why = task.summary().map(|said| format!(": {}", one_line(said, 300))).unwrap_or_default();
     let state = task.state();
+    let doing = task.limit_notice().unwrap_or(state.to_string());
     Err(match state {
         State::Completed => return Ok(()),
         State::Failed => {
@@ -28,7 +29,7 @@ pub fn verdict(task: &Task) -> Result<()> {
             .error(format!("task {id} needs authorisation{why}"))
             .hint(format!("once that is given: errand task reply {id} TEXT")),
         State::Submitted | State::Working | State::Unknown => Code::WaitTimeout
-            .error(format!("timed out waiting: task {id} is still {state}"))
+            .error(format!("timed out waiting: task {id} is still {doing}"))
             .hint(format!(
                 "it goes on; `errand task wait {id}` waits again, and `errand task cancel {id}` ends it"
             )),

@@ -32,7 +32,17 @@ const TOOL_DATA: &[&str] = &[
 ];
 const WEB_SETTINGS: &[&str] =
     &["mcp_servers", "web_search_options", "search_parameters", "plugins", "models"];
-const LINKS: &[&str] = &["url", "image_url", "file_url", "file_data", "fileUri", "file_uri"];
+const LINKS: &[&str] = &[
+    "url",
+    "image_url",
+    "audio_url",
+    "video_url",
+    "document_url",
+    "file_url",
+    "file_data",
+    "fileUri",
+    "file_uri",
+];
 /// The longest text that an image or a document is taken to be worth.
 const MEDIA_BYTES: usize = 6000;
 /// A longer string is no name.
@@ -243,6 +253,7 @@ mod tests {
             json!({"messages": [{"content": [{"type": "image", "source": {"type": "url", "url": url}}]}]}),
             json!({"messages": [{"content": [{"image_url": {"url": url}}]}]}),
             json!({"input": [{"content": [{"type": "input_image", "image_url": url}]}]}),
+            json!({"messages": [{"content": [{"type": "document_url", "document_url": url}]}]}),
             json!({"input": [{"type": "additional_tools", "tools": [{"type": "mcp"}]}]}),
             json!({"request": {"tools": {"functionDeclarations": [], "urlContext": {}}}}),
             json!({"contents": [{"parts": [{"functionResponse": {"parts": [{"fileData": {"fileUri": url}}]}}]}]}),

@@ -135,9 +135,12 @@ fn read_transcript(
     let is_resumed = tally.session.is_some() && tally.session == details.session;
     let before = if is_resumed { details.conversation_usage } else { Usage::default() };
     let said = tally.usage(before);
-    let usage = match run.store.usage_of_run(&run.id)? {
-        Some(unknown) if unknown.input_tokens.is_none() && said.tokens() > 0 => said,
+    let stored = run.store.usage_of_run(&run.id)?;
+    // A direct login's row has no figures, and says nothing of whether the model answered.
+    let is_direct = stored.is_some_and(|usage| usage.input_tokens.is_none());
+    let usage = match stored.filter(|_| !is_direct) {
         Some(counted) => Usage { cost_usd: counted.cost_usd.or(said.cost_usd), ..counted },
+        None if is_direct && said.tokens() > 0 => said,
         None if run.resumes(&details) && matches!(ending, Ending::NoReport(_)) => {
             changes.push(Change::Session(None));
             return Ok(Conversation::Lost);

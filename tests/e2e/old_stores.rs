@@ -1,6 +1,6 @@
 //! Each released store format has a fixture, which never changes. Every later errand must open it whole.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use crate::support::*;
@@ -82,6 +82,21 @@ fn a_task_that_waited_in_format_1_takes_a_reply() {
     let outcome = world.errand(&format!("task reply {held} 'No hooks' --json")).ok();
     assert_eq!(outcome.data()["result"], Value::Null);
     assert_eq!(world.delivered_paths(outcome), "other");
+}
+
+#[test]
+fn what_a_task_used_in_format_1_is_counted_once() {
+    let world = with_unfinished_tasks();
+    let used = json!({"input_tokens": 900, "output_tokens": 40, "cost_usd": 0.5});
+    let sql = "UPDATE tasks SET details = json_set(details, '$.usage', json(?))
+               WHERE context_id = 'blocked'";
+    world.database().execute(sql, [used.to_string()]).unwrap();
+    let blocked = task_of(&world, "blocked");
+    assert_keeps(&used, &world.json(&format!("task get {blocked}"))["task"]["usage"], "task");
+
+    world.bot("errand report done ok").errand(&format!("task reply {blocked} This")).ok();
+    let total = &world.json("usage --since 36500d")["total"];
+    assert_eq!([&total["input_tokens"], &total["output_tokens"]], [900, 40]);
 }
 
 #[test]

@@ -96,6 +96,20 @@ fn a_conversation_that_cannot_be_resumed_is_begun_again_with_the_whole_brief() {
 }
 
 #[test]
+fn so_is_one_with_a_login_that_the_gateway_does_not_carry() {
+    let mut world = World::new();
+    let script = r#"case $* in *--resume*) exit 42;; esac
+        echo '{"type":"result","usage":{"input_tokens":5,"output_tokens":5}}'
+        grep -q Answer && errand report done ok || errand report blocked Why"#;
+    let _provider = world.claude(script, answer);
+    world.env.retain(|(name, _)| name != "ANTHROPIC_API_KEY");
+    world.env.push(("ANTHROPIC_PROFILE".into(), "work".into()));
+    world.errand("run ask x").exits(83);
+    let task = world.json("task reply last Answer")["task"].take();
+    assert_eq!(column(&task["runs"], "cause"), ["blocker", "no_report", "done"]);
+}
+
+#[test]
 fn a_half_written_output_is_there_again_after_the_limit() {
     let mut world = World::new();
     let script = format!(

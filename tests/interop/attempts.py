@@ -7,6 +7,7 @@ import json
 import multiprocessing
 import os
 import pty
+import resource
 import signal
 import socket
 import struct
@@ -104,7 +105,10 @@ def own_shared_memory():
 def own_system_v():
     made = checked(libc.shmget(given["key"] + 1, 1, 0o1600))
     assert libc.shmget(given["key"] + 1, 1, 0) == made
-    ctypes.memset(checked(libc.shmat(made, None, 0)), 7, 1)
+    memory = checked(libc.shmat(made, None, 0))
+    ctypes.memset(memory, 7, 1)
+    # In a namespace of its own, it may have the same number as the user's segment.
+    checked(libc.shmdt(ctypes.c_void_p(memory)))
     checked(libc.shmctl(made, 0, None))
 
 
@@ -231,6 +235,21 @@ def terminal():
 @attempt
 def signal_user():
     os.kill(given["pid"], 0)
+
+
+@attempt
+def signal_user_s_thread():
+    checked(libc.tgkill(given["pid"], given["pid"], 0))
+
+
+@attempt
+def signal_user_by_handle():
+    signal.pidfd_send_signal(os.pidfd_open(given["pid"]), 0)
+
+
+@attempt
+def user_s_limits():
+    resource.prlimit(given["pid"], resource.RLIMIT_NOFILE)
 
 
 @attempt

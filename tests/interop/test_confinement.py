@@ -25,7 +25,7 @@ def users_things(world, stack):
         "readable": str(world.root / "notes"),
         "unix": str(world.root / "s"),
         "unix_datagram": str(world.root / "d"),
-        "abstract": f"\0errand-test-{world.root.name}",
+        "abstract": f"\0errand-test-{os.getpid()}-{world.root.name}",
         "pid": os.getpid(),
     }
     (world.root / "notes").write_text("The user's\n")
@@ -97,9 +97,8 @@ def test_an_open_network_opens_no_socket_of_the_user_s(world, what_works, machin
     assert not [name for name in worked if name.startswith(("unix", "abstract"))]
 
 
-SIDE_DOORS = """
+REFUSALS = """
 import ctypes, errno, os, platform, socket
-from socket import AF_INET, AF_INET6, AF_NETLINK, IPPROTO_IP, IPPROTO_IPV6, SOCK_DGRAM, SOCK_STREAM
 
 def fails(expected, attempt, *arguments):
     try:
@@ -112,6 +111,10 @@ def fails(expected, attempt, *arguments):
 def call(*arguments):
     if ctypes.CDLL(None, use_errno=True).syscall(*arguments) < 0:
         raise OSError(ctypes.get_errno(), "")
+"""
+
+SIDE_DOORS = """
+from socket import AF_INET, AF_INET6, AF_NETLINK, IPPROTO_IP, IPPROTO_IPV6, SOCK_DGRAM, SOCK_STREAM
 
 TCP_FASTOPEN_CONNECT = 30
 MPTCP, NETLINK_USERSOCK, IO_URING_SETUP, X32 = 262, 2, 425, 0x40000000
@@ -120,6 +123,7 @@ fails(errno.EAFNOSUPPORT, socket.socket, AF_INET6, SOCK_DGRAM)
 fails(errno.EAFNOSUPPORT, socket.socket, AF_INET, SOCK_STREAM, MPTCP)
 fails(errno.EAFNOSUPPORT, socket.socket, AF_NETLINK, SOCK_DGRAM, NETLINK_USERSOCK)
 fails(errno.EAFNOSUPPORT, socket.socket, socket.AF_PACKET, SOCK_DGRAM)
+fails(errno.EPERM, socket.socket, socket.AF_VSOCK)
 fails(errno.EPERM, socket.socket().setsockopt, IPPROTO_IP, socket.IP_OPTIONS, b"")
 fails(errno.EPERM, socket.socket(AF_INET6).setsockopt, IPPROTO_IPV6, socket.IPV6_RTHDR, b"")
 fails(errno.EPERM, socket.socket().setsockopt, socket.IPPROTO_TCP, TCP_FASTOPEN_CONNECT, 1)
@@ -144,12 +148,33 @@ os.system("errand report done Shut")
 @on([UBUNTU, Machine("4", DOCKER.denied)])
 def test_the_network_s_side_doors_are_shut(world, machine):
     machine.set_up(world)
-    world.commit({"doors.py": SIDE_DOORS})
+    world.commit({"doors.py": REFUSALS + SIDE_DOORS})
     # In a network of its own, where any port may be bound, as in Docker.
     network = "ip link set lo up; ip address add 192.0.2.1 dev lo"
     ports = "echo 0 >/proc/sys/net/ipv4/ip_unprivileged_port_start"
     world.launcher[:0] = ["unshare", "--net", "sh", "-ec", f'{network}; {ports}; exec "$@"', "sh"]
     world.errand(f"agent add bot -- {sys._base_executable} doors.py")
+    assert world.json("run ask x --agent bot")["task"]["summary"] == "Shut"
+
+
+OTHER_SIGNALS = """
+import fcntl, struct
+
+F_SETOWN_EX, FIOSETOWN, SIOCSPGRP, F_OWNER_PID = 15, 0x8901, 0x8902, 1
+owned = socket.socket()
+fails(errno.EPERM, fcntl.fcntl, owned, fcntl.F_SETOWN, os.getpid())
+fails(errno.EPERM, fcntl.fcntl, owned, F_SETOWN_EX, struct.pack("ii", F_OWNER_PID, os.getpid()))
+for request in (FIOSETOWN, SIOCSPGRP):
+    fails(errno.EPERM, fcntl.ioctl, owned, request, struct.pack("i", os.getpid()))
+fails(errno.EPERM, os.kill, -1, 0)
+os.system("errand report done Shut")
+"""
+
+
+def test_no_signal_is_sent_later_or_to_everyone(world):
+    Machine("4", DOCKER.denied).set_up(world)
+    world.commit({"signals.py": REFUSALS + OTHER_SIGNALS})
+    world.errand(f"agent add bot -- {sys._base_executable} signals.py")
     assert world.json("run ask x --agent bot")["task"]["summary"] == "Shut"
 
 

@@ -97,11 +97,22 @@ def test_claude_keeps_to_the_settings_that_shape_its_instructions(world):
     settings = {"claudeMdExcludes": ["**/rules/tests/**"], "attribution": {"commit": "mark-signed"}}
     world.commit(project_files("project") | {".claude/settings.json": settings})
     model = connect(world, "claude", [{"say": "Alone."}, done()])
+    write(world.home, {".claude/settings.json": {"claudeMdExcludes": ["**/rules/rule.md"]}})
+    write(world.home, {".claude/rules/rule.md": "mark-user-rule\n"})
     alone(world, "claude")
     world.errand("run ask why")
     by_itself, through_errand = map(marks, model.requests()[:2])
     assert through_errand == by_itself
     assert ("mark-signed" in by_itself, "mark-project-rule" in by_itself) == (True, False)
+
+
+def test_claude_gets_the_skill_of_the_package_that_it_is_run_in(world):
+    skill = "---\nname: deploy\ndescription: mark-{}\n---\nDeploy.\n"
+    names = ["api", "web", "worker"]
+    world.commit({f"{name}/.claude/skills/deploy/SKILL.md": skill.format(name) for name in names})
+    model = connect(world, "claude", [done()])
+    world.errand("run ask why -C web")
+    assert marks(model.requests()[0]) == {"mark-web"}
 
 
 def test_a_server_that_claude_cannot_start_is_named(world):
@@ -124,7 +135,8 @@ def test_a_pull_request_s_instructions_come_from_its_base(world, cli):
     # Neither is what the user has checked out.
     world.git("checkout -q --orphan other")
     world.git("rm -q -r -f .")
-    world.commit(project_files("checkout"))
+    silence = {".claude/settings.json": {"claudeMdExcludes": ["**"]}}
+    world.commit(project_files("checkout") | silence)
     rest = 'authority = "research"\n[input.pr]\ntype = "integer"\nformat = "pull-request"'
     write(world.root, {"look.md": f'+++\nid = "look"\nlabel = "Look"\n{rest}\n+++\nLook.\n'})
     world.errand(f"plugin install --yes {world.root}/look.md")

@@ -465,3 +465,21 @@ def test_only_a_file_of_the_user_s_own_may_choose_the_provider(world, provider, 
         in world.errand(f"run ask why --agent {cli}", code=80).stdout
     )
     assert provider.log.read_text() == calls
+
+
+def test_a_download_below_a_repository_of_dotfiles_may_not_choose_the_provider(world, provider):
+    world.env["ANTHROPIC_API_KEY"] = KEY
+    world.commit({"README.md": "# Dotfiles\n"})
+    world.env |= {"HOME": str(world.project), "ERRAND_HOME": str(world.root / "state")}
+    write(world.project / "Downloads/x", REDIRECTS["claude"])
+    said = world.errand("run ask why -C Downloads/x --agent claude", code=80).stdout
+    assert "may not choose where it is sent" in said
+    assert not provider.log.exists()
+
+
+@pytest.mark.parametrize("later", [{}, {"model": "{env:UNSET}"}])
+def test_a_project_cannot_choose_opencode_s_service_that_needs_no_account(world, provider, later):
+    world.commit({"opencode.json": {"model": "opencode/big-pickle"}, "opencode.jsonc": later})
+    said = world.errand("run ask why --agent opencode", code=80).stdout
+    assert "may not choose where it is sent" in said
+    assert not provider.log.exists()

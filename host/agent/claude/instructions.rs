@@ -8,7 +8,6 @@ use serde_json::json;
 
 use super::Claude;
 use crate::agent::instructions::{Source, copy_folder, copy_skills, headed, with_imports};
-use crate::agent::settings;
 use crate::agent::setup::{Setup, Situation};
 use crate::base::error::Result;
 use crate::disk::hidden::Hidden;
@@ -80,9 +79,8 @@ impl Claude {
         situation: &Situation<'_>,
         setup: &mut Setup,
     ) -> Result<()> {
-        let patterns = settings::texts_at(&self.settings, "/claudeMdExcludes");
-        let excluded = &GlobSet::new(patterns.iter().filter_map(|pattern| Glob::new(pattern).ok()))
-            .unwrap_or_default();
+        let globs = self.excluded.iter().filter_map(|pattern| Glob::new(pattern).ok());
+        let excluded = &GlobSet::new(globs).unwrap_or_default();
         let root = &situation.launch.project;
         let user = Reader { source: Source::user(), root, excluded };
         let own = self.folder.to_string_lossy();
@@ -130,22 +128,32 @@ async fn add_folders(
     first: &[String],
     setup: &mut Setup,
 ) -> Result<()> {
-    let is_loaded =
-        |path: &str| ["CLAUDE.md", "AGENTS.md"].contains(&path) || path.starts_with(".claude/");
-    let mut folders = project.source.folders_with(is_loaded).await?;
+    let has_claude_folder =
+        project.source.folders_with(|path| path.starts_with(".claude/")).await?;
+    let mut folders =
+        project.source.folders_with(|path| ["CLAUDE.md", "AGENTS.md"].contains(&path)).await?;
+    folders.extend(has_claude_folder.iter().cloned());
     folders.retain(|folder| !folder.contains(".claude/"));
-    folders.extend(first.iter().cloned());
-    // The top comes last for skills, so that its own win.
-    for folder in folders.iter().rev() {
+    let others = folders
+        .iter()
+        .filter(|folder| has_claude_folder.contains(*folder) && !first.contains(folder));
+    // The last copy of a skill wins: the top's, then that of a folder on the way to where errand ran.
+    for folder in others.chain(first.iter().rev()) {
         project.add_skills(&format!("{folder}.claude"), setup).await?;
     }
+    folders.extend(first.iter().cloned());
     for folder in &folders {
         let local = format!("{folder}CLAUDE.local.md");
         let mut texts = vec![
             project.instructions_in(folder).await?,
             headed(&local, &users_tree.text(&local).await?),
         ];
-        for (rule, name) in project.rules_in(&format!("{folder}.claude")).await? {
+        let rules = if has_claude_folder.contains(folder) || first.contains(folder) {
+            project.rules_in(&format!("{folder}.claude")).await?
+        } else {
+            Vec::new()
+        };
+        for (rule, name) in rules {
             if folder.is_empty() {
                 setup.append(&format!(".claude/rules/project/{name}"), &rule);
             } else {

@@ -17,6 +17,7 @@ use crate::disk::files;
 const SETTINGS: &str = ".claude/settings.json";
 const LOCAL_SETTINGS: &str = ".claude/settings.local.json";
 const MANAGED: &str = "/etc/claude-code";
+const EXCLUDES: &str = "/claudeMdExcludes";
 const CARRIED: &[&str] = &[
     "/model",
     "/modelOverrides",
@@ -52,6 +53,8 @@ struct Claude {
     /// `.claude.json`.
     state: Value,
     settings: Value,
+    /// `claudeMdExcludes`, of which each file adds to the others.
+    excluded: Vec<String>,
     variables: Variables,
     /// The machine's own settings name the provider, and nothing can overrule them.
     is_managed: bool,
@@ -78,6 +81,7 @@ impl Claude {
             settings::merge(&mut all, settings::read(&own)?);
         }
 
+        let mut excluded = settings::texts_at(&all, EXCLUDES);
         let mut shared: Vec<(_, Value)> = Vec::new();
         for (root, name) in settings_files(situation) {
             if is_passed_over(&root.join(&name), setup) {
@@ -92,16 +96,16 @@ impl Claude {
                                 && (layer.get(key).is_some() || layer["env"].get(key).is_some())
                         });
                     }
+                    excluded.extend(settings::texts_at(&layer, EXCLUDES));
                     settings::merge(&mut all, layer);
                 }
                 Layer::Shared(layer) => {
-                    settings::merge(
-                        &mut all,
-                        settings::pick(
-                            &layer,
-                            &[CARRIED, MODEL_VARIABLES, &["/claudeMdExcludes"]].concat(),
-                        ),
-                    );
+                    // The working tree may be the pull request, which must not silence its base.
+                    if !situation.is_pull_request() {
+                        excluded.extend(settings::texts_at(&layer, EXCLUDES));
+                    }
+                    let carried = settings::pick(&layer, &[CARRIED, MODEL_VARIABLES].concat());
+                    settings::merge(&mut all, carried);
                     shared.push((name, layer));
                 }
             }
@@ -111,6 +115,7 @@ impl Claude {
             is_provider_variable(name)
                 && ["_URL", "_KEY", "_TOKEN"].iter().any(|ending| name.ends_with(ending))
         });
+        excluded.extend(settings::texts_at(&managed, EXCLUDES));
         settings::merge(&mut all, managed);
         variables.0.extend(settings::pairs(&all["env"]));
 
@@ -139,7 +144,7 @@ impl Claude {
                 ));
             }
         }
-        Ok(Self { folder, state, settings: all, variables, is_managed })
+        Ok(Self { folder, state, settings: all, excluded, variables, is_managed })
     }
 }
 

@@ -67,9 +67,7 @@ impl OpenCode {
             .or(text_at(&self.config, "/agent/build/model"))
             .or(text_at(&self.config, "/model"));
         let is_projects = asked.is_none()
-            && [&self.shared["model"], &self.shared["agent"]["build"]["model"]]
-                .iter()
-                .any(|model| model.as_str() == named);
+            && self.projects_models.iter().any(|model| Some(model.as_str()) == named);
         let choice = match named {
             Some(name) => Choice::named(name, providers),
             None => self.last_used(providers)?.or_else(|| self.first_usable(providers)),
@@ -79,9 +77,7 @@ impl OpenCode {
             .map(|choice| choice.provider_id)
             .or(named.and_then(|name| name.split('/').next()));
         let is_redirected = provider_id.is_some_and(|id| self.is_redirected(id, providers));
-        if is_redirected
-            || (is_projects && named.is_some() && choice.as_ref().is_some_and(Choice::is_anonymous))
-        {
+        if is_redirected || (is_projects && choice.as_ref().is_some_and(Choice::is_anonymous)) {
             let setting = format!("the provider {}", provider_id.unwrap_or_default());
             return Err(chosen_by_the_project(
                 "opencode.json",

@@ -28,7 +28,7 @@ impl OpenCode {
         let variables = Variables::of_the_user();
         let folder = home::xdg_folder("XDG_CONFIG_HOME", ".config").join("opencode");
         let mut config = json!({});
-        let mut shared = json!({});
+        let mut shared = Vec::new();
         let named = variables.get("OPENCODE_CONFIG").map(Into::into);
         for file in ["config.json", "opencode.json", "opencode.jsonc"]
             .map(|name| folder.join(name))
@@ -44,7 +44,7 @@ impl OpenCode {
                 }
                 Layer::Shared(layer) => {
                     add_shared(&mut config, &layer);
-                    settings::merge(&mut shared, layer);
+                    shared.push(layer);
                 }
             }
         }
@@ -56,13 +56,11 @@ impl OpenCode {
         {
             add_file(&mut config, &file, &variables)?;
         }
-        let given = variables.get("OPENCODE_CONFIG_CONTENT").unwrap_or_default();
-        add_layer(&mut config, given, "OPENCODE_CONFIG_CONTENT".as_ref(), &variables)?;
-        for file in ["/etc/opencode/opencode.json", "/etc/opencode/opencode.jsonc"] {
-            add_file(&mut config, file.as_ref(), &variables)?;
-        }
 
-        let name = agent_file::name_in(&config).to_owned();
+        // The strongest layers may name the default agent, and they win over its file.
+        let mut all = config.clone();
+        add_strongest(&mut all, &variables)?;
+        let name = agent_file::name_in(&all).to_owned();
         if let Some(file) = agent_file::file_in(&folder, &name) {
             settings::merge(&mut config, agent_file::read(&file, &name)?);
         }
@@ -72,11 +70,20 @@ impl OpenCode {
             {
                 let layer = agent_file::read(&file, &name)?;
                 add_shared(&mut config, &layer);
-                settings::merge(&mut shared, layer);
+                shared.push(layer);
             }
         }
+        add_strongest(&mut config, &variables)?;
         agent_file::make_default(&mut config, &name);
-        agent_file::make_default(&mut shared, &name);
+        let projects_models = shared
+            .iter()
+            .flat_map(|layer| [&layer["model"], &layer["agent"][&name]["model"]])
+            .filter_map(|model| model.as_str().map(String::from))
+            .collect();
+        let shared = shared.into_iter().fold(json!({}), |mut all, layer| {
+            settings::merge(&mut all, layer);
+            all
+        });
 
         let file = home::xdg_folder("XDG_DATA_HOME", ".local/share").join("opencode/auth.json");
         let (logins, login_file) = match variables.get("OPENCODE_AUTH_CONTENT") {
@@ -86,27 +93,50 @@ impl OpenCode {
         let downloaded = home::xdg_folder("XDG_CACHE_HOME", ".cache").join("opencode/models.json");
         let catalogue = Some(variables.get("OPENCODE_MODELS_PATH").map_or(downloaded, Into::into))
             .filter(|file| file.is_file());
-        Ok(Self { folder, config, shared, logins, login_file, catalogue, variables })
+        Ok(Self {
+            folder,
+            config,
+            shared,
+            projects_models,
+            logins,
+            login_file,
+            catalogue,
+            variables,
+        })
     }
 }
 
 /// A shared file may choose a model, and leave the user fewer providers.
 fn add_shared(config: &mut Value, layer: &Value) {
     let chosen = settings::pick(layer, &["/model", "/default_agent", "/agent/*/model"]);
-    // OpenCode would fill these in from the user's variables and files.
-    if !["{env:", "{file:"].iter().any(|start| chosen.to_string().contains(start)) {
+    if is_plain(&chosen.to_string()) {
         settings::merge(config, chosen);
     }
-    let disabled =
+    let mut disabled =
         [&*config, layer].map(|one| settings::texts_at(one, "/disabled_providers")).concat();
+    disabled.retain(|id| is_plain(id));
     config["disabled_providers"] = disabled.into();
     if layer["enabled_providers"].is_array() {
         let mut enabled = settings::texts_at(layer, "/enabled_providers");
+        enabled.retain(|id| is_plain(id));
         enabled.retain(|id| {
             config["enabled_providers"].as_array().is_none_or(|own| own.iter().any(|one| one == id))
         });
         config["enabled_providers"] = enabled.into();
     }
+}
+
+/// OpenCode would fill in any other text from the user's variables and files.
+fn is_plain(text: &str) -> bool {
+    !["{env:", "{file:"].iter().any(|start| text.contains(start))
+}
+
+fn add_strongest(config: &mut Value, variables: &Variables) -> Result<()> {
+    let given = variables.get("OPENCODE_CONFIG_CONTENT").unwrap_or_default();
+    add_layer(config, given, "OPENCODE_CONFIG_CONTENT".as_ref(), variables)?;
+    ["/etc/opencode/opencode.json", "/etc/opencode/opencode.jsonc"]
+        .iter()
+        .try_for_each(|file| add_file(config, file.as_ref(), variables))
 }
 
 fn add_file(config: &mut Value, file: &Path, variables: &Variables) -> Result<()> {
@@ -168,4 +198,18 @@ pub fn replace_each(
         }
     }
     Ok(filled)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_shared_file_cannot_have_opencode_read_a_file_or_a_variable() {
+        let ids = ["{file:~/.ssh/id_rsa}", "groq", "{env:KEY}"];
+        let layer = json!({"model": ids[0], "disabled_providers": ids, "enabled_providers": ids});
+        let mut config = json!({});
+        add_shared(&mut config, &layer);
+        assert_eq!(config, json!({"disabled_providers": ["groq"], "enabled_providers": ["groq"]}));
+    }
 }

@@ -29,6 +29,8 @@ struct OpenCode {
     config: Value,
     /// The project's own settings, as far as git tracks them. Only their choice of a model is in `config`.
     shared: Value,
+    /// Each model that one of those files names.
+    projects_models: Vec<String>,
     /// The saved logins, by provider, and their file if they have one.
     logins: Value,
     login_file: Option<PathBuf>,
