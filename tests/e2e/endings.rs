@@ -200,6 +200,9 @@ fn a_setsid_child_is_ended_too() {
 
 #[test]
 fn a_run_outlives_its_client() {
+    // Under `nohup`, the client would inherit an ignored SIGHUP.
+    // SAFETY: the default action runs no code of this process.
+    unsafe { libc::signal(libc::SIGHUP, libc::SIG_DFL) };
     for signal in [Signal::KILL, Signal::HUP] {
         let world = World::new();
         let mut client = world
