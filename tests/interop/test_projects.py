@@ -226,7 +226,7 @@ def test_the_user_s_newer_build_does_not_pass_for_a_wrong_fix(world, has_mounts,
     ],
 )
 def test_a_copy_of_a_store_serves_a_run_that_can_download(shared_user, kind, before):
-    user = shared_user(kind).on_machine(has_mounts=False)
+    user = shared_user(kind).on_machine(UBUNTU)
     work = f"{before} && git checkout -q . && {user.change(RIGHT)}"
     user.add_bot(work, "--host 127.0.0.1:9")
     user.assert_has_exactly_the_fix(user.fix_ci())

@@ -42,7 +42,8 @@ def python_with_pytest(world, venv):
     world.run(["python3", "-m", "venv", "--without-pip", venv])
     (packages,) = venv.glob("lib/*/site-packages")
     for name in ["pytest", "_pytest", "pluggy", "iniconfig", "packaging", "pygments", "py.py"]:
-        for path in Path(sysconfig.get_path("purelib")).glob(f"{name}*"):
+        installed = Path(sysconfig.get_path("purelib"))
+        for path in [installed / name, *installed.glob(f"{name}-*.dist-info")]:
             place(path, packages / path.name)
     write(venv, {"bin/pytest": f"#!{venv}/bin/python\nimport pytest\nexit(pytest.main())\n"})
     (venv / "bin/pytest").chmod(0o755)
