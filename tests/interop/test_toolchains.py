@@ -43,8 +43,8 @@ def python_with_pytest(world, venv):
     (packages,) = venv.glob("lib/*/site-packages")
     for name in ["pytest", "_pytest", "pluggy", "iniconfig", "packaging", "pygments", "py.py"]:
         installed = Path(sysconfig.get_path("purelib"))
-        for path in [installed / name, *installed.glob(f"{name}-*.dist-info")]:
-            place(path, packages / path.name)
+        # No hard links: another test's link to one of them would count as the user's change.
+        world.run(["cp", "-R", installed / name, *installed.glob(f"{name}-*.dist-info"), packages])
     write(venv, {"bin/pytest": f"#!{venv}/bin/python\nimport pytest\nexit(pytest.main())\n"})
     (venv / "bin/pytest").chmod(0o755)
     put_on_path(world, venv / "bin")
