@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::instructions::Source;
+use super::instructions::{Source, folders_with};
 use super::settings::{self, Variables};
 use super::{claude, codex, gemini, opencode};
 use crate::base::error::{Code, Error, Result};
@@ -188,7 +188,10 @@ impl Situation<'_> {
             return Ok(self.folders().into_iter().skip(1).collect());
         }
         let is_named = |path: &str| names.iter().any(|name| path == name.as_ref());
-        Ok(project.folders_with(is_named).await?.into_iter().chain(self.folders()).collect())
+        Ok(folders_with(&project.paths().await?, is_named)
+            .into_iter()
+            .chain(self.folders())
+            .collect())
     }
 
     /// Where the repository is, if the project is a linked worktree of it.

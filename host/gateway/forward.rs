@@ -18,8 +18,8 @@ use reqwest::Client;
 use serde_json::json;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 
-use super::ledger::{Call, Ledger};
 use super::request_body::RequestBody;
+use super::spending::{Call, Spending};
 use super::{Notice, Refusal, Route, screen};
 use crate::base::error::Error;
 use crate::base::secrets::Secrets;
@@ -36,7 +36,7 @@ pub struct Forwarder {
     pub routes: Vec<(Route, Client)>,
     pub pass: String,
     pub allows_the_web: bool,
-    pub ledger: Arc<Ledger>,
+    pub spending: Arc<Spending>,
     pub notices: mpsc::UnboundedSender<Notice>,
     pub calls: Arc<Semaphore>,
 }
@@ -88,7 +88,7 @@ impl Forwarder {
         let mut call = None;
         if screen::is_paid(path) {
             self.ask_to_spend(&model).await;
-            call = Some(self.ledger.begin(model.clone(), read.text_bytes));
+            call = Some(self.spending.begin(model.clone(), read.text_bytes));
         }
 
         let sent = match send(route, client, &head, path, body).await {
@@ -167,7 +167,7 @@ impl Forwarder {
         let (go_on, answer) = oneshot::channel();
         self.tell(Notice::Call {
             model: model.into(),
-            has_price: self.ledger.has_price(model),
+            has_price: self.spending.has_price(model),
             go_on,
         });
         if answer.await.is_err() {

@@ -6,13 +6,13 @@
 
 mod cloud;
 mod forward;
-mod ledger;
 mod meter;
 mod prices;
 mod refusal;
 mod request_body;
 mod route;
 mod screen;
+mod spending;
 mod token;
 
 use std::collections::BTreeMap;
@@ -23,9 +23,9 @@ use std::sync::Arc;
 pub use cloud::Cloud;
 use forward::Forwarder;
 use hyper_util::rt::TokioIo;
-use ledger::Ledger;
 pub use refusal::Refusal;
 pub use route::{Credential, Route};
+use spending::Spending;
 pub use token::{Fetched, Token};
 use tokio::sync::{Semaphore, mpsc, oneshot};
 use tokio::task::JoinSet;
@@ -108,7 +108,7 @@ impl Gateway {
             routes: routes.collect::<Result<_>>()?,
             pass: address.pass,
             allows_the_web: terms.allows_the_web,
-            ledger: Arc::new(Ledger::new(terms.prices, sender.clone())),
+            spending: Arc::new(Spending::new(terms.prices, sender.clone())),
             notices: sender,
             calls: Arc::new(Semaphore::new(MAX_CALLS)),
         });
@@ -121,7 +121,7 @@ impl Gateway {
 
     /// All that the run has used, with the calls that are under way. `None` before the first.
     pub fn used(&self) -> Option<Usage> {
-        self.forwarder.ledger.total()
+        self.forwarder.spending.total()
     }
 
     /// Cuts off the calls that are under way, and returns once they have been counted.

@@ -7,7 +7,9 @@ use globset::{Glob, GlobSet};
 use serde_json::json;
 
 use super::Claude;
-use crate::agent::instructions::{Source, copy_folder, copy_skills, headed, with_imports};
+use crate::agent::instructions::{
+    Source, copy_folder, copy_skills, folders_with, headed, with_imports,
+};
 use crate::agent::setup::{Setup, Situation};
 use crate::base::error::Result;
 use crate::disk::hidden::Hidden;
@@ -128,10 +130,9 @@ async fn add_folders(
     first: &[String],
     setup: &mut Setup,
 ) -> Result<()> {
-    let has_claude_folder =
-        project.source.folders_with(|path| path.starts_with(".claude/")).await?;
-    let mut folders =
-        project.source.folders_with(|path| ["CLAUDE.md", "AGENTS.md"].contains(&path)).await?;
+    let paths = project.source.paths().await?;
+    let has_claude_folder = folders_with(&paths, |path| path.starts_with(".claude/"));
+    let mut folders = folders_with(&paths, |path| ["CLAUDE.md", "AGENTS.md"].contains(&path));
     folders.extend(has_claude_folder.iter().cloned());
     folders.retain(|folder| !folder.contains(".claude/"));
     let others = folders

@@ -4,7 +4,7 @@ mod imports;
 mod source;
 
 pub use imports::with_imports;
-pub use source::Source;
+pub use source::{Source, folders_with};
 
 use super::Setup;
 use crate::base::error::Result;

@@ -122,18 +122,6 @@ impl Source {
         }
     }
 
-    /// Each folder that has a file at a wanted path below it, as the start of a path.
-    pub async fn folders_with(&self, is_wanted: impl Fn(&str) -> bool) -> Result<BTreeSet<String>> {
-        let mut folders = BTreeSet::new();
-        for path in self.paths().await? {
-            let starts = path.match_indices('/').map(|(at, _)| at + 1);
-            folders.extend(
-                starts.filter(|&at| is_wanted(&path[at..])).map(|at| path[..at].to_owned()),
-            );
-        }
-        Ok(folders)
-    }
-
     async fn look(&self, path: &str) -> Result<Option<Item>> {
         let is_closed = |path: &[u8]| may_hold_secrets(path) || self.hidden.covers(path, true);
         let root = match &self.place {
@@ -161,4 +149,14 @@ impl Source {
             .flatten()
             .map(Item::File))
     }
+}
+
+/// Each folder that has one of `paths` at a wanted path below it, as the start of a path.
+pub fn folders_with(paths: &[String], is_wanted: impl Fn(&str) -> bool) -> BTreeSet<String> {
+    let mut folders = BTreeSet::new();
+    for path in paths {
+        let starts = path.match_indices('/').map(|(at, _)| at + 1);
+        folders.extend(starts.filter(|&at| is_wanted(&path[at..])).map(|at| path[..at].to_owned()));
+    }
+    folders
 }

@@ -90,8 +90,9 @@ impl OpenCode {
             }
         }
         let mut patterns = settings::texts_at(&self.config, "/instructions");
+        let with_settings = situation.project()?;
         for name in config::project_files(situation) {
-            let text = situation.project()?.text(&name).await?.unwrap_or_default();
+            let text = with_settings.text(&name).await?.unwrap_or_default();
             let layer = settings::parse(&text, name).unwrap_or_default();
             patterns.extend(
                 settings::texts_at(&layer, "/instructions")

@@ -11,7 +11,7 @@ use super::meter::{Meter, Reading};
 use super::{Notice, Refusal, prices};
 use crate::model::{Price, Usage};
 
-pub struct Ledger {
+pub struct Spending {
     prices: BTreeMap<String, Price>,
     notices: UnboundedSender<Notice>,
     entries: Mutex<Entries>,
@@ -25,7 +25,7 @@ struct Entries {
     next_id: u64,
 }
 
-impl Ledger {
+impl Spending {
     pub fn new(prices: BTreeMap<String, Price>, notices: UnboundedSender<Notice>) -> Self {
         Self { prices, notices, entries: Mutex::default() }
     }
@@ -43,7 +43,7 @@ impl Ledger {
         let mut entries = self.entries();
         entries.next_id += 1;
         Call {
-            ledger: self.clone(),
+            spending: self.clone(),
             id: entries.next_id,
             model,
             meter: Some(Meter::new(request_bytes)),
@@ -57,7 +57,7 @@ impl Ledger {
 
 /// It is entered for good when it is dropped, however it ended.
 pub struct Call {
-    ledger: Arc<Ledger>,
+    spending: Arc<Spending>,
     id: u64,
     model: String,
     meter: Option<Meter>,
@@ -77,12 +77,12 @@ impl Call {
 
     pub fn count(&mut self, bytes: Bytes) {
         if let Some(reading) = self.meter.as_mut().and_then(|meter| meter.read(bytes)) {
-            self.ledger.entries().open.insert(self.id, self.priced(&reading));
+            self.spending.entries().open.insert(self.id, self.priced(&reading));
         }
     }
 
     fn priced(&self, reading: &Reading) -> Usage {
-        let price = prices::find(&self.ledger.prices, &format!("{}{}", self.model, reading.tier));
+        let price = prices::find(&self.spending.prices, &format!("{}{}", self.model, reading.tier));
         Usage {
             input_tokens: Some(reading.tokens.all_input()),
             output_tokens: Some(reading.tokens.output),
@@ -97,7 +97,7 @@ impl Drop for Call {
         let Some(meter) = self.meter.take() else { return };
         let (reading, error) = meter.finish();
         let usage = reading.map(|reading| self.priced(&reading));
-        let mut entries = self.ledger.entries();
+        let mut entries = self.spending.entries();
         entries.open.remove(&self.id);
         entries.ended = entries.ended.into_iter().chain(usage).reduce(Usage::plus);
         let notice = error.map_or(Notice::Answered, |error| {
@@ -105,6 +105,6 @@ impl Drop for Call {
             Notice::Refused { ends_the_run: refusal.is_final(), refusal }
         });
         // Nobody listens once the run has ended.
-        let _ = self.ledger.notices.send(notice);
+        let _ = self.spending.notices.send(notice);
     }
 }
